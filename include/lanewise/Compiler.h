@@ -1,0 +1,50 @@
+// The compiler as a library. Nothing here throws, and no LLVM type shows.
+
+#ifndef LANEWISE_COMPILER_H
+#define LANEWISE_COMPILER_H
+
+#include "lanewise/Program.h"
+#include "lanewise/Target.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lanewise {
+
+/// MLIR text or bytecode, and the name that messages give it.
+struct Source {
+  std::string name;
+  std::string contents;
+};
+
+struct CompileOptions {
+  Target target;
+  /// Empty for `main`, else the only public function.
+  std::string entry;
+  /// `KEY=VALUE,...`, as in docs/schedules.md.
+  std::string schedule;
+  int64_t vscale = 1;
+  bool fastMath = false;
+};
+
+/// A value, or the located messages that say why there is none.
+template <typename T>
+struct Compiled {
+  std::optional<T> value;
+  std::string diagnostics;
+};
+
+Compiled<Program> compile(const Source &source, const CompileOptions &options);
+
+/// The IR as it stands after `stage`, as text.
+Compiled<std::string> compileTo(const Source &source,
+                                const CompileOptions &options,
+                                const std::string &stage);
+
+/// The stages, in order.
+std::vector<std::string> stageNames();
+
+} // namespace lanewise
+
+#endif // LANEWISE_COMPILER_H

@@ -1,0 +1,3 @@
+add_subdirectory(Threads)
+add_subdirectory(Memory)
+add_subdirectory(Numbers)
