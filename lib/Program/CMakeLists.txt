@@ -1,0 +1,1 @@
+add_library(LanewiseProgram STATIC Array.cpp)
