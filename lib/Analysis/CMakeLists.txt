@@ -1,0 +1,1 @@
+lanewise_compiler_part(LanewiseAnalysis Facts.cpp Index.cpp View.cpp)

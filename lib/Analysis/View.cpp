@@ -1,0 +1,217 @@
+#include "Analysis/View.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+Indices indicesOf(IndexBuilder &index, ArrayRef<OpFoldResult> values) {
+  return llvm::map_to_vector<4>(
+      values, [&](OpFoldResult value) { return index.of(value); });
+}
+
+Indices rowMajorStrides(IndexBuilder &index, ArrayRef<Index> sizes,
+                        const Index &innermost = 1) {
+  Indices strides(sizes.size(), innermost);
+  for (size_t dim = sizes.size(); dim-- > 1;)
+    strides[dim - 1] = index.mul(strides[dim], sizes[dim]);
+  return strides;
+}
+
+Indices shapeWith(IndexBuilder &index, ShapedType type, ValueRange dynamic) {
+  Indices sizes;
+  for (auto next = dynamic.begin(); int64_t size : type.getShape())
+    sizes.push_back(
+        ShapedType::isDynamic(size) ? index.of(OpFoldResult(*next++)) : size);
+  return sizes;
+}
+
+View rootView(IndexBuilder &index, Value root) {
+  auto type = cast<MemRefType>(root.getType());
+  View view{.root = root};
+  if (isa_and_nonnull<memref::AllocOp, memref::AllocaOp>(
+          root.getDefiningOp())) {
+    view.sizes = shapeWith(index, type, root.getDefiningOp()->getOperands());
+  } else {
+    for (auto [dim, size] : llvm::enumerate(type.getShape()))
+      view.sizes.push_back(ShapedType::isDynamic(size)
+                               ? Index(memref::DimOp::create(
+                                     index.builder, index.loc, root, dim))
+                               : size);
+  }
+  if (type.getLayout().isIdentity() || !type.isStrided()) {
+    view.strides = rowMajorStrides(index, view.sizes);
+    return view;
+  }
+  auto [strides, offset] = type.getStridesAndOffset();
+  if (ShapedType::isStatic(offset) && ShapedType::isStaticShape(strides)) {
+    view.offset = offset;
+    view.strides = asIndices(strides);
+    return view;
+  }
+  auto metadata =
+      memref::ExtractStridedMetadataOp::create(index.builder, index.loc, root);
+  view.offset = index.of(metadata.getConstifiedMixedOffset());
+  view.strides = indicesOf(index, metadata.getConstifiedMixedStrides());
+  return view;
+}
+
+void apply(IndexBuilder &index, memref::SubViewOp op, View &view) {
+  view.offset = view.position(index, indicesOf(index, op.getMixedOffsets()));
+  Indices sizes = indicesOf(index, op.getMixedSizes());
+  Indices steps = indicesOf(index, op.getMixedStrides());
+  Indices strides = std::move(view.strides);
+  view.sizes.clear();
+  view.strides.clear();
+  llvm::SmallBitVector dropped = droppedDims(op);
+  for (unsigned dim = 0; dim < sizes.size(); ++dim) {
+    if (dropped[dim])
+      continue;
+    view.sizes.push_back(sizes[dim]);
+    view.strides.push_back(index.mul(strides[dim], steps[dim]));
+  }
+}
+
+void apply(IndexBuilder &index, memref::ExpandShapeOp op, View &view) {
+  view.sizes = shapeWith(index, op.getResultType(), op.getOutputShape());
+  Indices strides;
+  for (auto [group, stride] :
+       llvm::zip_equal(op.getReassociationIndices(), view.strides))
+    strides.append(rowMajorStrides(
+        index, ArrayRef(view.sizes).slice(group.front(), group.size()),
+        stride));
+  strides.resize(view.sizes.size(), 1);
+  view.strides = strides;
+}
+
+void apply(IndexBuilder &index, memref::CollapseShapeOp op, View &view) {
+  Indices sizes, strides;
+  for (const ReassociationIndices &group : op.getReassociationIndices()) {
+    Index size = view.sizes[group.front()];
+    Index stride = view.strides[group.front()];
+    // The innermost dimension that is not a unit one sets the stride.
+    for (int64_t dim : llvm::drop_begin(group)) {
+      if (!(stride == index.mul(view.strides[dim], view.sizes[dim])))
+        stride = index.select(index.equal(view.sizes[dim], 1), stride,
+                              view.strides[dim]);
+      else
+        stride = view.strides[dim];
+      size = index.mul(size, view.sizes[dim]);
+    }
+    sizes.push_back(size);
+    strides.push_back(stride);
+  }
+  view.sizes = sizes;
+  view.strides = strides;
+}
+
+void apply(IndexBuilder &index, memref::ReinterpretCastOp op, View &view) {
+  view.offset = index.of(op.getMixedOffsets().front());
+  view.sizes = indicesOf(index, op.getMixedSizes());
+  view.strides = indicesOf(index, op.getMixedStrides());
+}
+
+void apply(IndexBuilder &index, memref::ViewOp op, View &view) {
+  view.byteShift += view.offset + index.of(OpFoldResult(op.getByteShift()));
+  view.offset = 0;
+  view.sizes = shapeWith(index, op.getType(), op.getSizes());
+  view.strides = rowMajorStrides(index, view.sizes);
+}
+
+void apply(IndexBuilder &, memref::TransposeOp op, View &view) {
+  view.sizes = applyPermutationMap<Index>(op.getPermutation(), view.sizes);
+  view.strides = applyPermutationMap<Index>(op.getPermutation(), view.strides);
+}
+
+void apply(IndexBuilder &, memref::ExtractStridedMetadataOp, View &view) {
+  view = {view.root, view.byteShift};
+}
+
+/// These take nothing from their source but its buffer.
+bool startsAfresh(Operation *op) {
+  return isa<memref::ReinterpretCastOp, memref::ExtractStridedMetadataOp>(op);
+}
+
+} // namespace
+
+Index View::position(IndexBuilder &index, ArrayRef<Index> coords) const {
+  Index sum = offset;
+  for (auto [coord, stride] : llvm::zip_equal(coords, strides))
+    sum += index.mul(coord, stride);
+  return sum;
+}
+
+Value viewSource(Value memref) {
+  Operation *op = memref.getDefiningOp();
+  if (isa_and_nonnull<memref::SubViewOp, memref::ExpandShapeOp,
+                      memref::CollapseShapeOp, memref::ReinterpretCastOp,
+                      memref::ViewOp, memref::TransposeOp, memref::CastOp,
+                      memref::MemorySpaceCastOp, memref::AssumeAlignmentOp,
+                      memref::ExtractStridedMetadataOp>(op))
+    return op->getOperand(0);
+  return {};
+}
+
+Value rootOf(Value memref) {
+  while (Value source = viewSource(memref))
+    memref = source;
+  return memref;
+}
+
+View resolveView(IndexBuilder &index, Value memref) {
+  Value source = viewSource(memref);
+  if (!source)
+    return rootView(index, memref);
+  Operation *op = memref.getDefiningOp();
+  View view = startsAfresh(op) && !viewSource(source)
+                  ? View{.root = source}
+                  : resolveView(index, source);
+  TypeSwitch<Operation *>(op)
+      .Case<memref::SubViewOp, memref::ExpandShapeOp, memref::CollapseShapeOp,
+            memref::ReinterpretCastOp, memref::ViewOp, memref::TransposeOp,
+            memref::ExtractStridedMetadataOp>(
+          [&](auto typed) { apply(index, typed, view); });
+  if (auto type = dyn_cast<MemRefType>(memref.getType()))
+    for (auto [size, declared] : llvm::zip(view.sizes, type.getShape()))
+      if (ShapedType::isStatic(declared))
+        size = declared;
+  return view;
+}
+
+Index sizeOf(IndexBuilder &index, Value shaped, unsigned dim) {
+  auto type = cast<ShapedType>(shaped.getType());
+  if (!type.isDynamicDim(dim))
+    return type.getDimSize(dim);
+  if (isa<TensorType>(type))
+    return Index(tensor::DimOp::create(index.builder, index.loc, shaped, dim));
+  if (isa<UnrankedMemRefType>(rootOf(shaped).getType()))
+    return Index(memref::DimOp::create(index.builder, index.loc, shaped, dim));
+  return resolveView(index, shaped).sizes[dim];
+}
+
+llvm::SmallBitVector droppedDims(memref::SubViewOp subview) {
+  ArrayRef<int64_t> sizes = subview.getStaticSizes();
+  ArrayRef<int64_t> kept = subview.getType().getShape();
+  llvm::SmallBitVector dropped(sizes.size());
+  // Only unit dimensions go, and which of two neighbouring ones makes no
+  // difference to any element's address.
+  for (auto [dim, size] : llvm::enumerate(sizes)) {
+    if (!kept.empty() && kept.front() == size)
+      kept = kept.drop_front();
+    else
+      dropped.set(dim);
+  }
+  return dropped;
+}
+
+int64_t storageBytes(Type scalar) {
+  if (scalar.isIndex())
+    return 8;
+  return static_cast<int64_t>(
+      llvm::PowerOf2Ceil(llvm::divideCeil(scalar.getIntOrFloatBitWidth(), 8)));
+}
+
+} // namespace lanewise
