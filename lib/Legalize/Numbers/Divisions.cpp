@@ -1,0 +1,45 @@
+// Cheaper divisions, by what is known of their operands.
+
+#include "Analysis/Facts.h"
+#include "Legalize/Numbers/Steps.h"
+
+using namespace mlir;
+
+namespace lanewise::numbers {
+namespace {
+
+Nums simplify(NumBuilder &builder, Operation *op, FactCache &facts) {
+  bool isUnsigned = isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op);
+  if (!isUnsigned && !isa<arith::DivSIOp, arith::RemSIOp, arith::FloorDivSIOp,
+                          arith::CeilDivSIOp>(op)) {
+    // Asking in order keeps the analysis from recursing deeply.
+    if (getElementTypeOrSelf(op->getResult(0)).isIntOrIndex())
+      facts.of(op->getResult(0));
+    return {};
+  }
+  Num a = builder(op->getOperand(0));
+  Num b = builder(op->getOperand(1));
+  bool natural = facts.of(a.value()).min >= 0 && facts.of(b.value()).min >= 0;
+  bool roundsUp = isa<arith::CeilDivSIOp, arith::CeilDivUIOp>(op);
+  if (roundsUp)
+    // The sum of two numbers without a sign bit cannot wrap.
+    return natural ? Nums{(a + (b - 1)) / b} : Nums{};
+  if (natural || isUnsigned)
+    return {isa<arith::RemSIOp, arith::RemUIOp>(op) ? a % b : a / b};
+  int64_t divisor = b.asInteger().value_or(0);
+  if (isa<arith::FloorDivSIOp>(op) && divisor > 0 &&
+      llvm::isPowerOf2_64(divisor))
+    return {shiftSigned(a, llvm::Log2_64(divisor))};
+  return {};
+}
+
+} // namespace
+
+void simplifyDivisions(Block &kernel) {
+  FactCache facts;
+  replaceOps(kernel, [&](NumBuilder &builder, Operation *op) {
+    return simplify(builder, op, facts);
+  });
+}
+
+} // namespace lanewise::numbers

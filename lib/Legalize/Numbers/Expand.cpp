@@ -1,0 +1,97 @@
+// The table from each op that is no single instruction to its formula.
+
+#include "Legalize/Numbers/Functions.h"
+#include "Legalize/Numbers/Steps.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <functional>
+
+using namespace mlir;
+
+namespace lanewise::numbers {
+namespace {
+
+using Formulas = DenseMap<TypeID, std::function<Nums(const Nums &)>>;
+
+Nums asResults(Num result) { return {result}; }
+Nums asResults(Nums results) { return results; }
+
+template <typename Op, typename Result, typename... Operands>
+Formulas::value_type entry(Result (*function)(Operands...)) {
+  return {TypeID::get<Op>(), [function](const Nums &operands) {
+            std::array<Num, sizeof...(Operands)> fixed;
+            llvm::copy(operands, fixed.begin());
+            return asResults(std::apply(function, fixed));
+          }};
+}
+
+const Formulas &formulas() {
+  static const Formulas table{
+      entry<arith::AddUIExtendedOp>(addWithCarry),
+      entry<arith::CeilDivSIOp>(ceilDivideSigned),
+      entry<arith::CeilDivUIOp>(ceilDivideUnsigned),
+      entry<arith::DivFOp>(divide),
+      entry<arith::FloorDivSIOp>(floorDivideSigned),
+      entry<arith::MaximumFOp>(maximum),
+      entry<arith::MinimumFOp>(minimum),
+      entry<arith::MulSIExtendedOp>(multiplySignedExtended),
+      entry<arith::MulUIExtendedOp>(multiplyUnsignedExtended),
+      entry<arith::RemFOp>(remainder),
+      entry<arith::RemSIOp>(remainderSigned),
+      entry<math::AcosOp>(acos),
+      entry<math::AcoshOp>(acosh),
+      entry<math::AsinOp>(asin),
+      entry<math::AsinhOp>(asinh),
+      entry<math::Atan2Op>(atan2),
+      entry<math::AtanOp>(atan),
+      entry<math::AtanhOp>(atanh),
+      entry<math::CbrtOp>(cbrt),
+      entry<math::ClampFOp>(clampKeepingNan),
+      entry<math::CopySignOp>(copySign),
+      entry<math::CosOp>(cos),
+      entry<math::CoshOp>(cosh),
+      entry<math::CountLeadingZerosOp>(countLeadingZeros),
+      entry<math::CountTrailingZerosOp>(countTrailingZeros),
+      entry<math::CtPopOp>(countOnes),
+      entry<math::ErfOp>(erf),
+      entry<math::ErfcOp>(erfc),
+      entry<math::Exp2Op>(exp2),
+      entry<math::ExpM1Op>(expm1),
+      entry<math::ExpOp>(exp),
+      entry<math::FPowIOp>(powInteger),
+      entry<math::IPowIOp>(integerPower),
+      entry<math::IsFiniteOp>(isFinite),
+      entry<math::IsNormalOp>(isNormal),
+      entry<math::Log10Op>(log10),
+      entry<math::Log1pOp>(log1p),
+      entry<math::Log2Op>(log2),
+      entry<math::LogOp>(log),
+      entry<math::PowFOp>(pow),
+      entry<math::RoundOp>(roundAway),
+      entry<math::RsqrtOp>(rsqrt),
+      entry<math::SinOp>(sin),
+      entry<math::SincosOp>(sinCos),
+      entry<math::SinhOp>(sinh),
+      entry<math::SqrtOp>(sqrt),
+      entry<math::TanOp>(tan),
+      entry<math::TanhOp>(tanh),
+  };
+  return table;
+}
+
+Nums expand(NumBuilder &builder, Operation *op) {
+  if (isa<arith::BitcastOp>(op) &&
+      op->getOperand(0).getType() == op->getResult(0).getType())
+    return builder(op->getOperands());
+  auto found = formulas().find(op->getName().getTypeID());
+  if (found == formulas().end())
+    return {};
+  return found->second(builder(op->getOperands()));
+}
+
+} // namespace
+
+void expandOps(Block &kernel) { replaceOps(kernel, expand); }
+
+} // namespace lanewise::numbers

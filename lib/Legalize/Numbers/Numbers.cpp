@@ -1,0 +1,63 @@
+#include "Legalize/Numbers/Numbers.h"
+
+#include "Legalize/Numbers/Floats.h"
+#include "Legalize/Numbers/Steps.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace numbers {
+namespace {
+
+void allowFastMath(Block &kernel) {
+  kernel.walk([](arith::ArithFastMathInterface op) {
+    op->setAttr(
+        op.getFastMathAttrName(),
+        arith::FastMathFlagsAttr::get(op->getContext(), FastMathFlags::fast));
+  });
+}
+
+/// A scale counts as `f8E8M0FNU`, which has only the exponent of an `f32`.
+Num scaleFactor(Num scale, Type element) {
+  Type f32 = scale.builder().getF32Type();
+  uint64_t mask = Format(f32).infinite();
+  Num exponent = bitsOf(convert(scale, f32)) & mask;
+  return convert(select(exponent == mask, notANumber, bitcast(exponent, f32)),
+                 element);
+}
+
+/// These two are made of other ops in their own types, so they go first.
+Nums expandScaling(NumBuilder &b, Operation *op) {
+  if (auto extend = dyn_cast<arith::ScalingExtFOp>(op)) {
+    Type element = getElementTypeOrSelf(extend.getType());
+    return {convert(b(extend.getIn()), element) *
+            scaleFactor(b(extend.getScale()), element)};
+  }
+  auto truncate = dyn_cast<arith::ScalingTruncFOp>(op);
+  if (!truncate)
+    return {};
+  Num in = b(truncate.getIn());
+  Num quotient = in / scaleFactor(b(truncate.getScale()), in.element());
+  return {b.fold<arith::TruncFOp>(truncate.getType(), quotient.value(),
+                                  truncate.getRoundingmodeAttr(),
+                                  truncate.getFastmathAttr())};
+}
+
+} // namespace
+} // namespace numbers
+
+LogicalResult legalizeNumbers(gpu::GPUFuncOp kernel, const Target &target,
+                              bool fastMath) {
+  using namespace numbers;
+  Block &body = kernel.getBody().front();
+  if (fastMath)
+    allowFastMath(body);
+  replaceOps(body, expandScaling);
+  simplifyDivisions(body);
+  narrowIndices(body);
+  emulateNarrowTypes(body, target.has(Feature::Float16));
+  expandOps(body);
+  return target.has(Feature::Int64) ? success() : splitIntoWords(body);
+}
+
+} // namespace lanewise
