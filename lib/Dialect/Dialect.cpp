@@ -1,9 +1,49 @@
 #include "Dialect/Dialect.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/TypeUtilities.h"
+
 #include "Dialect/LanewiseDialect.cpp.inc"
 #define GET_OP_CLASSES
 #include "Dialect/LanewiseOps.cpp.inc"
 
-void lanewise::LanewiseDialect::initialize() {
-  addOperations<MatrixLengthOp, SubgroupBarrierOp>();
+using namespace mlir;
+
+namespace lanewise {
+
+void LanewiseDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "Dialect/LanewiseOps.cpp.inc"
+      >();
 }
+
+bool isWorkgroupMemory(Value memref) {
+  auto type = cast<MemRefType>(memref.getType());
+  // Older programs spell the address space as CUDA numbers it.
+  auto number = dyn_cast_if_present<IntegerAttr>(type.getMemorySpace());
+  return number ? number.getValue() == 3
+                : gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type);
+}
+
+Type wordType(Operation *access) {
+  return access->getAttrOfType<TypeAttr>("word").getValue();
+}
+
+int64_t wordBytes(Type word) {
+  auto vector = dyn_cast<VectorType>(word);
+  return getElementTypeOrSelf(word).getIntOrFloatBitWidth() / 8 *
+         (vector ? vector.getNumElements() : 1);
+}
+
+bool isRead(Value root) {
+  return !llvm::all_of(root.getUsers(),
+                       llvm::IsaPred<StoreWordOp, StoreMatrixOp>);
+}
+
+bool isWritten(Value root) {
+  return !llvm::all_of(root.getUsers(),
+                       llvm::IsaPred<LoadWordOp, LoadMatrixOp>);
+}
+
+} // namespace lanewise

@@ -1,0 +1,12 @@
+lanewise_compiler_part(LanewiseEmit
+  Accesses.cpp
+  Arithmetic.cpp
+  ConstantData.cpp
+  ControlFlow.cpp
+  Emit.cpp
+  HostValues.cpp
+  KernelEmitter.cpp
+  Plan.cpp
+  SpirvModule.cpp
+  Threads.cpp
+  Types.cpp)

@@ -1,0 +1,388 @@
+#include "Emit/Plan.h"
+
+#include "Analysis/View.h"
+#include "Dialect/Dialect.h"
+#include "Emit/ConstantData.h"
+#include "Emit/HostValues.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using enum lanewise::Expr::Kind;
+using High = lanewise::HostValues::High;
+
+namespace lanewise {
+namespace {
+
+/// A row-major array at a byte offset in a buffer.
+struct Array {
+  int64_t buffer = 0;
+  std::vector<Expr> shape;
+  int64_t elementBytes = 0;
+  Expr offset;
+
+  Expr bytes() const {
+    Expr total = constantExpr(elementBytes);
+    for (const Expr &size : shape)
+      total = binaryExpr(Mul, total, size);
+    return total;
+  }
+};
+
+using Names = SmallVector<std::string>;
+
+ValueKind kindOf(Type declared) {
+  if (isa<TensorType>(declared))
+    return ValueKind::Tensor;
+  if (isa<VectorType>(declared))
+    return ValueKind::Vector;
+  return isa<BaseMemRefType>(declared) ? ValueKind::Memref : ValueKind::Scalar;
+}
+
+/// Twice, for a memref of vectors.
+std::string elementOf(Type declared) {
+  std::string text;
+  llvm::raw_string_ostream(text)
+      << getElementTypeOrSelf(getElementTypeOrSelf(declared));
+  return text;
+}
+
+Type declaredOr(TypeAttr declared, Type actual) {
+  return declared ? declared.getValue() : actual;
+}
+
+std::string locatedMessage(cf::AssertOp op) {
+  auto place = op.getLoc()->findInstanceOf<FileLineColLoc>();
+  if (!place)
+    return op.getMsg().str();
+  return (place.getFilename().getValue() + ":" + Twine(place.getLine()) + ":" +
+          Twine(place.getColumn()) + ": " + op.getMsg())
+      .str();
+}
+
+class PlanEmitter {
+public:
+  PlanEmitter(const DenseMap<StringAttr, int64_t> &kernels,
+              const Target &target, Program &program)
+      : kernels(kernels), target(target), program(program) {}
+
+  LogicalResult emit(func::FuncOp host);
+
+private:
+  void declareArgument(func::FuncOp host, BlockArgument argument);
+  int64_t addBuffer(Buffer buffer);
+  Array arrayOf(MemRefType type, ValueRange dynamicSizes, int64_t buffer);
+  Expr byteOffset(Value memref, ValueRange indices);
+
+  Steps emitBlock(Block &block);
+  void emitOp(Operation *op, Steps &steps);
+  void emitGlobal(memref::GetGlobalOp op);
+  void emitDim(memref::DimOp op);
+  void emitLaunch(gpu::LaunchFuncOp op, Steps &steps);
+  void emitIf(scf::IfOp op, Steps &steps);
+  void emitFor(scf::ForOp op, Steps &steps);
+  void emitWhile(scf::WhileOp op, Steps &steps);
+
+  Names newVariables(ValueRange range);
+  void standFor(const Names &names, ValueRange range);
+  void assign(const Names &names, ValueRange range, Steps &steps);
+  void assignTogether(const Names &names, ValueRange range, Steps &steps);
+  void refuse(Operation *op);
+
+  const DenseMap<StringAttr, int64_t> &kernels;
+  const Target &target;
+  Program &program;
+  HostValues values;
+  DenseMap<Value, Array> arrays;
+  DenseMap<Operation *, Array> globals;
+  SymbolTableCollection symbols;
+  bool refused = false;
+};
+
+} // namespace
+
+LogicalResult PlanEmitter::emit(func::FuncOp host) {
+  program.entry = host.getName().str();
+  for (BlockArgument argument : host.getArguments())
+    declareArgument(host, argument);
+  // Globals put their own steps first while the body is read.
+  Steps body = emitBlock(host.front());
+  llvm::move(body, std::back_inserter(program.plan));
+
+  Operation *end = host.front().getTerminator();
+  for (auto [i, result] : llvm::enumerate(end->getOperands())) {
+    if (!arrays.contains(result)) {
+      refuse(end);
+      break;
+    }
+    Type declared =
+        declaredOr(host.getResultAttrOfType<TypeAttr>(i, declaredTypeAttr),
+                   result.getType());
+    program.results.push_back({kindOf(declared), elementOf(declared),
+                               arrays[result].shape, arrays[result].buffer});
+  }
+  return failure(refused);
+}
+
+void PlanEmitter::declareArgument(func::FuncOp host, BlockArgument argument) {
+  unsigned number = argument.getArgNumber();
+  std::string name = "arg" + std::to_string(number);
+  Type declared =
+      declaredOr(host.getArgAttrOfType<TypeAttr>(number, declaredTypeAttr),
+                 argument.getType());
+  Argument &entry = program.arguments.emplace_back(
+      Argument{kindOf(declared), elementOf(declared)});
+  auto type = dyn_cast<MemRefType>(argument.getType());
+  if (!type)
+    return values.set(argument, variableExpr(name),
+                      declared.isSignlessInteger() ? High::Sign
+                                                   : High::Unknown);
+
+  entry.buffer = addBuffer({Buffer::Kind::Argument});
+  Array array = {entry.buffer, {}, storageBytes(type.getElementType())};
+  for (auto [dim, size] : llvm::enumerate(type.getShape())) {
+    bool dynamic = ShapedType::isDynamic(size);
+    entry.shape.push_back(dynamic ? -1 : size);
+    array.shape.push_back(
+        dynamic ? variableExpr(name + ".dim" + std::to_string(dim))
+                : constantExpr(size));
+  }
+  arrays[argument] = std::move(array);
+}
+
+int64_t PlanEmitter::addBuffer(Buffer buffer) {
+  program.buffers.push_back(buffer);
+  return std::ssize(program.buffers) - 1;
+}
+
+Array PlanEmitter::arrayOf(MemRefType type, ValueRange dynamicSizes,
+                           int64_t buffer) {
+  Array array = {buffer, {}, storageBytes(type.getElementType())};
+  auto next = dynamicSizes.begin();
+  for (int64_t size : type.getShape())
+    array.shape.push_back(ShapedType::isDynamic(size) ? values.asSigned(*next++)
+                                                      : constantExpr(size));
+  return array;
+}
+
+Expr PlanEmitter::byteOffset(Value memref, ValueRange indices) {
+  const Array &array = arrays[memref];
+  Expr position = constantExpr(0);
+  for (auto [size, index] : llvm::zip(array.shape, indices))
+    position = binaryExpr(Add, binaryExpr(Mul, position, size),
+                          values.asSigned(index));
+  return binaryExpr(
+      Add, array.offset,
+      binaryExpr(Mul, position, constantExpr(array.elementBytes)));
+}
+
+Steps PlanEmitter::emitBlock(Block &block) {
+  Steps steps;
+  for (Operation &op : block.without_terminator())
+    if (!refused && !values.evaluate(&op, steps))
+      emitOp(&op, steps);
+  return steps;
+}
+
+void PlanEmitter::emitOp(Operation *op, Steps &steps) {
+  if (op->getNumRegions() && !llvm::all_of(op->getResultTypes(), [](Type type) {
+        return type.isIntOrIndexOrFloat();
+      }))
+    return refuse(op);
+  TypeSwitch<Operation *>(op)
+      .Case([&](memref::AllocOp op) {
+        Array array =
+            arrayOf(op.getType(), op.getDynamicSizes(), addBuffer({}));
+        steps.push_back({AllocateStep{array.buffer, array.bytes()}});
+        arrays[op] = std::move(array);
+      })
+      .Case([&](memref::ViewOp op) {
+        Array array =
+            arrayOf(op.getType(), op.getSizes(), arrays[op.getSource()].buffer);
+        array.offset = values.asSigned(op.getByteShift());
+        arrays[op] = std::move(array);
+      })
+      .Case([&](memref::CopyOp op) {
+        Array from = arrays[op.getSource()], to = arrays[op.getTarget()];
+        steps.push_back({CopyStep{from.buffer, to.buffer, from.offset,
+                                  to.offset, from.bytes()}});
+      })
+      .Case([&](memref::StoreOp op) {
+        if (!op.getValue().getType().isInteger(32))
+          return refuse(op);
+        steps.push_back({WriteStep{arrays[op.getMemref()].buffer,
+                                   byteOffset(op.getMemref(), op.getIndices()),
+                                   values.lowBits(op.getValue())}});
+      })
+      .Case([&](memref::LoadOp op) {
+        steps.push_back({ReadStep{newVariables(op.getResult()).front(),
+                                  arrays[op.getMemref()].buffer,
+                                  byteOffset(op.getMemref(), op.getIndices()),
+                                  storageBytes(op.getType())}});
+      })
+      .Case([&](cf::AssertOp op) {
+        steps.push_back(
+            {AssertStep{values.asUnsigned(op.getArg()), locatedMessage(op)}});
+      })
+      .Case([&](memref::GetGlobalOp op) { emitGlobal(op); })
+      .Case([&](memref::DimOp op) { emitDim(op); })
+      .Case([&](gpu::LaunchFuncOp op) { emitLaunch(op, steps); })
+      .Case([&](scf::IfOp op) { emitIf(op, steps); })
+      .Case([&](scf::ForOp op) { emitFor(op, steps); })
+      .Case([&](scf::WhileOp op) { emitWhile(op, steps); })
+      .Default([&](Operation *op) { refuse(op); });
+}
+
+/// A mutable global is a temporary that starts each run as a copy of its value.
+void PlanEmitter::emitGlobal(memref::GetGlobalOp op) {
+  auto global =
+      symbols.lookupNearestSymbolFrom<memref::GlobalOp>(op, op.getNameAttr());
+  if (!global || global.isExternal())
+    return refuse(op);
+  if (!globals.contains(global)) {
+    Array array = arrayOf(global.getType(), {}, -1);
+    if (!global.isUninitialized()) {
+      FailureOr<Buffer> value = appendConstant(global, target, program.data);
+      refused |= failed(value);
+      array.buffer = addBuffer(value.value_or(Buffer()));
+    }
+    if (global.isUninitialized() || !global.getConstant()) {
+      int64_t initial = std::exchange(array.buffer, addBuffer({}));
+      program.plan.push_back({AllocateStep{array.buffer, array.bytes()}});
+      if (initial >= 0)
+        program.plan.push_back(
+            {CopyStep{initial, array.buffer, {}, {}, array.bytes()}});
+    }
+    globals[global] = std::move(array);
+  }
+  arrays[op] = globals[global];
+}
+
+void PlanEmitter::emitDim(memref::DimOp op) {
+  Expr dim = values.asSigned(op.getIndex()), result;
+  for (auto [i, size] : llvm::enumerate(arrays[op.getSource()].shape)) {
+    auto candidate = static_cast<int64_t>(i);
+    if (dim.kind != Constant)
+      result = selectExpr(binaryExpr(Equal, dim, constantExpr(candidate)), size,
+                          result);
+    else if (dim.value == candidate)
+      result = size;
+  }
+  values.set(op, result, High::Sign);
+}
+
+void PlanEmitter::emitLaunch(gpu::LaunchFuncOp op, Steps &steps) {
+  DispatchStep dispatch = {kernels.lookup(op.getKernelName()),
+                           {values.asSigned(op.getGridSizeX()),
+                            values.asSigned(op.getGridSizeY()),
+                            values.asSigned(op.getGridSizeZ())}};
+  for (Value operand : op.getKernelOperands()) {
+    if (isa<MemRefType>(operand.getType()))
+      dispatch.buffers.push_back(arrays[operand].buffer);
+    else
+      dispatch.pushConstants.push_back(values.lowBits(operand));
+  }
+  steps.push_back({std::move(dispatch)});
+}
+
+void PlanEmitter::emitIf(scf::IfOp op, Steps &steps) {
+  Names results = newVariables(op.getResults());
+  auto emitArm = [&](Block *block) {
+    if (!block)
+      return Steps();
+    Steps arm = emitBlock(*block);
+    assign(results, block->getTerminator()->getOperands(), arm);
+    return arm;
+  };
+  steps.push_back({IfStep{values.asUnsigned(op.getCondition()),
+                          emitArm(op.thenBlock()), emitArm(op.elseBlock())}});
+}
+
+void PlanEmitter::emitFor(scf::ForOp op, Steps &steps) {
+  Names carried = newVariables(op.getRegionIterArgs());
+  assign(carried, op.getInitArgs(), steps);
+  standFor(carried, op.getResults());
+
+  // The counter has all 64 bits, so a narrow one cannot wrap past its bound.
+  bool isUnsigned = op.getUnsignedCmp();
+  auto widen = [&](Value value) {
+    return isUnsigned ? values.asUnsigned(value) : values.asSigned(value);
+  };
+  Expr counter = variableExpr(values.newVariable());
+  values.set(op.getInductionVar(), counter,
+             isUnsigned ? High::Zero : High::Sign);
+  steps.push_back({SetStep{counter.name, widen(op.getLowerBound())}});
+
+  LoopStep loop = {{},
+                   binaryExpr(isUnsigned ? LessUnsigned : Less, counter,
+                              widen(op.getUpperBound())),
+                   emitBlock(*op.getBody())};
+  assignTogether(carried, op.getYieldedValues(), loop.body);
+  loop.body.push_back(
+      {SetStep{counter.name, binaryExpr(Add, counter, widen(op.getStep()))}});
+  steps.push_back({std::move(loop)});
+}
+
+void PlanEmitter::emitWhile(scf::WhileOp op, Steps &steps) {
+  Names carried = newVariables(op.getBeforeArguments());
+  assign(carried, op.getInits(), steps);
+  Names passed = newVariables(op.getAfterArguments());
+  standFor(passed, op.getResults());
+
+  LoopStep loop = {emitBlock(*op.getBeforeBody())};
+  assign(passed, op.getConditionOp().getArgs(), loop.before);
+  loop.body = emitBlock(*op.getAfterBody());
+  if (refused)
+    return;
+  loop.condition = values.asUnsigned(op.getConditionOp().getCondition());
+  assign(carried, op.getYieldOp().getResults(), loop.body);
+  steps.push_back({std::move(loop)});
+}
+
+Names PlanEmitter::newVariables(ValueRange range) {
+  Names names(range.size());
+  for (std::string &name : names)
+    name = values.newVariable();
+  standFor(names, range);
+  return names;
+}
+
+void PlanEmitter::standFor(const Names &names, ValueRange range) {
+  for (auto [name, value] : llvm::zip(names, range))
+    values.set(value, variableExpr(name), High::Unknown);
+}
+
+void PlanEmitter::assign(const Names &names, ValueRange range, Steps &steps) {
+  for (auto [name, value] : llvm::zip(names, range))
+    steps.push_back({SetStep{name, values.lowBits(value)}});
+}
+
+/// For values that may read the variables that they replace.
+void PlanEmitter::assignTogether(const Names &names, ValueRange range,
+                                 Steps &steps) {
+  Steps updates;
+  for (auto [name, value] : llvm::zip(names, range)) {
+    std::string next = values.newVariable();
+    steps.push_back({SetStep{next, values.lowBits(value)}});
+    updates.push_back({SetStep{name, variableExpr(next)}});
+  }
+  llvm::move(updates, std::back_inserter(steps));
+}
+
+void PlanEmitter::refuse(Operation *op) {
+  if (!std::exchange(refused, true))
+    op->emitError() << "this '" << op->getName()
+                    << "' has no counterpart in a launch plan";
+}
+
+LogicalResult emitPlan(func::FuncOp host,
+                       const DenseMap<StringAttr, int64_t> &kernels,
+                       const Target &target, Program &program) {
+  return PlanEmitter(kernels, target, program).emit(host);
+}
+
+} // namespace lanewise
