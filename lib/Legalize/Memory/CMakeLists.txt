@@ -1,0 +1,13 @@
+lanewise_compiler_part(LanewiseMemory
+  Addresses.cpp
+  Arena.cpp
+  Arrays.cpp
+  Atomics.cpp
+  Checks.cpp
+  Collect.cpp
+  Combine.cpp
+  Fields.cpp
+  LaunchedKernel.cpp
+  Memory.cpp
+  Stores.cpp
+  WordRewriter.cpp)

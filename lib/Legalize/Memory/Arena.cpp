@@ -1,0 +1,170 @@
+// The arena starts with a table of words: where each packed buffer begins, in
+// units of 16 bytes, and then the scalars. The packed buffers follow.
+
+#include "Legalize/Memory/Arena.h"
+
+#include "Analysis/View.h"
+#include "Dialect/Dialect.h"
+#include "Legalize/Memory/Access.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+struct Contents {
+  SmallVector<BlockArgument> buffers, scalars;
+
+  int64_t tableWords() const {
+    return std::ssize(buffers) + std::ssize(scalars);
+  }
+};
+
+/// A dynamic size counts as large.
+double estimatedBytes(Value buffer) {
+  constexpr double dynamicSize = 1 << 12;
+  auto type = cast<MemRefType>(buffer.getType());
+  auto bytes = static_cast<double>(storageBytes(type.getElementType()));
+  for (int64_t size : type.getShape())
+    bytes *=
+        ShapedType::isDynamic(size) ? dynamicSize : static_cast<double>(size);
+  return bytes;
+}
+
+Contents chooseContents(Block &body, const Target &target) {
+  Contents all;
+  for (BlockArgument argument : body.getArguments())
+    (isa<MemRefType>(argument.getType()) ? all.buffers : all.scalars)
+        .push_back(argument);
+  int64_t pushed =
+      std::min(std::ssize(all.scalars), target.pushConstantBytes / wordSize);
+  all.scalars.erase(all.scalars.begin(), all.scalars.begin() + pushed);
+  if (all.scalars.empty() && std::ssize(all.buffers) <= target.maxBuffers)
+    return {};
+
+  llvm::sort(all.buffers, [](BlockArgument a, BlockArgument b) {
+    return std::pair(estimatedBytes(a), a.getArgNumber()) <
+           std::pair(estimatedBytes(b), b.getArgNumber());
+  });
+  int64_t bound = std::min(std::ssize(all.buffers), target.maxBuffers - 1);
+  all.buffers.pop_back_n(bound);
+  return all;
+}
+
+MemRefType arenaType(MLIRContext *context) {
+  return MemRefType::get(ShapedType::kDynamic, IntegerType::get(context, 8));
+}
+
+/// The room for one packed buffer.
+struct Slot {
+  Value buffer, start;
+  SmallVector<Value> dynamicSizes;
+};
+
+/// Returns the slots and the arena's size. Like a buffer, no slot is empty.
+std::pair<SmallVector<Slot>, Value> layOut(ImplicitLocOpBuilder &builder,
+                                           gpu::LaunchFuncOp launch,
+                                           const Contents &contents) {
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(builder, value);
+  };
+  auto advance = [&](Value start, Value bytes) {
+    Value padded =
+        builder.createOrFold<arith::AddIOp>(bytes, constant(widestAccess));
+    return builder.createOrFold<arith::AddIOp>(
+        start,
+        builder.createOrFold<arith::AndIOp>(padded, constant(-widestAccess)));
+  };
+  Value end = advance(constant(0), constant(wordSize * contents.tableWords()));
+  SmallVector<Slot> slots;
+  for (BlockArgument argument : contents.buffers) {
+    Slot slot = {launch.getKernelOperand(argument.getArgNumber()), end};
+    auto type = cast<MemRefType>(argument.getType());
+    Value bytes = constant(storageBytes(type.getElementType()));
+    for (int64_t dim = 0; dim < type.getRank(); ++dim) {
+      Value size = builder.createOrFold<memref::DimOp>(slot.buffer, dim);
+      if (type.isDynamicDim(dim))
+        slot.dynamicSizes.push_back(size);
+      bytes = builder.createOrFold<arith::MulIOp>(bytes, size);
+    }
+    end = advance(end, bytes);
+    slots.push_back(std::move(slot));
+  }
+  return {slots, end};
+}
+
+Value packAround(gpu::LaunchFuncOp launch, const Contents &contents) {
+  ImplicitLocOpBuilder builder(launch.getLoc(), launch);
+  ImplicitLocOpBuilder after(launch.getLoc(), launch->getNextNode());
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(builder, value);
+  };
+  auto [slots, bytes] = layOut(builder, launch, contents);
+  Value arena =
+      memref::AllocOp::create(builder, arenaType(builder.getContext()), bytes);
+
+  SmallVector<Value> words;
+  for (auto [argument, slot] : llvm::zip_equal(contents.buffers, slots)) {
+    auto type = cast<MemRefType>(argument.getType());
+    Value room = memref::ViewOp::create(
+        builder, MemRefType::get(type.getShape(), type.getElementType()), arena,
+        slot.start, slot.dynamicSizes);
+    memref::CopyOp::create(builder, slot.buffer, room);
+    if (isWritten(argument))
+      memref::CopyOp::create(after, room, slot.buffer);
+    words.push_back(builder.createOrFold<arith::IndexCastOp>(
+        builder.getI32Type(), builder.createOrFold<arith::DivUIOp>(
+                                  slot.start, constant(widestAccess))));
+  }
+  for (BlockArgument scalar : contents.scalars)
+    words.push_back(launch.getKernelOperand(scalar.getArgNumber()));
+
+  Value table = memref::ViewOp::create(
+      builder, MemRefType::get(contents.tableWords(), builder.getI32Type()),
+      arena, constant(0), ValueRange());
+  for (int64_t i = 0; i < contents.tableWords(); ++i)
+    memref::StoreOp::create(builder, words[i], table, constant(i));
+  return arena;
+}
+
+void redirect(Block &body, Value arena, const Contents &contents) {
+  auto entry = ImplicitLocOpBuilder::atBlockBegin(arena.getLoc(), &body);
+  Type word = entry.getI32Type();
+  int64_t next = 0;
+  auto readTable = [&]() -> Value {
+    return LoadWordOp::create(entry, word, arena,
+                              arith::ConstantIntOp::create(entry, next++, 32),
+                              word, Value());
+  };
+  for (BlockArgument buffer : contents.buffers) {
+    Value start = readTable();
+    for (Operation *access : llvm::to_vector(buffer.getUsers())) {
+      ImplicitLocOpBuilder builder(access->getLoc(), access);
+      Value perUnit = arith::ConstantIntOp::create(
+          builder, widestAccess / wordBytes(wordType(access)), 32);
+      OpOperand &address = addressOperand(access);
+      address.set(arith::AddIOp::create(
+          builder, address.get(),
+          arith::MulIOp::create(builder, start, perUnit)));
+      rootOperand(access).set(arena);
+    }
+  }
+  for (BlockArgument scalar : contents.scalars)
+    scalar.replaceAllUsesWith(readTable());
+}
+
+} // namespace
+
+void fitArguments(LaunchedKernel &kernel, const Target &target) {
+  kernel.dropUnusedArguments();
+  Contents contents = chooseContents(kernel.body(), target);
+  if (contents.tableWords() == 0)
+    return;
+  Value arena = kernel.addArgument(
+      arenaType(kernel.function.getContext()),
+      [&](gpu::LaunchFuncOp launch) { return packAround(launch, contents); });
+  redirect(kernel.body(), arena, contents);
+  kernel.dropUnusedArguments();
+}
+
+} // namespace lanewise

@@ -1,0 +1,113 @@
+#include "Legalize/Memory/Arrays.h"
+
+#include "Analysis/View.h"
+#include "Dialect/Dialect.h"
+#include "Legalize/Memory/Fields.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+
+namespace lanewise {
+
+/// Vulkan names no limit, but drivers fail without a word somewhere past this.
+constexpr uint64_t maxPrivateBytes = uint64_t{1} << 22;
+
+int64_t matrixStrideBytes(const Access &access) {
+  if (auto load = dyn_cast<gpu::SubgroupMmaLoadMatrixOp>(access.op))
+    return load.getLeadDimension().getSExtValue() *
+           storageBytes(getElementTypeOrSelf(load.getSrcMemref()));
+  auto store = cast<gpu::SubgroupMmaStoreMatrixOp>(access.op);
+  return store.getLeadDimension().getSExtValue() *
+         storageBytes(getElementTypeOrSelf(store.getDstMemref()));
+}
+
+int64_t matrixWordBytes(const Access &access) {
+  return std::min({access.base->alignment, alignmentOf(access.offset),
+                   alignmentOf(matrixStrideBytes(access))});
+}
+
+static bool allowsWideWords(const Access &access) {
+  switch (access.kind) {
+  case Access::Kind::Load:
+    return true;
+  case Access::Kind::Store:
+    return llvm::all_of(access.chunks, [](const Chunk *chunk) {
+      return chunk->bytes == widestAccess;
+    });
+  case Access::Kind::Matrix:
+    return matrixWordBytes(access) == widestAccess;
+  case Access::Kind::Atomic:
+    return false;
+  }
+  return false;
+}
+
+/// Saturates, since a shape may hold more than 64 bits can count.
+static uint64_t countWords(MemRefType type, int64_t wordBytes) {
+  auto [strides, offset] = type.getStridesAndOffset();
+  uint64_t last = offset;
+  for (auto [size, stride] : llvm::zip(type.getShape(), strides))
+    if (size > 0)
+      last = llvm::SaturatingMultiplyAdd<uint64_t>(size - 1, std::abs(stride),
+                                                   last);
+  uint64_t element = storageBytes(type.getElementType());
+  uint64_t bytes = llvm::SaturatingMultiplyAdd(last, element, element);
+  return llvm::divideCeil(bytes, wordBytes);
+}
+
+static LogicalResult checkTotal(Value allocation, uint64_t bytes,
+                                const Target &target) {
+  if (isWorkgroupMemory(allocation)) {
+    if (std::cmp_less_equal(bytes, target.workgroupBytes))
+      return success();
+    return emitError(allocation.getLoc())
+           << "this kernel needs " << bytes
+           << " bytes of workgroup memory, but "
+           << "target '" << target.name << "' has " << target.workgroupBytes
+           << "; use smaller tiles, or keep the data in a buffer";
+  }
+  if (bytes <= maxPrivateBytes)
+    return success();
+  return emitError(allocation.getLoc())
+         << "each thread of this kernel needs " << bytes
+         << " bytes of private memory, and the limit is " << maxPrivateBytes
+         << "; keep the data in a buffer";
+}
+
+LogicalResult declareArrays(Block &body, Accesses &accesses,
+                            const Target &target) {
+  llvm::MapVector<Value, bool> narrow;
+  for (const Access &access : accesses.all)
+    if (access.root.getDefiningOp())
+      narrow[access.root] |= !allowsWideWords(access);
+
+  OpBuilder builder(&body, body.begin());
+  DenseMap<Value, Value> arrays;
+  uint64_t workgroupBytes = 0, privateBytes = 0;
+  for (auto [root, isNarrow] : narrow) {
+    auto type = cast<MemRefType>(root.getType());
+    if (!type.hasStaticShape() || !type.isStrided())
+      return emitError(root.getLoc(),
+                       "workgroup and private memory need a size that is known "
+                       "when compiling; give this allocation a static shape");
+    int64_t wordBytes = isNarrow ? wordSize : widestAccess;
+    uint64_t words = countWords(type, wordBytes);
+    uint64_t &total = isWorkgroupMemory(root) ? workgroupBytes : privateBytes;
+    total = llvm::SaturatingMultiplyAdd<uint64_t>(words, wordBytes, total);
+    if (failed(checkTotal(root, total, target)))
+      return failure();
+    arrays[root] = memref::AllocaOp::create(
+        builder, root.getLoc(),
+        MemRefType::get(static_cast<int64_t>(words),
+                        wordsType(builder.getContext(), wordBytes), AffineMap(),
+                        type.getMemorySpace()));
+  }
+  for (Access &access : accesses.all)
+    access.root = arrays.lookup_or(access.root, access.root);
+  return success();
+}
+
+} // namespace lanewise

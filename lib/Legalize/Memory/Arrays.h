@@ -1,0 +1,24 @@
+// Gives each workgroup or private allocation the one word type that SPIR-V
+// allows it, and checks that all of them fit the target.
+
+#ifndef LANEWISE_LEGALIZE_MEMORY_ARRAYS_H
+#define LANEWISE_LEGALIZE_MEMORY_ARRAYS_H
+
+#include "Legalize/Memory/Access.h"
+#include "lanewise/Target.h"
+
+namespace lanewise {
+
+/// Makes every access to an allocation one to a flat array at the start of
+/// `body`: of `vector<4xi32>` if all stores allow it, else of `i32`.
+mlir::LogicalResult declareArrays(mlir::Block &body, Accesses &accesses,
+                                  const Target &target);
+
+/// The bytes between two rows of a matrix access.
+int64_t matrixStrideBytes(const Access &access);
+/// The widest word in which a matrix access's start and stride can be counted.
+int64_t matrixWordBytes(const Access &access);
+
+} // namespace lanewise
+
+#endif // LANEWISE_LEGALIZE_MEMORY_ARRAYS_H

@@ -1,0 +1,27 @@
+// A kernel with its launches, whose arguments must change together.
+
+#ifndef LANEWISE_LEGALIZE_MEMORY_LAUNCHEDKERNEL_H
+#define LANEWISE_LEGALIZE_MEMORY_LAUNCHEDKERNEL_H
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
+namespace lanewise {
+
+struct LaunchedKernel {
+  mlir::gpu::GPUFuncOp function;
+  llvm::SmallVector<mlir::gpu::LaunchFuncOp, 1> launches;
+
+  mlir::Block &body() { return function.getBody().front(); }
+
+  /// `operandFor` gives what each launch passes.
+  mlir::Value addArgument(
+      mlir::Type type,
+      llvm::function_ref<mlir::Value(mlir::gpu::LaunchFuncOp)> operandFor);
+  void dropUnusedArguments();
+};
+
+llvm::SmallVector<LaunchedKernel> findKernels(mlir::ModuleOp module);
+
+} // namespace lanewise
+
+#endif // LANEWISE_LEGALIZE_MEMORY_LAUNCHEDKERNEL_H

@@ -1,0 +1,129 @@
+// Stores of whole words, and narrow ones that leave their neighbours alone.
+
+#include "Dialect/Dialect.h"
+#include "Legalize/Memory/WordRewriter.h"
+
+using namespace mlir;
+
+namespace lanewise {
+
+void WordRewriter::rewriteStore(const Access &access) {
+  encoded[&access] = fields.encode(access.value);
+  for (const Chunk *chunk : access.chunks) {
+    OpBuilder::InsertionGuard restore(builder);
+    enterGuard(access, chunk->predicate());
+    int64_t covered = 0;
+    for (const Piece *piece : chunk->pieces)
+      covered += piece->access->pieceBytes;
+    if (covered < wordSize)
+      storePartOfWord(*chunk);
+    else
+      store(*chunk);
+  }
+}
+
+/// Stores that follow each other under one predicate share a branch, which
+/// moves down past the pure ops between them.
+void WordRewriter::enterGuard(const Access &at, Predicate predicate) {
+  if (predicate.isTrue()) {
+    guard = nullptr;
+    return;
+  }
+  if (guard && guard.getCondition() == predicate.value() &&
+      guardStretch == at.stretch)
+    guard->moveBefore(at.op);
+  else
+    guard = scf::IfOp::create(builder, predicate.value());
+  guardStretch = at.stretch;
+  builder.setInsertionPoint(guard.thenYield());
+}
+
+Placement WordRewriter::placementOf(const Piece &piece, int64_t start) {
+  const Access &access = *piece.access;
+  return {encoded[&access][&piece - access.pieces.data()],
+          8 * (piece.offset - start), 8 * access.pieceBytes};
+}
+
+void WordRewriter::store(const Chunk &chunk) {
+  SmallVector<SmallVector<Placement, 4>, 4> placements(chunk.bytes / wordSize);
+  for (const Piece *piece : chunk.pieces)
+    placements[(piece->offset - chunk.offset) / wordSize].push_back(
+        placementOf(*piece, piece->offset & -wordSize));
+  Fields words;
+  for (ArrayRef<Placement> word : placements)
+    words.push_back(fields.assemble(word));
+
+  const Access &access = chunk.first();
+  int64_t bytes = arrayWordBytes(access.root);
+  if (!bytes)
+    bytes = chunk.bytes;
+  for (int64_t at = 0; at < chunk.bytes; at += bytes) {
+    Value value =
+        fields.gather(ArrayRef(words).slice(at / wordSize, bytes / wordSize));
+    StoreWordOp::create(
+        builder, access.root,
+        addresses.inUnits(*access.base, chunk.offset + at, bytes),
+        value.getType(), value);
+  }
+}
+
+void WordRewriter::storePartOfWord(const Chunk &chunk) {
+  Value root = chunk.first().root;
+  const Base &base = *chunk.first().base;
+  auto hasStore = [&](const Piece *piece) {
+    return target.has(piece->access->pieceBytes == 1 ? Feature::Storage8
+                                                     : Feature::Storage16);
+  };
+  if (isa<BlockArgument>(root) && llvm::all_of(chunk.pieces, hasStore)) {
+    for (const Piece *piece : chunk.pieces) {
+      Placement placement = placementOf(*piece, piece->offset);
+      Value value = fields.gather(fields.assemble(placement));
+      StoreWordOp::create(
+          builder, root,
+          addresses.inUnits(base, piece->offset, piece->access->pieceBytes),
+          builder.getIntegerType(placement.bits), value);
+    }
+    return;
+  }
+
+  SmallVector<Placement, 4> placements;
+  int64_t filled = 0;
+  for (const Piece *piece : chunk.pieces) {
+    Placement &added =
+        placements.emplace_back(placementOf(*piece, chunk.offset));
+    filled |= ((int64_t{1} << added.bits) - 1) << added.shift;
+  }
+  Value bits = fields.gather(fields.assemble(placements));
+  Value mask = addresses.constant(filled);
+  auto [address, part] =
+      addresses.split(base, chunk.offset, wordSize, chunk.bytes);
+  if (chunk.isUnaligned()) {
+    Value shift = bitOffset(part, chunk.bytes);
+    bits = arith::ShLIOp::create(builder, bits, shift);
+    mask = arith::ShLIOp::create(builder, mask, shift);
+  }
+  mergeIntoWord(root, address, bits, mask);
+}
+
+void WordRewriter::mergeIntoWord(Value root, Value address, Value bits,
+                                 Value mask) {
+  Type word = builder.getI32Type();
+  Value others =
+      builder.createOrFold<arith::XOrIOp>(mask, addresses.constant(-1));
+  if (!isa<BlockArgument>(root) && !isWorkgroupMemory(root)) {
+    Value kept = arith::AndIOp::create(
+        builder, loadWord(root, wordSize, address), others);
+    StoreWordOp::create(builder, root, address, word,
+                        arith::OrIOp::create(builder, kept, bits));
+    return;
+  }
+  // Clearing only the bits that end up 0 keeps the element right throughout
+  // when several threads store the same value.
+  AtomicWordOp::create(builder, word, root, address, word,
+                       arith::AtomicRMWKind::andi,
+                       arith::OrIOp::create(builder, others, bits));
+  AtomicWordOp::create(builder, word, root, address, word,
+                       arith::AtomicRMWKind::ori, bits);
+}
+
+} // namespace lanewise

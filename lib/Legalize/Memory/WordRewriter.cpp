@@ -1,0 +1,163 @@
+#include "Legalize/Memory/WordRewriter.h"
+
+#include "Dialect/Dialect.h"
+#include "Legalize/Memory/Arrays.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace lanewise {
+
+int64_t arrayWordBytes(Value root) {
+  return isa<BlockArgument>(root) ? 0 : wordBytes(getElementTypeOrSelf(root));
+}
+
+LogicalResult WordRewriter::rewrite(Accesses &accesses) {
+  // Addresses and masks may be loaded values, so the old ops stay to the end.
+  SmallVector<Value> results;
+  for (const Access &access : accesses.all) {
+    builder.setInsertionPoint(access.op);
+    builder.setLoc(access.op->getLoc());
+    FailureOr<Value> result = rewrite(access);
+    if (failed(result))
+      return failure();
+    results.push_back(*result);
+  }
+  for (auto [access, result] :
+       llvm::reverse(llvm::zip_equal(accesses.all, results))) {
+    if (result)
+      access.value.replaceAllUsesWith(result);
+    access.op->erase();
+  }
+  return success();
+}
+
+FailureOr<Value> WordRewriter::rewrite(const Access &access) {
+  if (access.kind == Access::Kind::Store) {
+    rewriteStore(access);
+    return Value();
+  }
+  guard = nullptr;
+  if (access.kind == Access::Kind::Load)
+    return rewriteLoad(access);
+  return access.kind == Access::Kind::Atomic ? rewriteAtomic(access)
+                                             : rewriteMatrix(access);
+}
+
+FailureOr<Value> WordRewriter::rewriteMatrix(const Access &access) {
+  int64_t bytes = matrixWordBytes(access);
+  if (bytes < wordSize)
+    return access.op->emitError("this matrix's rows are not aligned; start and "
+                                "space them by multiples of 16 bytes");
+  if (int64_t fixed = arrayWordBytes(access.root))
+    bytes = fixed;
+  Type word = wordsType(builder.getContext(), bytes);
+  Value address = addresses.inUnits(*access.base, access.offset, bytes);
+  int64_t stride = matrixStrideBytes(access) / bytes;
+  if (auto load = dyn_cast<gpu::SubgroupMmaLoadMatrixOp>(access.op))
+    return Value(LoadMatrixOp::create(builder, load.getType(), access.root,
+                                      address, word, stride,
+                                      load.getTransposeAttr() != nullptr));
+  auto store = cast<gpu::SubgroupMmaStoreMatrixOp>(access.op);
+  StoreMatrixOp::create(builder, access.root, address, word, access.value,
+                        stride, store.getTransposeAttr() != nullptr);
+  return Value();
+}
+
+Value WordRewriter::loadWord(Value root, int64_t bytes, Value address,
+                             Value component) {
+  Type word = wordsType(builder.getContext(), bytes);
+  return LoadWordOp::create(builder, component ? builder.getI32Type() : word,
+                            root, address, word, component);
+}
+
+Value WordRewriter::bitOffset(Value part, int64_t partBytes) {
+  return builder.createOrFold<arith::MulIOp>(part,
+                                             addresses.constant(8 * partBytes));
+}
+
+/// Needs no branch: where the predicate is false it reads the first word, which
+/// every buffer has.
+Fields WordRewriter::load(const Chunk &chunk) {
+  Value root = chunk.first().root;
+  const Base &base = *chunk.first().base;
+  int64_t bytes = arrayWordBytes(root);
+  if (!bytes)
+    bytes = std::max(chunk.bytes, wordSize);
+  auto read = [&](Value address, Value component = {}) {
+    if (Value condition = chunk.predicate().value())
+      address = arith::SelectOp::create(builder, condition, address,
+                                        addresses.constant(0));
+    return loadWord(root, bytes, address, component);
+  };
+
+  if (chunk.isUnaligned()) {
+    auto [address, part] =
+        addresses.split(base, chunk.offset, wordSize, chunk.bytes);
+    Value word = bytes == wordSize
+                     ? read(address)
+                     : read(arith::ShRUIOp::create(builder, address,
+                                                   addresses.constant(2)),
+                            arith::AndIOp::create(builder, address,
+                                                  addresses.constant(3)));
+    return {
+        {arith::ShRUIOp::create(builder, word, bitOffset(part, chunk.bytes))}};
+  }
+
+  Fields words;
+  for (int64_t at = chunk.offset; at < chunk.offset + chunk.bytes;) {
+    if (bytes > chunk.bytes) {
+      auto [address, component] = addresses.split(base, at, bytes, wordSize);
+      words.push_back({read(address, component)});
+      at += wordSize;
+      continue;
+    }
+    Value value = read(addresses.inUnits(base, at, bytes));
+    for (int64_t component = 0; component < bytes / wordSize; ++component)
+      words.push_back({value, component});
+    at += bytes;
+  }
+  return words;
+}
+
+Field WordRewriter::fieldOf(const Piece &piece, bool zeroFill) {
+  const Chunk *chunk = piece.chunk;
+  if (!chunk)
+    return {addresses.constant(0)};
+  Value condition = zeroFill ? chunk->predicate().value() : Value();
+  if (condition && !zeroed.contains(chunk)) {
+    Fields words = loaded[chunk];
+    Value all = fields.gather(words);
+    all = arith::SelectOp::create(builder, condition, all,
+                                  fields.constant(all.getType(), 0));
+    for (auto [i, word] : llvm::enumerate(words))
+      word = {all, static_cast<int64_t>(i)};
+    zeroed[chunk] = std::move(words);
+  }
+  int64_t byte = piece.offset - chunk->offset;
+  Field field = (condition ? zeroed : loaded)[chunk][byte / wordSize];
+  field.shift = 8 * (byte % wordSize);
+  return field;
+}
+
+Value WordRewriter::rewriteLoad(const Access &access) {
+  for (const Chunk *chunk : access.chunks)
+    loaded[chunk] = load(*chunk);
+
+  // Zeros can fill whole words, before any element is unpacked.
+  bool zeroFill = access.fill && (matchPattern(access.fill, m_Zero()) ||
+                                  matchPattern(access.fill, m_PosZeroFloat()));
+  Fields parts;
+  for (const Piece &piece : access.pieces)
+    parts.push_back(fieldOf(piece, zeroFill));
+  Value value = fields.decode(access.value.getType(), parts);
+  if (access.mask && !zeroFill)
+    return arith::SelectOp::create(builder, access.mask, value, access.fill);
+  fields.remember(access.value, std::move(parts));
+  return value;
+}
+
+} // namespace lanewise

@@ -1,0 +1,68 @@
+// Writes a kernel's accesses as the word accesses of the `lanewise` dialect.
+
+#ifndef LANEWISE_LEGALIZE_MEMORY_WORDREWRITER_H
+#define LANEWISE_LEGALIZE_MEMORY_WORDREWRITER_H
+
+#include "Legalize/Memory/Addresses.h"
+#include "Legalize/Memory/Fields.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace lanewise {
+
+class WordRewriter {
+public:
+  WordRewriter(mlir::Block &body, FactCache &facts, const Target &target)
+      : builder(body.getParentOp()->getLoc(), body.getParentOp()->getContext()),
+        addresses(builder, body, facts), fields(builder, target),
+        target(target) {}
+
+  /// Replaces and erases the accesses' ops.
+  mlir::LogicalResult rewrite(Accesses &accesses);
+
+private:
+  // WordRewriter.cpp
+  mlir::FailureOr<mlir::Value> rewrite(const Access &access);
+  mlir::FailureOr<mlir::Value> rewriteMatrix(const Access &access);
+  mlir::Value rewriteLoad(const Access &access);
+  Fields load(const Chunk &chunk);
+  Field fieldOf(const Piece &piece, bool zeroFill);
+  mlir::Value loadWord(mlir::Value root, int64_t bytes, mlir::Value address,
+                       mlir::Value component = {});
+  mlir::Value bitOffset(mlir::Value part, int64_t partBytes);
+
+  // Stores.cpp
+  void rewriteStore(const Access &access);
+  void enterGuard(const Access &at, Predicate predicate);
+  void store(const Chunk &chunk);
+  void storePartOfWord(const Chunk &chunk);
+  Placement placementOf(const Piece &piece, int64_t start);
+  void mergeIntoWord(mlir::Value root, mlir::Value address, mlir::Value bits,
+                     mlir::Value mask);
+
+  // Atomics.cpp
+  mlir::FailureOr<mlir::Value> rewriteAtomic(const Access &access);
+  mlir::Value exchangeInLoop(const Access &access, mlir::Type word);
+
+  mlir::ImplicitLocOpBuilder builder;
+  Addresses addresses;
+  FieldBuilder fields;
+  const Target &target;
+  /// A loaded chunk's words as they came, and with 0 where it is masked.
+  llvm::DenseMap<const Chunk *, Fields> loaded, zeroed;
+  llvm::DenseMap<const Access *, Fields> encoded;
+  /// The branch around the latest chunk moved, if that was a masked store.
+  mlir::scf::IfOp guard;
+  size_t guardStretch = 0;
+};
+
+/// The bytes in each word of a workgroup or private array; 0 for a buffer,
+/// which takes words of any size.
+int64_t arrayWordBytes(mlir::Value root);
+
+/// No other thread sees private memory, so its atomics become plain accesses.
+void expandPrivateAtomics(mlir::Block &body);
+
+} // namespace lanewise
+
+#endif // LANEWISE_LEGALIZE_MEMORY_WORDREWRITER_H
