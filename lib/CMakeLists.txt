@@ -1,4 +1,5 @@
 # Free of LLVM.
+add_subdirectory(Support)
 add_subdirectory(Target)
 add_subdirectory(Program)
 add_subdirectory(Runtime)

@@ -1,0 +1,2 @@
+add_library(LanewiseTarget STATIC BuiltIn.cpp Profile.cpp)
+target_link_libraries(LanewiseTarget PUBLIC LanewiseSupport)

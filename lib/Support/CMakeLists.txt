@@ -1,0 +1,1 @@
+add_library(LanewiseSupport STATIC Files.cpp Json.cpp)

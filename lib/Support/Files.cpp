@@ -1,0 +1,40 @@
+#include "Support/Files.h"
+
+#include "lanewise/Error.h"
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+namespace fs = std::filesystem;
+
+std::string lanewise::readFile(const fs::path &path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string contents;
+  // A pipe has no size, and is read all the same.
+  std::array<char, 1 << 16> chunk;
+  while (file) {
+    file.read(chunk.data(), chunk.size());
+    contents.append(chunk.data(), file.gcount());
+  }
+  if (!file.eof())
+    throw Error("cannot read ", path.string(), ": ", std::strerror(errno));
+  return contents;
+}
+
+void lanewise::writeFile(const fs::path &path, std::string_view contents) {
+  std::ofstream file(path, std::ios::binary);
+  file << contents;
+  file.close();
+  if (!file)
+    throw Error("cannot write ", path.string(), ": ", std::strerror(errno));
+}
+
+void lanewise::makeFolder(const fs::path &path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error)
+    throw Error("cannot make the folder ", path.string(), ": ",
+                error.message());
+}

@@ -1,0 +1,26 @@
+// Whole files in and out, with errors that name the file and the cause.
+
+#ifndef LANEWISE_SUPPORT_FILES_H
+#define LANEWISE_SUPPORT_FILES_H
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lanewise {
+
+std::string readFile(const std::filesystem::path &path);
+void writeFile(const std::filesystem::path &path, std::string_view contents);
+/// Makes a folder and its parents, unless they exist.
+void makeFolder(const std::filesystem::path &path);
+
+template <typename T>
+std::string_view asBytes(const std::vector<T> &items) {
+  return {reinterpret_cast<const char *>(items.data()),
+          items.size() * sizeof(T)};
+}
+
+} // namespace lanewise
+
+#endif // LANEWISE_SUPPORT_FILES_H

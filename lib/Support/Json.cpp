@@ -1,0 +1,144 @@
+#include "Support/Json.h"
+
+#include "Support/Files.h"
+#include "lanewise/Error.h"
+
+#include <nlohmann/json.hpp>
+
+using namespace lanewise;
+
+/// Keeps the readers, which recurse, within the stack.
+constexpr int maxDepth = 1000;
+constexpr size_t lineWidth = 100;
+
+static std::string printCompact(const Json &json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+static void printIndented(const Json &json, size_t indent, std::string &out) {
+  std::string compact = printCompact(json);
+  if (!json.is_structured() || indent + compact.size() <= lineWidth) {
+    out += compact;
+    return;
+  }
+  out += compact.front();
+  const char *separator = "\n";
+  for (const auto &item : json.items()) {
+    out.append(std::exchange(separator, ",\n")).append(indent + 2, ' ');
+    if (json.is_object())
+      out.append(printCompact(item.key())).append(": ");
+    printIndented(item.value(), indent + 2, out);
+  }
+  out.append("\n").append(indent, ' ') += compact.back();
+}
+
+std::string lanewise::printJson(const Json &json) {
+  std::string text;
+  printIndented(json, 0, text);
+  return text + "\n";
+}
+
+struct JsonField::Document {
+  std::string name;
+  Json json;
+};
+
+static Json parse(const std::filesystem::path &file) {
+  auto limitDepth = [&](int depth, Json::parse_event_t, Json &) {
+    if (depth > maxDepth)
+      throw Error(file.string(), ": nested deeper than ", maxDepth, " levels");
+    return true;
+  };
+  try {
+    return Json::parse(readFile(file), limitDepth);
+  } catch (const Json::exception &error) {
+    std::string_view text = error.what();
+    throw Error(file.string(),
+                ": not valid JSON:", text.substr(text.find(']') + 1));
+  }
+}
+
+JsonField JsonField::load(const std::filesystem::path &file, int64_t format) {
+  JsonField top;
+  top.document =
+      std::make_shared<Document>(Document{file.string(), parse(file)});
+  top.value = &top.document->json;
+  if (int64_t found = top["format"].integer(1); found != format)
+    throw Error(file.string(), " has format ", found,
+                ", and this Lanewise reads format ", format,
+                "; use a newer Lanewise, or write the file again with this "
+                "one");
+  return top;
+}
+
+JsonField JsonField::child(const Json &json, const std::string &step) const {
+  JsonField field = *this;
+  field.value = &json;
+  field.place += step;
+  return field;
+}
+
+void JsonField::fail(const std::string &problem) const {
+  throw Error(document->name, ": ", place.empty() ? "the top level" : place,
+              " ", problem);
+}
+
+bool JsonField::isString() const { return value->is_string(); }
+bool JsonField::isArray() const { return value->is_array(); }
+bool JsonField::has(const std::string &key) const {
+  return value->contains(key);
+}
+
+JsonField JsonField::operator[](const std::string &key) const {
+  if (!has(key))
+    fail("must be an object with \"" + key + "\"");
+  return child(value->at(key), place.empty() ? key : "." + key);
+}
+
+std::vector<JsonField> JsonField::items() const {
+  if (!isArray())
+    fail("must be a list");
+  std::vector<JsonField> fields;
+  for (const Json &item : *value)
+    fields.push_back(child(item, "[" + std::to_string(fields.size()) + "]"));
+  return fields;
+}
+
+std::vector<JsonField> JsonField::items(size_t count) const {
+  std::vector<JsonField> fields = items();
+  if (fields.size() != count)
+    fail("must have " + std::to_string(count) + " items");
+  return fields;
+}
+
+bool JsonField::boolean() const {
+  if (!value->is_boolean())
+    fail("must be true or false");
+  return value->get<bool>();
+}
+
+std::string JsonField::string() const {
+  if (!isString())
+    fail("must be a string");
+  return value->get<std::string>();
+}
+
+int64_t JsonField::integer(int64_t min, int64_t max) const {
+  if (!value->is_number_integer())
+    fail("must be an integer");
+  auto number = value->get<int64_t>();
+  bool wrapped = value->is_number_unsigned() && number < 0;
+  if (wrapped || number > max)
+    fail("must be at most " + std::to_string(max));
+  if (number < min)
+    fail("must be at least " + std::to_string(min));
+  return number;
+}
+
+size_t JsonField::oneOf(std::span<const char *const> names) const {
+  std::string name = string();
+  for (size_t i = 0; i < names.size(); ++i)
+    if (name == names[i])
+      return i;
+  fail("is \"" + name + "\", which is none of " + listOf(names));
+}
