@@ -1,0 +1,143 @@
+#include "Program/Signature.h"
+
+#include "Program/Manifest.h"
+#include "lanewise/Error.h"
+
+#include <algorithm>
+
+using namespace lanewise;
+using Kind = ElementType::Kind;
+
+ElementType lanewise::elementNamed(const std::string &name) {
+  if (std::optional<ElementType> element = ElementType::parse(name))
+    return *element;
+  throw Error("'", name, "' is not an element type");
+}
+
+ElementType lanewise::travelsAs(ElementType element) {
+  if (element.isBool())
+    return {Kind::Int, 1};
+  if (element.isFloat())
+    return {Kind::Float, element.kind == Kind::BFloat ? 32 : element.bits};
+  return {element.kind == Kind::Unsigned ? Kind::Unsigned : Kind::Int,
+          static_cast<int>(8 * element.bytes())};
+}
+
+std::string lanewise::numpyName(ElementType element) {
+  element = travelsAs(element);
+  if (element.isBool())
+    return "bool";
+  const char *integer = element.kind == Kind::Unsigned ? "uint" : "int";
+  return (element.isFloat() ? "float" : integer) + std::to_string(element.bits);
+}
+
+bool lanewise::holds(ElementType element, int64_t value, bool isUnsigned) {
+  if (value < 0 && !isUnsigned)
+    return element.kind != Kind::Unsigned && value >> (element.bits - 1) == -1;
+  int valueBits = element.bits - (element.kind == Kind::Signed ? 1 : 0);
+  return valueBits == 64 || static_cast<uint64_t>(value) >> valueBits == 0;
+}
+
+int64_t lanewise::checkedBytes(ElementType element,
+                               std::span<const int64_t> shape) {
+  constexpr int64_t maxBytes = int64_t{1} << 32;
+  int64_t bytes = element.bytes();
+  for (int64_t size : shape) {
+    if (size < 0 || size > maxDimension)
+      throw Error("a dimension of ", size, " is outside the range 0 to ",
+                  maxDimension);
+    bytes = std::min(bytes * size, maxBytes);
+  }
+  if (bytes == maxBytes)
+    throw Error("an array of ",
+                Array{element, {shape.begin(), shape.end()}, {}}.typeName(),
+                " takes 4 GiB or more, which no device can bind; split it");
+  return bytes;
+}
+
+std::string lanewise::describe(const Argument &argument) {
+  if (argument.kind == ValueKind::Scalar)
+    return argument.element;
+  Array type{elementNamed(argument.element), argument.shape, {}};
+  return nameOf(argument.kind) + "<" + type.typeName() + ">";
+}
+
+void lanewise::checkArgumentCount(const Program &program, size_t count) {
+  if (count == program.arguments.size())
+    return;
+  std::vector<std::string> types(program.arguments.size());
+  std::ranges::transform(program.arguments, types.begin(),
+                         [](const Argument &each) { return describe(each); });
+  throw Error("@", program.entry, "(", listOf(types), ") needs ", types.size(),
+              types.size() == 1 ? " input" : " inputs", ", but got ", count,
+              "; give one --input for each argument, in order");
+}
+
+static bool hasShape(const Array &array, const Argument &argument) {
+  auto fits = [](int64_t want, int64_t got) { return want < 0 || want == got; };
+  return std::ranges::equal(argument.shape, array.shape, fits);
+}
+
+template <typename... Remedy>
+static Error mismatch(const Argument &argument, size_t position,
+                      const Array &array, const Remedy &...remedy) {
+  return Error("argument ", position, " needs ", describe(argument),
+               ", but got ", array.typeName(), remedy...);
+}
+
+void lanewise::checkArguments(const Program &program,
+                              std::span<const Array> arrays) {
+  checkArgumentCount(program, arrays.size());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    const Argument &argument = program.arguments[i];
+    const Array &array = arrays[i];
+    if (!hasShape(array, argument) || array.element.name() != argument.element)
+      throw mismatch(argument, i, array);
+    if (checkedBytes(array.element, array.shape) != std::ssize(array.bytes))
+      throw mismatch(argument, i, array, " with ", array.bytes.size(),
+                     " bytes");
+  }
+}
+
+static bool canStandFor(ElementType given, ElementType wanted) {
+  if (given == wanted || given == travelsAs(wanted))
+    return true;
+  // Either sign will do for an integer, so long as the values fit.
+  return !given.isFloat() && !wanted.isFloat() &&
+         travelsAs(given).bits == travelsAs(wanted).bits;
+}
+
+static Array convert(const Array &array, ElementType element) {
+  Array result = Array::zeros(element, array.shape);
+  for (int64_t i = 0, count = array.size(); i < count; ++i) {
+    if (element.isFloat())
+      result.setFloat(i, array.numberAt(i));
+    else
+      result.setBits(i, array.integerAt(i));
+  }
+  return result;
+}
+
+Array lanewise::fitArgument(const Argument &argument, size_t position,
+                            Array array) {
+  ElementType element = elementNamed(argument.element);
+  if (!hasShape(array, argument))
+    throw mismatch(argument, position, array);
+  if (!canStandFor(array.element, element))
+    throw mismatch(argument, position, array, " (", numpyName(array.element),
+                   "); in numpy, convert it with .astype(\"",
+                   numpyName(element), "\")");
+  if (array.element == element)
+    return array;
+  bool isUnsigned = array.element.kind == Kind::Unsigned;
+  for (int64_t i = 0, n = element.isFloat() ? 0 : array.size(); i < n; ++i)
+    if (!holds(element, array.integerAt(i), isUnsigned))
+      throw mismatch(argument, position, array, " whose element ", i, ", ",
+                     array.numberAt(i), ", does not fit in ", element.name());
+  return convert(array, element);
+}
+
+Array lanewise::widenForTravel(const Array &array) {
+  ElementType wide = travelsAs(array.element);
+  return wide == array.element ? array : convert(array, wide);
+}
