@@ -1,0 +1,103 @@
+// Runs compiled programs on a Vulkan device. Free of LLVM, and no Vulkan type
+// shows. Throws `Error`.
+
+#ifndef LANEWISE_RUNTIME_H
+#define LANEWISE_RUNTIME_H
+
+#include "lanewise/Array.h"
+#include "lanewise/Program.h"
+#include "lanewise/Target.h"
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace lanewise {
+
+/// From the best default to the worst.
+enum class DeviceKind : uint8_t { Discrete, Integrated, Virtual, Cpu, Other };
+
+struct DeviceInfo {
+  int64_t index = 0;
+  DeviceKind kind = DeviceKind::Other;
+  std::string driver;
+  std::string vulkanVersion;
+  /// Its `name` is the device's.
+  Target target;
+  /// The sizes of full subgroups that a kernel may ask for.
+  int64_t minSubgroupSize = 1, maxSubgroupSize = 1;
+};
+
+/// The devices with Vulkan 1.1 and a compute queue. Throws if there is none.
+std::vector<DeviceInfo> listDevices();
+
+/// `selector` is an index, a part of a name, or empty for the best device.
+const DeviceInfo &chooseDevice(std::span<const DeviceInfo> devices,
+                               const std::string &selector);
+
+/// Throws what the program needs and the device lacks.
+void checkCanRun(const Program &program, const DeviceInfo &device);
+
+struct DeviceOptions {
+  /// As for `chooseDevice`.
+  std::string selector;
+  /// If false, data goes through staging buffers as on a discrete GPU.
+  bool useUnifiedMemory = true;
+};
+
+class Context;
+
+class Device {
+public:
+  explicit Device(const DeviceOptions &options = {});
+  const DeviceInfo &info() const;
+
+private:
+  friend class Executable;
+  std::shared_ptr<Context> context;
+};
+
+struct KernelTime {
+  std::string name;
+  int64_t dispatches = 0;
+  /// The median, over calls, of its dispatches' total time on the device.
+  double deviceMs = 0;
+};
+
+/// What a first call asks of the device.
+struct CallCounts {
+  int64_t submits = 0, barriers = 0, allocations = 0;
+};
+
+struct Timings {
+  int64_t runs = 0;
+  /// From submit to completion, with the data already on the device.
+  double medianMs = 0, minMs = 0;
+  CallCounts counts;
+  /// Empty if the device has no timestamps.
+  std::vector<KernelTime> kernels;
+};
+
+/// A program on a device. Pipelines, constants and buffers last between calls.
+class Executable {
+public:
+  Executable(const Device &device, Program program);
+  ~Executable();
+
+  const Program &program() const;
+
+  /// `arguments` have the element types of the program's.
+  Outputs run(std::span<const Array> arguments);
+
+  /// Times `runs` calls after a warm-up, or with 0 as many as fit in a second.
+  Timings bench(std::span<const Array> arguments, int64_t runs = 0);
+
+private:
+  class Impl;
+  std::unique_ptr<Impl> impl;
+};
+
+} // namespace lanewise
+
+#endif // LANEWISE_RUNTIME_H

@@ -1,0 +1,120 @@
+// The Vulkan API, with the loader opened on first use so that compiling needs
+// none, and with errors as exceptions.
+
+#ifndef LANEWISE_RUNTIME_VULKAN_H
+#define LANEWISE_RUNTIME_VULKAN_H
+
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+// NOLINTBEGIN(readability-identifier-naming): these are Vulkan's names.
+
+// Debian 12's headers predate this extension. Its enumerations have the values
+// of NVIDIA's older one.
+#ifndef VK_KHR_cooperative_matrix
+#define VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME "VK_KHR_cooperative_matrix"
+#define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR      \
+  VkStructureType(1000506000)
+#define VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR                    \
+  VkStructureType(1000506001)
+
+struct VkPhysicalDeviceCooperativeMatrixFeaturesKHR {
+  VkStructureType sType;
+  void *pNext;
+  VkBool32 cooperativeMatrix, cooperativeMatrixRobustBufferAccess;
+};
+
+struct VkCooperativeMatrixPropertiesKHR {
+  VkStructureType sType;
+  void *pNext;
+  uint32_t MSize, NSize, KSize;
+  VkComponentTypeNV AType, BType, CType, ResultType;
+  VkBool32 saturatingAccumulation;
+  VkScopeNV scope;
+};
+
+using PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR =
+    VkResult(VKAPI_PTR *)(VkPhysicalDevice, uint32_t *,
+                          VkCooperativeMatrixPropertiesKHR *);
+#endif
+
+// NOLINTEND(readability-identifier-naming)
+
+// clang-format off
+#define LANEWISE_VULKAN_FUNCTIONS(X)                                           \
+  X(vkAllocateCommandBuffers) X(vkAllocateDescriptorSets) X(vkAllocateMemory)  \
+  X(vkBeginCommandBuffer) X(vkBindBufferMemory) X(vkCmdBindDescriptorSets)     \
+  X(vkCmdBindPipeline) X(vkCmdCopyBuffer) X(vkCmdDispatch) X(vkCmdFillBuffer)  \
+  X(vkCmdPipelineBarrier) X(vkCmdPushConstants) X(vkCmdResetQueryPool)         \
+  X(vkCmdWriteTimestamp) X(vkCreateBuffer) X(vkCreateCommandPool)              \
+  X(vkCreateComputePipelines) X(vkCreateDescriptorPool)                        \
+  X(vkCreateDescriptorSetLayout) X(vkCreateDevice) X(vkCreateInstance)         \
+  X(vkCreatePipelineLayout) X(vkCreateQueryPool) X(vkCreateShaderModule)       \
+  X(vkDestroyBuffer) X(vkDestroyCommandPool) X(vkDestroyDescriptorPool)        \
+  X(vkDestroyDescriptorSetLayout) X(vkDestroyDevice) X(vkDestroyInstance)      \
+  X(vkDestroyPipeline) X(vkDestroyPipelineLayout) X(vkDestroyQueryPool)        \
+  X(vkDestroyShaderModule) X(vkEndCommandBuffer)                               \
+  X(vkEnumerateDeviceExtensionProperties) X(vkEnumeratePhysicalDevices)        \
+  X(vkEnumerateInstanceExtensionProperties) X(vkFreeMemory)                    \
+  X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue)                         \
+  X(vkGetInstanceProcAddr) X(vkGetPhysicalDeviceFeatures2)                     \
+  X(vkGetPhysicalDeviceMemoryProperties) X(vkGetPhysicalDeviceProperties)      \
+  X(vkGetPhysicalDeviceProperties2)                                            \
+  X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetQueryPoolResults)         \
+  X(vkMapMemory) X(vkQueueSubmit) X(vkQueueWaitIdle) X(vkResetCommandPool)     \
+  X(vkUpdateDescriptorSets)
+// clang-format on
+
+/// The first field of the structure `VK_STRUCTURE_TYPE_##name`.
+#define LANEWISE_STYPE(name) .sType = VK_STRUCTURE_TYPE_##name
+
+namespace lanewise {
+
+// Usable once there is an instance.
+#define LANEWISE_DECLARE(name) inline PFN_##name name;
+LANEWISE_VULKAN_FUNCTIONS(LANEWISE_DECLARE)
+#undef LANEWISE_DECLARE
+
+/// Throws "cannot `action`" and the cause, unless `result` is a success.
+void check(VkResult result, const char *action);
+
+/// Throws what to install.
+[[noreturn]] void failWithoutDriver(const char *problem);
+
+template <typename Handle>
+using Owned =
+    std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
+
+Owned<VkInstance> createInstance();
+
+template <typename Info, typename Handle>
+Owned<Handle> create(VkDevice device, const Info &info,
+                     VkResult (*make)(VkDevice, const Info *,
+                                      const VkAllocationCallbacks *, Handle *),
+                     void (*destroy)(VkDevice, Handle,
+                                     const VkAllocationCallbacks *),
+                     const char *action) {
+  Handle handle = VK_NULL_HANDLE;
+  check(make(device, &info, nullptr, &handle), action);
+  return {handle, [=](Handle made) { destroy(device, made, nullptr); }};
+}
+
+/// What `list(arguments..., &count, items)` gives. Each item starts as `blank`.
+template <typename T, typename List, typename... Arguments>
+std::vector<T> enumerate(const T &blank, List list, Arguments... arguments) {
+  uint32_t count = 0;
+  list(arguments..., &count, nullptr);
+  std::vector<T> items(count, blank);
+  if (count > 0)
+    list(arguments..., &count, items.data());
+  items.resize(count);
+  return items;
+}
+
+} // namespace lanewise
+
+#endif // LANEWISE_RUNTIME_VULKAN_H
