@@ -1,0 +1,125 @@
+#include "Options.h"
+
+#include "Support/Names.h"
+#include "lanewise/Error.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+using namespace lanewise;
+
+constexpr const char *compilerGroup = "Compiling";
+
+namespace {
+
+/// A command, to which each method adds related flags.
+class Command {
+public:
+  Command(CLI::App &parent, Options &options, const char *name,
+          const char *help, void (*action)(const Options &))
+      : app(*parent.add_subcommand(name, help)), options(options) {
+    app.callback([&options, &parsed = app, action] {
+      options.command = action;
+      for (const CLI::Option *flag : parsed.get_options())
+        if (flag->get_group() == compilerGroup && flag->count() > 0)
+          options.compilerFlag = flag->get_name();
+    });
+    value("--device", options.device.selector, "INDEX|NAME",
+          "Default: the best GPU, else lavapipe");
+  }
+
+  template <typename T>
+  CLI::Option *value(const char *name, T &variable, const char *type,
+                     const std::string &help) {
+    return app.add_option(name, variable, help)->type_name(type);
+  }
+
+  void addProgram(const char *name, const char *help) {
+    CompileOptions &compile = options.compile;
+    value(name, options.program, "", help)->required();
+    value("--entry", compile.entry, "NAME",
+          "The function. Default: main, else the only public one");
+    for (CLI::Option *flag :
+         {value("--target", options.target, "PROFILE",
+                "native (default), a built-in profile, or a file saved from "
+                "`devices --json`"),
+          value("--schedule", compile.schedule, "KEY=VALUE,...",
+                "Overrides the schedule, as in staging=on,tile=64x64x32"),
+          value("--vscale", compile.vscale, "N",
+                "The size factor of scalable vectors. Default: 1")
+              ->check(CLI::Range(1, 1 << 16).description("")),
+          app.add_flag("--fast-math", compile.fastMath,
+                       "Assumes that no value is NaN or infinite")})
+      flag->group(compilerGroup);
+  }
+
+  void addCall() {
+    addProgram("PROGRAM", "An MLIR file, - for standard input, or a folder "
+                          "that `compile` wrote");
+    value("--input", options.inputs, "VALUE",
+          "One for each argument: a .npy file, a number, or '2x2xf32=1 2 3 4'")
+        ->allow_extra_args(false);
+    app.add_flag_callback(
+        "--no-unified-memory",
+        [&device = options.device] { device.useUnifiedMemory = false; },
+        "Moves data through staging buffers, as on a discrete GPU");
+  }
+
+  CLI::App &app;
+  Options &options;
+};
+
+} // namespace
+
+static void addCommands(CLI::App &app, Options &options) {
+  Command run(app, options, "run", "Runs a program", runCommand);
+  run.addCall();
+  run.value("--output-dir", options.outputFolder, "DIR",
+            "Receives resultN.npy, and argN.npy for each memref argument");
+  run.app.add_flag("--check", options.check,
+                   "Compares with stock MLIR on the CPU");
+
+  Command compile(app, options, "compile",
+                  "Writes SPIR-V kernels and their launch plan",
+                  compileCommand);
+  compile.addProgram("FILE", "An MLIR file, or - for standard input");
+  compile.value("-o,--output-dir", options.outputFolder, "DIR",
+                "The folder to write");
+  compile.value("--compile-to", options.stage, "STAGE",
+                "Prints the IR after one of " + listOf(stageNames()));
+
+  Command bench(app, options, "bench", "Times a program", benchCommand);
+  bench.addCall();
+  bench
+      .value("--runs", options.runs, "N",
+             "The calls to time. Default: as many as fit in a second")
+      ->check(CLI::Range(1, 1 << 20).description(""));
+
+  Command devices(app, options, "devices", "Lists the Vulkan devices",
+                  devicesCommand);
+  for (Command *command : {&bench, &devices})
+    command->app.add_flag("--json", options.json, "Prints JSON");
+}
+
+Options lanewise::parseOptions(int argc, char **argv) {
+  Options options;
+  CLI::App app("Compiles MLIR to Vulkan kernels, and runs them.", "lanewise");
+  app.set_version_flag("--version", "lanewise " LANEWISE_VERSION);
+  app.require_subcommand(0, 1);
+  addCommands(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success &request) {
+    app.exit(request);
+    return {};
+  } catch (const CLI::ParseError &error) {
+    std::vector<CLI::App *> given = app.get_subcommands();
+    throw Error(error.what(), "; see `lanewise ",
+                given.empty() ? "" : given.front()->get_name() + " ",
+                "--help`");
+  }
+  if (!options.command)
+    throw Error("give a command\n", app.help());
+  return options;
+}

@@ -1,0 +1,38 @@
+// The command line of `lanewise` (docs/commands.md).
+
+#ifndef LANEWISE_TOOL_OPTIONS_H
+#define LANEWISE_TOOL_OPTIONS_H
+
+#include "lanewise/Compiler.h"
+#include "lanewise/Runtime.h"
+
+namespace lanewise {
+
+struct Options {
+  void (*command)(const Options &) = nullptr;
+  std::string program;
+  std::vector<std::string> inputs;
+  /// Its `target` is not filled in yet.
+  CompileOptions compile;
+  std::string target = "native";
+  /// A flag that was given and that only matters when compiling, if any.
+  std::string compilerFlag;
+  DeviceOptions device;
+  std::string outputFolder;
+  std::string stage;
+  int64_t runs = 0;
+  bool check = false;
+  bool json = false;
+};
+
+/// Leaves `command` null after printing the help or the version. Throws.
+Options parseOptions(int argc, char **argv);
+
+void runCommand(const Options &options);
+void compileCommand(const Options &options);
+void benchCommand(const Options &options);
+void devicesCommand(const Options &options);
+
+} // namespace lanewise
+
+#endif // LANEWISE_TOOL_OPTIONS_H
