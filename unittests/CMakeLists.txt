@@ -1,0 +1,14 @@
+enable_testing()
+find_package(GTest REQUIRED)
+
+# Builds build/unittests/NAME, which scripts/test runs. A suite that uses MLIR
+# lists MLIRHeaders and StaticMLIR among its libraries.
+function(lanewise_unittest name)
+  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${suite_SOURCES})
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unittests)
+  target_link_libraries(${name} PRIVATE ${suite_LIBRARIES} GTest::gmock_main)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+

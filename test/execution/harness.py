@@ -1,0 +1,197 @@
+"""Runs MLIR text through `lanewise`, with Vulkan's validation layer and spirv-val watching.
+
+    def test_doubles(device):  # The fixture repeats a test on each of DEVICES.
+        x = np.arange(4, dtype=np.float32)
+        out = harness.run(SOURCE, x, device=device)
+        np.testing.assert_array_equal(out.results[0], 2 * x)  # out.args[N] for a memref
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build" / "bin"
+CONDA = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lanewise" / "vulkan"
+HAS_CONDA = os.environ.get("LANEWISE_LAVAPIPE") != "debian" and (CONDA / "bin/spirv-val").exists()
+TOOLS = CONDA if HAS_CONDA else Path("/usr")
+PROFILES = "baseline lavapipe nvidia amd-rdna2 amd-rdna3 intel-xe2 mali adreno apple".split()
+LAYER_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD")
+RUN_ONLY_FLAGS = {"--check", "--no-unified-memory"}
+TIMEOUT_SECONDS = 300
+
+
+def require_conda(what: str) -> None:
+    if not HAS_CONDA:
+        pytest.skip(f"{what} needs conda-forge's Vulkan packages")
+
+
+@dataclass(frozen=True)
+class Device:
+    """A lavapipe, and the profile to compile for."""
+
+    name: str
+    prefix: Path
+    lanes: int = 8
+    target: str = "native"
+
+    @property
+    def has_matrices(self) -> bool:
+        return (self.prefix, self.lanes, self.target) == (CONDA, 8, "native")
+
+    def environment(self) -> dict[str, str]:
+        if self.prefix == CONDA:
+            require_conda(self.name)
+        driver = next(self.prefix.glob("share/vulkan/icd.d/lvp_icd*.json"))
+        return {"VK_DRIVER_FILES": str(driver), "LP_NATIVE_VECTOR_WIDTH": str(32 * self.lanes)}
+
+
+LANES4 = Device("lanes4", CONDA, lanes=4)
+LANES8 = Device("lanes8", CONDA)
+LANES16 = Device("lanes16", CONDA, lanes=16)
+DEBIAN = Device("debian", Path("/usr"))
+BASELINE = Device("baseline", TOOLS, target="baseline")
+DEVICES = [LANES4, LANES8, LANES16, DEBIAN, BASELINE]
+DEFAULT = LANES8 if HAS_CONDA else DEBIAN
+
+
+def _layer_environment() -> dict[str, str]:
+    layer = {
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_LAYER_PATH": str(TOOLS / "share/vulkan/explicit_layer.d"),
+    }
+    if not HAS_CONDA:
+        return layer | {
+            "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+        }
+    return layer | {
+        "LD_LIBRARY_PATH": str(CONDA / "lib"),
+        "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
+        "VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "true",
+    }
+
+
+def environment(device: Device | None) -> dict[str, str]:
+    """Selects `device` and the validation layer, or with None hides every driver."""
+    if device is None:
+        return {**os.environ, "VK_DRIVER_FILES": os.devnull}
+    return {**os.environ, **device.environment(), **_layer_environment()}
+
+
+def lanewise(
+    *arguments: object, device: Device | None = DEFAULT, stdin: str = "", status: int = 0
+) -> subprocess.CompletedProcess[str]:
+    """Runs the command, which must exit with `status` and draw no message from the layer."""
+    done = subprocess.run(
+        [BIN / "lanewise", *map(str, arguments)],
+        input=stdin,
+        env=environment(device),
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=TIMEOUT_SECONDS,
+    )
+    output = done.stdout + done.stderr
+    assert not LAYER_MESSAGE.search(output), output[:4000]
+    assert done.returncode == status, f"exit status {done.returncode}\n{output[:4000]}"
+    return done
+
+
+def tool(name: str, *arguments: object, stdin: str = "") -> str:
+    """The output of one of SPIRV-Tools, which must succeed."""
+    command = [TOOLS / "bin" / name, *map(str, arguments)]
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@dataclass
+class Outputs:
+    results: list[np.ndarray]
+    args: dict[int, np.ndarray]
+
+
+def input_flags(inputs: Sequence[object], folder: Path) -> list[str]:
+    """A string is passed as it is, and anything else as a .npy file."""
+    flags = []
+    for i, value in enumerate(inputs):
+        if not isinstance(value, str):
+            np.save(folder / f"in{i}.npy", value)
+        flags += ["--input", value if isinstance(value, str) else str(folder / f"in{i}.npy")]
+    return flags
+
+
+def _load_numbered(folder: Path, prefix: str) -> dict[int, np.ndarray]:
+    return {int(f.stem.removeprefix(prefix)): np.load(f) for f in folder.glob(f"{prefix}*.npy")}
+
+
+def run(
+    program: str | Path, *inputs: object, device: Device = DEFAULT, flags: Sequence[str] = ()
+) -> Outputs:
+    """Runs MLIR text, whose kernels must be valid SPIR-V, or a compiled folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        if isinstance(program, str):
+            compiler_flags = [flag for flag in flags if flag not in RUN_ONLY_FLAGS]
+            _compile(program, folder / "compiled", device.target, compiler_flags, device)
+            flags = [*flags, "--target", device.target]
+            (folder / "program.mlir").write_text(program)
+            program = folder / "program.mlir"
+        out = folder / "out"
+        given = input_flags(inputs, folder)
+        lanewise("run", program, *given, *flags, "--output-dir", out, device=device)
+        results = _load_numbered(out, "result")
+        return Outputs([results[i] for i in range(len(results))], _load_numbered(out, "arg"))
+
+
+def refusal(
+    source: str, *inputs: object, device: Device = DEFAULT, flags: Sequence[str] = ()
+) -> str:
+    """The message with which `run` refuses the source or its inputs."""
+    with tempfile.TemporaryDirectory() as scratch:
+        flags = [*input_flags(inputs, Path(scratch)), *flags, "--target", device.target]
+        message = lanewise("run", "-", *flags, device=device, stdin=source, status=1).stderr
+    assert "failed to legalize" not in message and "crashed" not in message, message
+    return message
+
+
+@dataclass
+class Compiled:
+    manifest: dict
+    kernels: list[str]
+    """The disassembly of each kernel."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.kernels)
+
+
+def _compile(
+    source: str, folder: Path, target: str, flags: Sequence[str], device: Device | None
+) -> dict:
+    lanewise("compile", "-", "-o", folder, "--target", target, *flags, device=device, stdin=source)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    if manifest["matrices"]:
+        require_conda("validating cooperative matrices")
+    for kernel in manifest["kernels"]:
+        tool("spirv-val", "--target-env", "vulkan1.1", folder / kernel["file"])
+    return manifest
+
+
+def compile_for(source: str, target: str, flags: Sequence[str] = ()) -> Compiled:
+    """Compiles for a named profile with no driver present, validates and disassembles."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        manifest = _compile(source, folder, target, flags, device=None)
+        kernels = [tool("spirv-dis", folder / kernel["file"]) for kernel in manifest["kernels"]]
+        return Compiled(manifest, kernels)
