@@ -8,9 +8,12 @@
 
 namespace lanewise {
 
-/// Run `fixVscale` first. Without `changeSignatures`, what comes from or goes
-/// to a function's boundary or a global keeps its type, and is accessed by
-/// whole elements only.
+/// Loads and stores of whole elements become transfers. Run `fixVscale` first.
+///
+/// Without `changeSignatures` this never fails: whatever reaches a signature, a
+/// global or an op that cannot be expanded keeps its type. `vector.load` and
+/// `vector.store` on it become `memref.load` and `memref.store`, as its
+/// transfers do in `lowerTransfers`.
 mlir::LogicalResult expandVectorMemrefs(mlir::Operation *root,
                                         bool changeSignatures);
 

@@ -1,0 +1,4 @@
+lanewise_compiler_part(LanewiseImportTypes
+  ExpandAccesses.cpp
+  ExpandVectorMemrefs.cpp
+  FixVscale.cpp)
