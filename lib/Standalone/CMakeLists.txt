@@ -1,0 +1,6 @@
+lanewise_compiler_part(LanewiseStandalone
+  FoldViews.cpp
+  Footprint.cpp
+  LowerTransfers.cpp
+  Scratch.cpp
+  TransferOrder.cpp)
