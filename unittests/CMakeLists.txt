@@ -12,3 +12,6 @@ function(lanewise_unittest name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+lanewise_unittest(ProgramTests LIBRARIES LanewiseProgram
+  SOURCES Program/ArrayTest.cpp Program/FolderTest.cpp Program/PlanTest.cpp)
+lanewise_unittest(TargetTests LIBRARIES LanewiseTarget SOURCES Target/ProfileTest.cpp)

@@ -1,9 +1,9 @@
 """Runs MLIR text through `lanewise`, with Vulkan's validation layer and spirv-val watching.
 
-    def test_doubles(device):  # The fixture repeats a test on each of DEVICES.
-        x = np.arange(4, dtype=np.float32)
-        out = harness.run(SOURCE, x, device=device)
-        np.testing.assert_array_equal(out.results[0], 2 * x)  # out.args[N] for a memref
+def test_doubles(device):  # The fixture repeats a test on each of DEVICES.
+    x = np.arange(4, dtype=np.float32)
+    out = harness.run(SOURCE, x, device=device)
+    np.testing.assert_array_equal(out.results[0], 2 * x)  # out.args[N] for a memref
 """
 
 from __future__ import annotations

@@ -1,0 +1,52 @@
+"""`lanewise devices`, and the choice of a device."""
+
+import json
+
+import harness
+import pytest
+
+
+def described(device):
+    profile = json.loads(harness.lanewise("devices", "--json", device=device).stdout)
+    assert profile["format"] == 1
+    (only,) = profile["devices"]
+    return only
+
+
+@pytest.mark.parametrize(
+    ("device", "quirks"),
+    [
+        (harness.LANES4, []),
+        (harness.LANES8, []),
+        (harness.LANES16, ["broken_matrices"]),
+        (harness.DEBIAN, ["loop_limit"]),
+    ],
+    ids=["lanes4", "lanes8", "lanes16", "debian"],
+)
+def test_lavapipes(device, quirks):
+    found = described(device)
+    assert found["subgroup_size"] == device.lanes
+    assert found["quirks"] == ["cheap_uniform_loads", "slow_matrices", *quirks]
+    assert ("cooperative_matrix" in found["features"]) == device.has_matrices
+    shapes = {(m["m"], m["n"], m["k"], m["input"], m["accumulator"]) for m in found["matrices"]}
+    pairs = [("f16", "f16"), ("f16", "f32"), ("i8", "i32"), ("ui8", "i32")]
+    assert shapes == {(8, 8, 8, *pair) for pair in pairs if device.has_matrices}
+
+
+def test_lavapipes_broken_subgroups_of_32_go_unused():
+    found = described(harness.Device("lanes32", harness.CONDA, lanes=32))
+    assert found["subgroup_size"] == 1 and "subgroups" not in found["features"]
+
+
+@pytest.mark.parametrize("selector", ["0", "LLVMpipe", "lavapipe"])
+def test_choice_by_index_or_name(selector):
+    assert "0: llvmpipe" in harness.lanewise("devices", "--device", selector).stdout
+
+
+@pytest.mark.parametrize("selector", ["1", "8", "radeon"])
+def test_an_unknown_device_lists_the_known(selector):
+    assert "0: llvmpipe" in harness.lanewise("devices", "--device", selector, status=1).stderr
+
+
+def test_no_driver_says_what_to_install():
+    assert "mesa-vulkan-drivers" in harness.lanewise("devices", device=None, status=1).stderr

@@ -1,0 +1,133 @@
+#include "lanewise/Folder.h"
+#include "Program/Manifest.h"
+#include "Support/Files.h"
+#include "Throws.h"
+
+#include <unistd.h>
+
+using namespace lanewise;
+namespace fs = std::filesystem;
+
+static Kernel kernelNamed(const std::string &name) {
+  return {.name = name,
+          .spirv = {0x07230203, 0x00010300, 0, 1, 0, 0x00010038},
+          .workgroupSize = {8, 2, 1},
+          .subgroupSize = 8,
+          .workgroupBytes = 64,
+          .pushConstantWords = 1,
+          .writes = {false, true}};
+}
+
+/// Uses every field and every kind of step, each with its own values.
+static Program sample() {
+  Expr size{.kind = Expr::Kind::Variable, .name = "arg0.dim0"};
+  auto times = [&](int64_t factor) {
+    return Expr{.kind = Expr::Kind::Mul, .operands = {size, {.value = factor}}};
+  };
+  Steps body = {{DispatchStep{0, {times(2), times(3), size}, {0, 1}, {size}}},
+                {CopyStep{2, 1, times(5), times(6), times(7)}}};
+  Steps then = {{WriteStep{1, times(8), times(INT64_MIN)}}};
+  return {.entry = "main",
+          .target = "nvidia",
+          .features = {Feature::Float16, Feature::CooperativeMatrix},
+          .matrices = {{16, 8, 4, "f16", "f32"}},
+          .safeUnderLoopLimit = true,
+          .arguments = {{ValueKind::Memref, "bf16", {-1, 3}, 0},
+                        {ValueKind::Scalar, "index"}},
+          .results = {{ValueKind::Tensor, "i4", {times(9)}, 1}},
+          .buffers = {{Buffer::Kind::Argument},
+                      {Buffer::Kind::Temporary},
+                      {Buffer::Kind::Constant, 1, 2}},
+          .kernels = {kernelNamed("first"), kernelNamed("second")},
+          .plan = {{AllocateStep{1, times(4)}},
+                   {SetStep{"i", times(10)}},
+                   {LoopStep{{{ReadStep{"j", 1, times(11), 2}}}, size, body}},
+                   {IfStep{size, then, {{AssertStep{size, "a \"b\"\n"}}}}}},
+          .data = {1, 2, 3}};
+}
+
+namespace {
+
+struct Folder : testing::Test {
+  void SetUp() override { saveProgram(sample(), folder); }
+  void TearDown() override { fs::remove_all(folder); }
+
+  std::set<std::string> files() const {
+    std::set<std::string> names;
+    for (const fs::path &file : fs::directory_iterator(folder))
+      names.insert(file.filename());
+    return names;
+  }
+
+  void editManifest(const std::string &from, const std::string &to) const {
+    std::string text = printManifest(sample());
+    writeFile(folder / manifestFile,
+              text.replace(text.find(from), from.size(), to));
+  }
+
+  fs::path folder =
+      testing::TempDir() + "lanewise-folder-" + std::to_string(getpid());
+};
+
+} // namespace
+
+TEST_F(Folder, LoadsWhatWasSaved) {
+  Program loaded = loadProgram(folder);
+  EXPECT_EQ(printManifest(loaded), printManifest(sample()));
+  EXPECT_EQ(loaded.data, sample().data);
+  EXPECT_EQ(loaded.kernels[1].spirv, sample().kernels[1].spirv);
+}
+
+TEST_F(Folder, RemovesStaleKernelsAndNothingElse) {
+  writeFile(folder / "mine.spv", "");
+  saveProgram({.kernels = {kernelNamed("second")}}, folder);
+  EXPECT_THAT(files(),
+              testing::ElementsAre("manifest.json", "mine.spv", "second.spv"));
+}
+
+TEST_F(Folder, OverwritesNoFileOfTheUsers) {
+  writeFile(folder / "mine.spv", "precious");
+  EXPECT_ERROR(saveProgram({.kernels = {kernelNamed("mine")}}, folder),
+               "mine.spv is in the way");
+  EXPECT_EQ(readFile(folder / "mine.spv"), "precious");
+  EXPECT_EQ(loadProgram(folder).kernels.size(), 2U);
+
+  writeFile(folder / manifestFile, R"({"name": "my app"})");
+  EXPECT_ERROR(saveProgram(sample(), folder), "choose another folder");
+}
+
+TEST_F(Folder, GivesAnyKernelAFileOfItsOwnInside) {
+  saveProgram({.kernels = {kernelNamed("../a"), kernelNamed("___a")}}, folder);
+  EXPECT_THAT(files(),
+              testing::ElementsAre("___a.spv", "___a_.1.spv", "manifest.json"));
+  EXPECT_EQ(loadProgram(folder).kernels[0].name, "../a");
+}
+
+TEST_F(Folder, NamesTheDamageInAManifest) {
+  using Damage = std::array<std::string, 3>;
+  for (const auto &[from, to, message] : std::vector<Damage>{
+           {R"("format": 1)", R"("format": 2)", "has format 2"},
+           {R"("plan")", R"("plan)", "manifest.json: not valid JSON"},
+           {R"("entry")", R"("exit")", R"(must be an object with "entry")"},
+           {"first.spv", "../first.spv", "kernels[0].file must name a file"},
+           {"float16", "float8", R"(features[0] is "float8")"},
+           {"bf16", "bf17", "arguments[0].element is not an element type"},
+           {R"("offset":1)", R"("offset":2)",
+            "buffers[2].bytes must be at most 1"},
+           {"[0,1]", "[0,3]", "plan[2].body[0].buffers[1] must be at most 2"},
+           {"[0,1]", "[0]", "buffers must have 2 items"},
+           {R"("mul")", R"("select")", "must have 4 items"},
+           {"[0,1]", std::string(5000, '['), "nested deeper"}}) {
+    editManifest(from, to);
+    EXPECT_ERROR(loadProgram(folder), message);
+  }
+}
+
+TEST_F(Folder, NamesADamagedKernel) {
+  writeFile(folder / "first.spv", readFile(folder / "first.spv").substr(0, 20));
+  EXPECT_ERROR(loadProgram(folder), "first.spv is damaged");
+  editManifest("crc32", "ignored");
+  EXPECT_ERROR(loadProgram(folder), "first.spv is not a whole SPIR-V module");
+  fs::remove(folder / "data.bin");
+  EXPECT_ERROR(loadProgram(folder), "data.bin: No such file");
+}
