@@ -1,0 +1,304 @@
+// A matrix as one vector a lane. With `n` lanes sharing it, element `i` of lane
+// `l` is element `i * n + l` of the matrix in row-major order.
+
+#include "Dialect/Dialect.h"
+#include "Legalize/Threads/Matrices.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using gpu::MMAMatrixType;
+
+namespace lanewise {
+namespace {
+
+Value convertFloat(LaneBuilder &builder, Value value, Type type) {
+  unsigned from = getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+  unsigned to = getElementTypeOrSelf(type).getIntOrFloatBitWidth();
+  if (from < to)
+    return arith::ExtFOp::create(builder, type, value);
+  return from > to ? arith::TruncFOp::create(builder, type, value) : value;
+}
+
+/// An input element as the accumulator's type.
+Value widen(LaneBuilder &builder, Value value, MMAMatrixType from, Type to) {
+  Type element = from.getElementType();
+  if (!element.isInteger())
+    return to.isInteger() ? arith::FPToSIOp::create(builder, to, value)
+                          : convertFloat(builder, value, to);
+  Type word = builder.getI32Type();
+  value = element.isUnsignedInteger()
+              ? Value(arith::ExtUIOp::create(builder, word, value))
+              : Value(arith::ExtSIOp::create(builder, word, value));
+  return to.isInteger() ? value : arith::SIToFPOp::create(builder, to, value);
+}
+
+/// `arith` has no signed types, so only a cast can make or use an `si8`.
+Value recast(LaneBuilder &builder, Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  if (value.getType().isSignlessIntOrFloat() && type.isSignlessIntOrFloat())
+    return arith::BitcastOp::create(builder, type, value);
+  return UnrealizedConversionCastOp::create(builder, type, value).getResult(0);
+}
+
+/// Private memory, which unlike a vector is cheap to index in a loop.
+Value spill(LaneBuilder &builder, Value vector) {
+  auto type = cast<VectorType>(vector.getType());
+  Value array = memref::AllocaOp::create(
+      builder, MemRefType::get(type.getShape(), type.getElementType()));
+  vector::StoreOp::create(builder, vector, array, builder.index(0));
+  return array;
+}
+
+class EmulatedMatrices : public MatrixForm {
+public:
+  /// Where subgroups differ in size, each thread works alone.
+  explicit EmulatedMatrices(const Geometry &geometry)
+      : sharers(geometry.hasFullSubgroups() ? geometry.lanes
+                : geometry.subgroups() == 1 ? geometry.threads
+                                            : 1) {}
+
+  SmallVector<Type> partsOf(MMAMatrixType type) const override {
+    return {shareOf(type)};
+  }
+  Parts rewrite(LaneBuilder &builder, Operation *op,
+                ArrayRef<ValueRange> operands) const override;
+
+private:
+  using Visitor = function_ref<void(Value slot, Value row, Value column)>;
+
+  VectorType shareOf(Type matrix) const;
+  void forEachOwn(LaneBuilder &builder, MMAMatrixType type,
+                  Visitor visit) const;
+  Value load(LaneBuilder &builder, const MatrixAccess &access) const;
+  void store(LaneBuilder &builder, const MatrixAccess &access,
+             Value share) const;
+  Value gatherWhole(LaneBuilder &builder, Value share, Type matrix,
+                    Type element) const;
+  Value multiply(LaneBuilder &builder, gpu::SubgroupMmaComputeOp op,
+                 ValueRange shares) const;
+
+  int64_t sharers;
+};
+
+} // namespace
+
+VectorType EmulatedMatrices::shareOf(Type matrix) const {
+  auto type = cast<MMAMatrixType>(matrix);
+  Type element = type.getElementType();
+  if (element.isInteger())
+    element =
+        IntegerType::get(type.getContext(), element.getIntOrFloatBitWidth());
+  return VectorType::get(
+      llvm::divideCeilSigned(type.getShape()[0] * type.getShape()[1], sharers),
+      element);
+}
+
+void EmulatedMatrices::forEachOwn(LaneBuilder &builder, MMAMatrixType type,
+                                  Visitor visit) const {
+  int64_t columns = type.getShape()[1], count = type.getShape()[0] * columns;
+  Value lane = sharers == 1 ? builder.index(0) : builder.laneId();
+  builder.loop(
+      builder.index(shareOf(type).getNumElements()), 1, {},
+      [&](Value slot, Value) {
+        Value place = builder.scaleAndAdd(slot, sharers, lane);
+        auto body = [&] {
+          Value width = builder.index(columns);
+          Value row = arith::DivUIOp::create(builder, place, width);
+          visit(slot, row, arith::RemUIOp::create(builder, place, width));
+        };
+        if (count % sharers == 0)
+          body();
+        else
+          builder.when(builder.isBelow(place, builder.index(count)), body);
+        return Value();
+      });
+}
+
+Value EmulatedMatrices::load(LaneBuilder &builder,
+                             const MatrixAccess &access) const {
+  VectorType type = shareOf(access.type);
+  Value own = spill(
+      builder, arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
+  forEachOwn(builder, access.type, [&](Value slot, Value row, Value column) {
+    Value element = memref::LoadOp::create(
+        builder, access.memref, access.indicesOf(builder, row, column));
+    memref::StoreOp::create(
+        builder, recast(builder, element, type.getElementType()), own, slot);
+  });
+  return vector::LoadOp::create(builder, type, own, builder.index(0));
+}
+
+void EmulatedMatrices::store(LaneBuilder &builder, const MatrixAccess &access,
+                             Value share) const {
+  // The lanes act as one: none writes early, and none reads before all wrote.
+  auto join = [&] {
+    if (sharers > 1)
+      SubgroupBarrierOp::create(builder);
+  };
+  Value own = spill(builder, share);
+  join();
+  forEachOwn(builder, access.type, [&](Value slot, Value row, Value column) {
+    Value element = recast(builder, memref::LoadOp::create(builder, own, slot),
+                           getElementTypeOrSelf(access.memref));
+    memref::StoreOp::create(builder, element, access.memref,
+                            access.indicesOf(builder, row, column));
+  });
+  join();
+}
+
+/// The whole matrix in each lane's private memory.
+Value EmulatedMatrices::gatherWhole(LaneBuilder &builder, Value share,
+                                    Type matrix, Type element) const {
+  int64_t slots = shareOf(matrix).getNumElements();
+  Value own = spill(builder, share);
+  Value whole = memref::AllocaOp::create(
+      builder, MemRefType::get(slots * sharers, element));
+  builder.loop(builder.index(slots), 1, {}, [&](Value slot, Value) {
+    Value mine = widen(builder, memref::LoadOp::create(builder, own, slot),
+                       cast<MMAMatrixType>(matrix), element);
+    for (int64_t lane = 0; lane < sharers; ++lane) {
+      Value theirs = sharers == 1 ? mine
+                                  : builder.shuffle(mine, builder.word(lane),
+                                                    gpu::ShuffleMode::IDX);
+      memref::StoreOp::create(
+          builder, theirs, whole,
+          builder.scaleAndAdd(slot, sharers, builder.index(lane)));
+    }
+    return Value();
+  });
+  return whole;
+}
+
+Value EmulatedMatrices::multiply(LaneBuilder &builder,
+                                 gpu::SubgroupMmaComputeOp op,
+                                 ValueRange shares) const {
+  auto type = cast<MMAMatrixType>(op.getType());
+  Type element = type.getElementType();
+  int64_t depth = cast<MMAMatrixType>(op.getOpB().getType()).getShape()[0];
+  int64_t unrolled = std::gcd(depth, 16);
+  Value a = gatherWhole(builder, shares[0], op.getOpA().getType(), element);
+  Value b = gatherWhole(builder, shares[1], op.getOpB().getType(), element);
+  Value sums = spill(builder, shares[2]);
+
+  using enum gpu::MMAElementwiseOp;
+  forEachOwn(builder, type, [&](Value slot, Value row, Value column) {
+    auto addProducts = [&](Value start, Value sum) {
+      for (int64_t step = 0; step < unrolled; ++step) {
+        Value k = builder.scaleAndAdd(start, 1, builder.index(step));
+        Value product = applyElementwise(
+            builder, element.isInteger() ? MULI : MULF, element,
+            {memref::LoadOp::create(builder, a,
+                                    builder.scaleAndAdd(row, depth, k)),
+             memref::LoadOp::create(
+                 builder, b,
+                 builder.scaleAndAdd(k, type.getShape()[1], column))});
+        sum = applyElementwise(builder, element.isInteger() ? ADDI : ADDF,
+                               element, {sum, product});
+      }
+      return sum;
+    };
+    Value sum = memref::LoadOp::create(builder, sums, slot);
+    sum = unrolled == depth
+              ? addProducts(builder.index(0), sum)
+              : builder.loop(builder.index(depth), unrolled, sum, addProducts);
+    memref::StoreOp::create(builder, sum, sums, slot);
+  });
+  return vector::LoadOp::create(builder, shareOf(type), sums, builder.index(0));
+}
+
+MatrixForm::Parts
+EmulatedMatrices::rewrite(LaneBuilder &builder, Operation *op,
+                          ArrayRef<ValueRange> operands) const {
+  auto values = llvm::map_to_vector(
+      operands, [](ValueRange parts) { return parts.front(); });
+  if (std::optional<MatrixAccess> access = MatrixAccess::of(op)) {
+    if (op->getNumResults())
+      return {load(builder, *access)};
+    store(builder, *access, values[0]);
+    return {};
+  }
+  auto slotOf = [&](auto local) -> OpFoldResult {
+    if (local.getIndices().empty())
+      return builder.getIndexAttr(0);
+    return values.back();
+  };
+  return {TypeSwitch<Operation *, Value>(op)
+              .Case([&](gpu::SubgroupMmaComputeOp op) {
+                return multiply(builder, op, values);
+              })
+              .Case([&](gpu::SubgroupMmaElementwiseOp op) {
+                return applyElementwise(builder, op.getOpType(),
+                                        shareOf(op.getType()), values);
+              })
+              .Case([&](gpu::SubgroupMmaConstantMatrixOp op) {
+                VectorType type = shareOf(op.getType());
+                return vector::BroadcastOp::create(
+                    builder, type,
+                    recast(builder, values[0], type.getElementType()));
+              })
+              .Case([&](gpu::SubgroupMmaExtractThreadLocalOp op) {
+                return recast(
+                    builder,
+                    vector::ExtractOp::create(builder, values[0], slotOf(op)),
+                    op.getType());
+              })
+              .Case([&](gpu::SubgroupMmaInsertThreadLocalOp op) {
+                return vector::InsertOp::create(
+                    builder,
+                    recast(builder, values[0], getElementTypeOrSelf(values[1])),
+                    values[1], slotOf(op));
+              })
+              .Case([&](MatrixLengthOp op) {
+                return builder.index(shareOf(op.getMatrix()).getNumElements());
+              })};
+}
+
+Value applyElementwise(LaneBuilder &builder, gpu::MMAElementwiseOp kind,
+                       Type result, ValueRange operands) {
+  using enum gpu::MMAElementwiseOp;
+  Value a = operands.front(), b = operands.back();
+  switch (kind) {
+  case ADDF:
+    return arith::AddFOp::create(builder, a, b);
+  case MULF:
+    return arith::MulFOp::create(builder, a, b);
+  case SUBF:
+    return arith::SubFOp::create(builder, a, b);
+  case MAXF:
+    return arith::MaximumFOp::create(builder, a, b);
+  case MINF:
+    return arith::MinimumFOp::create(builder, a, b);
+  case DIVF:
+    return arith::DivFOp::create(builder, a, b);
+  case ADDI:
+    return arith::AddIOp::create(builder, a, b);
+  case MULI:
+    return arith::MulIOp::create(builder, a, b);
+  case SUBI:
+    return arith::SubIOp::create(builder, a, b);
+  case DIVS:
+    return arith::DivSIOp::create(builder, a, b);
+  case DIVU:
+    return arith::DivUIOp::create(builder, a, b);
+  case NEGATEF:
+    return arith::NegFOp::create(builder, a);
+  case NEGATES:
+    return arith::SubIOp::create(
+        builder,
+        arith::ConstantOp::create(builder, builder.getZeroAttr(result)), a);
+  case EXTF:
+    return convertFloat(builder, a, result);
+  }
+  return {};
+}
+
+std::unique_ptr<MatrixForm> emulatedMatrices(const Geometry &geometry) {
+  return std::make_unique<EmulatedMatrices>(geometry);
+}
+
+} // namespace lanewise

@@ -1,0 +1,64 @@
+// Fits a kernel's `gpu.subgroup_mma` ops to the target. They stay as they are
+// if it lists their shapes, are split if one of its shapes divides them all,
+// and are emulated otherwise.
+
+#ifndef LANEWISE_LEGALIZE_THREADS_MATRICES_H
+#define LANEWISE_LEGALIZE_THREADS_MATRICES_H
+
+#include "Legalize/Threads/Lanes.h"
+
+namespace lanewise {
+
+mlir::LogicalResult lowerMatrices(mlir::gpu::GPUFuncOp kernel,
+                                  const Geometry &geometry,
+                                  const Target &target);
+
+/// One way to hold a matrix in several values, and to compute on those.
+class MatrixForm {
+public:
+  using Parts = llvm::SmallVector<mlir::Value>;
+
+  MatrixForm() = default;
+  MatrixForm(const MatrixForm &) = delete;
+  MatrixForm &operator=(const MatrixForm &) = delete;
+  virtual ~MatrixForm() = default;
+
+  virtual llvm::SmallVector<mlir::Type>
+  partsOf(mlir::gpu::MMAMatrixType type) const = 0;
+  /// The parts of a matrix op's result, from the parts of each operand.
+  virtual Parts rewrite(LaneBuilder &builder, mlir::Operation *op,
+                        llvm::ArrayRef<mlir::ValueRange> operands) const = 0;
+};
+
+/// Native matrices of the size of `tile`.
+std::unique_ptr<MatrixForm> splitMatrices(const MatrixShape &tile);
+/// Vectors, with the elements dealt out to the lanes in turn.
+std::unique_ptr<MatrixForm> emulatedMatrices(const Geometry &geometry);
+
+/// The rows and columns that `shape` gives a matrix in the role of `type`.
+std::array<int64_t, 2> extentIn(const MatrixShape &shape,
+                                mlir::gpu::MMAMatrixType type);
+
+/// A matrix load or store.
+struct MatrixAccess {
+  static std::optional<MatrixAccess> of(mlir::Operation *op);
+  /// The indices of an element. The last one may run past its dimension, just
+  /// as `leadDimension` does.
+  llvm::SmallVector<mlir::Value>
+  indicesOf(LaneBuilder &builder, mlir::Value row, mlir::Value column) const;
+
+  mlir::gpu::MMAMatrixType type;
+  mlir::Value memref;
+  mlir::ValueRange indices;
+  int64_t leadDimension;
+  bool transposed;
+};
+
+/// What `gpu.subgroup_mma_elementwise` does to scalars or vectors.
+mlir::Value applyElementwise(LaneBuilder &builder,
+                             mlir::gpu::MMAElementwiseOp kind,
+                             mlir::Type result, mlir::ValueRange operands);
+
+} // namespace lanewise
+
+#endif // LANEWISE_LEGALIZE_THREADS_MATRICES_H
