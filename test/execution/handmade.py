@@ -1,4 +1,4 @@
-"""Compiled folders written from docs/manifest.md alone, to test the runtime without the compiler."""
+"""Compiled folders written by hand, to test the runtime without the compiler."""
 
 import json
 from pathlib import Path
