@@ -293,9 +293,10 @@ void NarrowTypes::rewriteArithmetic(Operation *op) {
     operands.push_back(widened(operand));
   if (rewriteByWidth(op, operands))
     return;
-  Value result = op->getResult(0);
-  Operation *wide = rebuild(op, operands, wideType(result));
-  defineFromWide(result, builder(wide->getResult(0)), isExact(op));
+  SmallVector<Type, 2> types(op->getNumResults(), wideType(op->getResult(0)));
+  Operation *wide = rebuild(op, operands, types);
+  for (auto [result, value] : llvm::zip(op->getResults(), wide->getResults()))
+    defineFromWide(result, builder(value), isExact(op));
 }
 
 } // namespace

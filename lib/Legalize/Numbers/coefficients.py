@@ -42,9 +42,7 @@ def fit(
     nudge = mp.mpf(10) ** -30
     terms = 2
     while True:
-        found, error = mp.chebyfit(
-            lambda x: function(x + nudge), [low, high], terms, error=True
-        )
+        found, error = mp.chebyfit(lambda x: function(x + nudge), [low, high], terms, error=True)
         if error * weight < mp.ldexp(1, -bits - 1):
             return list(reversed(found))
         terms += 1
@@ -96,9 +94,7 @@ def exponentials() -> None:
     table(
         "erfNear",
         "erf(x) = x + x P(x^2) for |x| <= 1.",
-        lambda bits: fit(
-            lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, 0, 1, 1.2, bits
-        ),
+        lambda bits: fit(lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, 0, 1, 1.2, bits),
     )
     ends = {24: 4, 53: 6}
     table("erfEnd", "From here on, erf rounds to 1.", lambda bits: [mp.mpf(ends[bits])])
@@ -138,9 +134,7 @@ def trigonometry() -> None:
     table(
         "halfPi",
         "All pieces but the last times a count below 2^12 or 2^20 are exact.",
-        lambda bits: pieces(
-            mp.pi / 2, [12] * 4 + [24] if bits == 24 else [33] * 3 + [53]
-        ),
+        lambda bits: pieces(mp.pi / 2, [12] * 4 + [24] if bits == 24 else [33] * 3 + [53]),
     )
     table(
         "sinTail",
