@@ -29,20 +29,34 @@ int64_t matrixWordBytes(const Access &access) {
                    alignmentOf(matrixStrideBytes(access))});
 }
 
-static bool allowsWideWords(const Access &access) {
+/// Whether an access can be made to an array of words of `bytes`, above 4.
+static bool suits(const Access &access, int64_t bytes) {
   switch (access.kind) {
-  case Access::Kind::Load:
-    return true;
-  case Access::Kind::Store:
-    return llvm::all_of(access.chunks, [](const Chunk *chunk) {
-      return chunk->bytes == widestAccess;
-    });
-  case Access::Kind::Matrix:
-    return matrixWordBytes(access) == widestAccess;
   case Access::Kind::Atomic:
-    return false;
+    return storageBytes(access.value.getType()) == bytes;
+  case Access::Kind::Matrix:
+    return bytes == widestAccess && matrixWordBytes(access) == bytes;
+  default:
+    // A load can pick one component of a vector.
+    return (access.kind == Access::Kind::Load && bytes == widestAccess) ||
+           llvm::all_of(access.chunks, [&](const Chunk *chunk) {
+             return chunk->bytes >= bytes;
+           });
   }
-  return false;
+}
+
+static Type chooseWord(ArrayRef<const Access *> accesses) {
+  MLIRContext *context = accesses.front()->op->getContext();
+  auto allSuit = [&](int64_t bytes) {
+    return llvm::all_of(
+        accesses, [&](const Access *access) { return suits(*access, bytes); });
+  };
+  if (allSuit(widestAccess))
+    return wordsType(context, widestAccess);
+  bool hasAtomics = llvm::any_of(accesses, [](const Access *access) {
+    return access->kind == Access::Kind::Atomic;
+  });
+  return IntegerType::get(context, hasAtomics && allSuit(8) ? 64 : 32);
 }
 
 /// Saturates, since a shape may hold more than 64 bits can count.
@@ -79,30 +93,30 @@ static LogicalResult checkTotal(Value allocation, uint64_t bytes,
 
 LogicalResult declareArrays(Block &body, Accesses &accesses,
                             const Target &target) {
-  llvm::MapVector<Value, bool> narrow;
+  llvm::MapVector<Value, SmallVector<const Access *>> uses;
   for (const Access &access : accesses.all)
     if (access.root.getDefiningOp())
-      narrow[access.root] |= !allowsWideWords(access);
+      uses[access.root].push_back(&access);
 
   OpBuilder builder(&body, body.begin());
   DenseMap<Value, Value> arrays;
   uint64_t workgroupBytes = 0, privateBytes = 0;
-  for (auto [root, isNarrow] : narrow) {
+  for (const auto &[root, own] : uses) {
     auto type = cast<MemRefType>(root.getType());
     if (!type.hasStaticShape() || !type.isStrided())
       return emitError(root.getLoc(),
                        "workgroup and private memory need a size that is known "
                        "when compiling; give this allocation a static shape");
-    int64_t wordBytes = isNarrow ? wordSize : widestAccess;
-    uint64_t words = countWords(type, wordBytes);
+    Type word = chooseWord(own);
+    uint64_t words = countWords(type, wordBytes(word));
     uint64_t &total = isWorkgroupMemory(root) ? workgroupBytes : privateBytes;
-    total = llvm::SaturatingMultiplyAdd<uint64_t>(words, wordBytes, total);
+    total =
+        llvm::SaturatingMultiplyAdd<uint64_t>(words, wordBytes(word), total);
     if (failed(checkTotal(root, total, target)))
       return failure();
     arrays[root] = memref::AllocaOp::create(
         builder, root.getLoc(),
-        MemRefType::get(static_cast<int64_t>(words),
-                        wordsType(builder.getContext(), wordBytes), AffineMap(),
+        MemRefType::get(static_cast<int64_t>(words), word, AffineMap(),
                         type.getMemorySpace()));
   }
   for (Access &access : accesses.all)

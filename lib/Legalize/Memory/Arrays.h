@@ -10,7 +10,8 @@
 namespace lanewise {
 
 /// Makes every access to an allocation one to a flat array at the start of
-/// `body`: of `vector<4xi32>` if all stores allow it, else of `i32`.
+/// `body`: of `vector<4xi32>` if all stores allow it, of `i64` for 64-bit
+/// atomics, else of `i32`.
 mlir::LogicalResult declareArrays(mlir::Block &body, Accesses &accesses,
                                   const Target &target);
 

@@ -58,11 +58,12 @@ FailureOr<Value> WordRewriter::rewriteAtomic(const Access &access) {
            << "(shaderBufferInt64Atomics), which target '" << target.name
            << "' lacks; use a 32-bit type";
   if (bytes > wordSize &&
-      (arrayWordBytes(access.root) || access.base->alignment < bytes ||
-       access.offset % bytes))
+      (arrayWordBytes(access.root) == wordSize ||
+       access.base->alignment < bytes || access.offset % bytes))
     return access.op->emitError()
-           << "an atomic on " << type << " works only on aligned elements of a "
-           << "buffer, not in workgroup memory; use a buffer or a 32-bit type";
+           << "an atomic on " << type << " needs an aligned element, and in "
+           << "workgroup memory an allocation that holds no narrower type; "
+              "give it an allocation of its own";
 
   Type word = builder.getIntegerType(8 * bytes);
   auto simple = dyn_cast<memref::AtomicRMWOp>(access.op);

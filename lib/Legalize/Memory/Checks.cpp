@@ -4,6 +4,7 @@
 #include "Dialect/Dialect.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -13,6 +14,8 @@ namespace lanewise {
 namespace {
 
 constexpr uint64_t loopLimit = 65535;
+/// Bounds the loop that an exact remainder or an integer power turns into.
+constexpr uint64_t arithmeticIterations = 256;
 
 /// The status buffer's words: the code of the failed check, 0 if none has
 /// failed, and a 0 that no compiler can foresee.
@@ -39,7 +42,9 @@ uint64_t mostTrips(Operation *loop, FactCache &facts) {
 uint64_t mostIterations(Block &block, FactCache &facts) {
   uint64_t total = 0;
   for (Operation &op : block) {
-    uint64_t inner = 0;
+    uint64_t inner = isa<arith::RemFOp, math::IPowIOp, math::FPowIOp>(op)
+                         ? arithmeticIterations
+                         : 0;
     for (Region &region : op.getRegions())
       for (Block &nested : region)
         inner += mostIterations(nested, facts);

@@ -3,6 +3,8 @@
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/WordRewriter.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 using namespace mlir;
 
 namespace lanewise {
@@ -54,16 +56,16 @@ void WordRewriter::store(const Chunk &chunk) {
     words.push_back(fields.assemble(word));
 
   const Access &access = chunk.first();
-  int64_t bytes = arrayWordBytes(access.root);
-  if (!bytes)
-    bytes = chunk.bytes;
+  Type word = arrayWordBytes(access.root)
+                  ? getElementTypeOrSelf(access.root)
+                  : wordsType(builder.getContext(), chunk.bytes);
+  int64_t bytes = wordBytes(word);
   for (int64_t at = 0; at < chunk.bytes; at += bytes) {
-    Value value =
-        fields.gather(ArrayRef(words).slice(at / wordSize, bytes / wordSize));
+    Value value = fields.decode(
+        word, ArrayRef(words).slice(at / wordSize, bytes / wordSize));
     StoreWordOp::create(
         builder, access.root,
-        addresses.inUnits(*access.base, chunk.offset + at, bytes),
-        value.getType(), value);
+        addresses.inUnits(*access.base, chunk.offset + at, bytes), word, value);
   }
 }
 

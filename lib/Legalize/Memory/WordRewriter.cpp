@@ -69,7 +69,8 @@ FailureOr<Value> WordRewriter::rewriteMatrix(const Access &access) {
 
 Value WordRewriter::loadWord(Value root, int64_t bytes, Value address,
                              Value component) {
-  Type word = wordsType(builder.getContext(), bytes);
+  Type word = arrayWordBytes(root) ? getElementTypeOrSelf(root)
+                                   : wordsType(builder.getContext(), bytes);
   return LoadWordOp::create(builder, component ? builder.getI32Type() : word,
                             root, address, word, component);
 }
@@ -116,8 +117,7 @@ Fields WordRewriter::load(const Chunk &chunk) {
       continue;
     }
     Value value = read(addresses.inUnits(base, at, bytes));
-    for (int64_t component = 0; component < bytes / wordSize; ++component)
-      words.push_back({value, component});
+    words.append(fields.encode(value));
     at += bytes;
   }
   return words;
@@ -140,6 +140,7 @@ Field WordRewriter::fieldOf(const Piece &piece, bool zeroFill) {
   int64_t byte = piece.offset - chunk->offset;
   Field field = (condition ? zeroed : loaded)[chunk][byte / wordSize];
   field.shift = 8 * (byte % wordSize);
+  field.alone = piece.access->pieceBytes == wordSize;
   return field;
 }
 
