@@ -37,7 +37,7 @@ constexpr StringLiteral pipeline =
     "affine-expand-index-ops,"
     "lower-affine,"
     "convert-math-to-funcs,"
-    "math-expand-ops{ops=clampf},"
+    "math-expand-ops{ops=clampf,rsqrt},"
     "convert-math-to-libm,"
     "arith-expand,"
     "convert-scf-to-cf,"

@@ -175,6 +175,12 @@ void spell(Speller &, vector::ShuffleOp op) {
       op.getMask(), [](int64_t pick) { return std::max<int64_t>(pick, 0); }));
 }
 
+/// Stock MLIR crashes on a 0-d one.
+void spell(Speller &b, vector::TransposeOp op) {
+  if (op.getPermutation().empty())
+    b.replace(op, {op.getVector()});
+}
+
 void spell(Speller &b, vector::PrintOp op) { b.replace(op, {}); }
 
 /// The C library takes scalars, and a loop of calls compiles far faster than a
@@ -218,7 +224,7 @@ void spellVectorArithmetic(ModuleOp module) {
       return spellMath(b, op);
     llvm::TypeSwitch<Operation *>(op)
         .Case<vector::ScanOp, vector::ExtractOp, vector::InsertOp,
-              vector::ShuffleOp, vector::PrintOp>(
+              vector::ShuffleOp, vector::TransposeOp, vector::PrintOp>(
             [&](auto typed) { spell(b, typed); });
   });
 }
