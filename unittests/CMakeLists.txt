@@ -15,3 +15,5 @@ endfunction()
 lanewise_unittest(ProgramTests LIBRARIES LanewiseProgram
   SOURCES Program/ArrayTest.cpp Program/FolderTest.cpp Program/PlanTest.cpp)
 lanewise_unittest(TargetTests LIBRARIES LanewiseTarget SOURCES Target/ProfileTest.cpp)
+lanewise_unittest(ReferenceTests LIBRARIES LanewiseReference StaticMLIR
+  SOURCES Reference/CompareTest.cpp)

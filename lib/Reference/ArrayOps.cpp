@@ -7,11 +7,10 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -129,35 +128,54 @@ void spell(Speller &, memref::AllocaOp op) {
     op->moveBefore(&function.front(), function.front().begin());
 }
 
-template <typename Op>
-LogicalResult decomposeAll(ModuleOp module) {
-  for (Operation *op : collect<Op>(module)) {
-    Speller b(op);
-    if (op->getNumResults() == 0)
-      return op->emitError() << "stock MLIR can decompose '" << op->getName()
-                             << "' only on tensors";
-    FailureOr<SmallVector<Value>> results = cast<Op>(op).decomposeOperation(b);
-    if (failed(results))
-      return op->emitError()
-             << "stock MLIR cannot decompose this '" << op->getName() << "'";
+void spell(Speller &b, linalg::SoftmaxOp op) {
+  SmallVector<Value> rows = b.sizesOf(op.getInput());
+  Value length = rows[op.getDimension()];
+  rows[op.getDimension()] = arith::MinUIOp::create(b, length, b.number(1));
+  Type type = op.getInputOperandType().getElementType();
+  Value result = op->getNumResults() == 1 ? op.getOutput() : Value();
+  result = b.fold(rows, result, [&](Coords start, Value tensor) {
+    auto place = [&](Coords along) {
+      SmallVector<Value> at(start);
+      at[op.getDimension()] = along.front();
+      return at;
+    };
+    Value first = b.load(op.getInput(), start);
+    Value top = b.fold(length, first, [&](Coords i, Value most) -> Value {
+      return arith::MaxNumFOp::create(b, most, b.load(op.getInput(), place(i)));
+    });
+    auto weight = [&](Coords i) -> Value {
+      return math::ExpOp::create(
+          b, arith::SubFOp::create(b, b.load(op.getInput(), place(i)), top));
+    };
+    Value zero = arith::ConstantOp::create(b, b.getZeroAttr(type));
+    Value total = b.fold(length, zero, [&](Coords i, Value sum) -> Value {
+      return arith::AddFOp::create(b, sum, weight(i));
+    });
+    return b.fold(length, tensor, [&](Coords i, Value into) {
+      return b.store(arith::DivFOp::create(b, weight(i), total),
+                     into ? into : op.getOutput(), place(i));
+    });
+  });
+  b.replace(op, result);
+}
+
+void spell(Speller &b, tensor::ConcatOp op) {
+  if (auto results = op.decomposeOperation(b); succeeded(results))
     b.replace(op, std::move(results).value_or(SmallVector<Value>()));
-  }
-  return success();
 }
 
 } // namespace
 
-LogicalResult spellArrayOps(ModuleOp module) {
+void spellArrayOps(ModuleOp module) {
   module.walk([](Operation *op) {
     Speller b(op);
     llvm::TypeSwitch<Operation *>(op)
-        .Case<linalg::PackOp, linalg::UnPackOp, memref::SubViewOp,
-              memref::AtomicRMWOp, memref::GenericAtomicRMWOp,
-              memref::AllocaScopeOp, memref::AllocaOp>(
-            [&](auto typed) { spell(b, typed); });
+        .Case<linalg::PackOp, linalg::UnPackOp, linalg::SoftmaxOp,
+              tensor::ConcatOp, memref::SubViewOp, memref::AtomicRMWOp,
+              memref::GenericAtomicRMWOp, memref::AllocaScopeOp,
+              memref::AllocaOp>([&](auto typed) { spell(b, typed); });
   });
-  return success(succeeded(decomposeAll<linalg::SoftmaxOp>(module)) &&
-                 succeeded(decomposeAll<tensor::ConcatOp>(module)));
 }
 
 } // namespace lanewise::reference

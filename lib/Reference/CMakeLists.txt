@@ -6,6 +6,7 @@ lanewise_compiler_part(LanewiseReference
   Harness.cpp
   Launches.cpp
   Lockstep.cpp
+  Math.cpp
   Matrices.cpp
   Speller.cpp
   StockTools.cpp

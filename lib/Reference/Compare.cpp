@@ -29,7 +29,7 @@ Tolerance toleranceOf(ElementType type) {
   if (type.bits == 16)
     return {0x1p-9, 0x1p-12, 0x1p-14};
   if (type.bits == 32)
-    return {0x1p-16, 0x1p-19, 0x1p-126};
+    return {0x1p-18, 0x1p-20, 0x1p-126};
   return {0x1p-36, 0x1p-39, 0x1p-1022};
 }
 

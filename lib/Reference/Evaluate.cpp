@@ -99,10 +99,14 @@ LogicalResult prepare(ModuleOp module, const ReferenceOptions &options,
                       Precision precision) {
   if (failed(serializeLaunches(module, options.subgroupSize)))
     return failure();
+  renameSymbols(module);
   simplifyTypes(module);
-  if (failed(spellArrayOps(module)) || failed(spellVectorAccesses(module)))
+  spellArrayOps(module);
+  if (failed(spellVectorAccesses(module)))
     return failure();
   spellVectorArithmetic(module);
+  if (failed(spellMath(module)))
+    return failure();
   return precision == Precision::Double ? widenFloats(module) : success();
 }
 

@@ -6,7 +6,6 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -177,21 +176,6 @@ LogicalResult addHarness(func::FuncOp entry, ArrayRef<Array> inputs) {
     if (!canCross(type))
       return entry.emitError() << "cannot pass " << type << " as an array";
 
-  // The user's names must not stand in for the C library's.
-  auto module = entry->getParentOfType<ModuleOp>();
-  AttrTypeReplacer renamer;
-  renamer.addReplacement([](FlatSymbolRefAttr symbol) {
-    return std::pair<Attribute, WalkResult>(
-        FlatSymbolRefAttr::get(symbol.getContext(),
-                               ("user." + symbol.getValue()).str()),
-        WalkResult::skip());
-  });
-  renamer.recursivelyReplaceElementsIn(module);
-  for (auto symbol : module.getOps<SymbolOpInterface>()) {
-    symbol.setName(
-        StringAttr::get(module.getContext(), "user." + symbol.getName()));
-    symbol.setPrivate();
-  }
   HarnessBuilder(entry).build(entry, inputs);
   return success();
 }

@@ -16,17 +16,23 @@ void sizeScalableVectors(mlir::ModuleOp module, int64_t vscale);
 mlir::LogicalResult serializeLaunches(mlir::ModuleOp module,
                                       int64_t subgroupSize);
 
+/// The user's names get a prefix, so that none stands in for the C library's.
+void renameSymbols(mlir::ModuleOp module);
+
 /// Memory spaces and the signs of integer types go.
 void simplifyTypes(mlir::ModuleOp module);
 
 /// `linalg`, `tensor` and `memref` ops.
-mlir::LogicalResult spellArrayOps(mlir::ModuleOp module);
+void spellArrayOps(mlir::ModuleOp module);
 
 /// Loads, stores and transfers of vectors.
 mlir::LogicalResult spellVectorAccesses(mlir::ModuleOp module);
 
-/// Contractions, scans, masked reductions, dynamic positions and `math`.
+/// Contractions, scans, masked reductions and dynamic positions.
 void spellVectorArithmetic(mlir::ModuleOp module);
+
+/// `math` ops become scalar, and some of them calls to the C library.
+mlir::LogicalResult spellMath(mlir::ModuleOp module);
 
 /// Every float becomes an `f64`, which shows the program's rounding error.
 mlir::LogicalResult widenFloats(mlir::ModuleOp module);

@@ -1,4 +1,4 @@
-// The steps of Prepare.h that change types throughout a module.
+// The steps of Prepare.h that change types or names throughout a module.
 
 #include "Reference/Prepare.h"
 #include "Reference/Speller.h"
@@ -106,6 +106,22 @@ void sizeScalableVectors(ModuleOp module, int64_t vscale) {
         cast<ShapedType>(replacer.replace(splat.getType())));
   });
   apply(replacer, module);
+}
+
+void renameSymbols(ModuleOp module) {
+  AttrTypeReplacer renamer;
+  renamer.addReplacement([](FlatSymbolRefAttr symbol) {
+    return std::pair<Attribute, WalkResult>(
+        FlatSymbolRefAttr::get(symbol.getContext(),
+                               ("user." + symbol.getValue()).str()),
+        WalkResult::skip());
+  });
+  renamer.recursivelyReplaceElementsIn(module);
+  for (auto symbol : module.getOps<SymbolOpInterface>()) {
+    symbol.setName(
+        StringAttr::get(module.getContext(), "user." + symbol.getName()));
+    symbol.setPrivate();
+  }
 }
 
 void simplifyTypes(ModuleOp module) {

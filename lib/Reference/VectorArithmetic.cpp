@@ -5,7 +5,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -159,9 +159,23 @@ void spell(Speller &b, vector::ExtractOp op) {
   }));
 }
 
+/// Stock MLIR merges an insert into the `transfer_read` that feeds it, even if
+/// that is its destination. A region in between stops it.
+void hideOperands(Speller &b, vector::InsertOp op) {
+  for (OpOperand &operand : op->getOpOperands().take_front(2)) {
+    auto region = scf::ExecuteRegionOp::create(b, operand.get().getType());
+    OpBuilder::InsertionGuard restore(b);
+    b.createBlock(&region.getRegion());
+    scf::YieldOp::create(b, operand.get());
+    operand.set(region.getResult(0));
+  }
+}
+
 void spell(Speller &b, vector::InsertOp op) {
-  if (!op.hasDynamicPosition() || op.getDestVectorType().getRank() == 1)
+  if (op.getDestVectorType().getRank() <= 1)
     return;
+  if (!op.hasDynamicPosition())
+    return hideOperands(b, op);
   Elements part = b.spill(op.getValueToStore());
   Elements whole = b.spill(op.getDest());
   b.forEach(b.numbers(shapeOf(part.type)), [&](Coords at) {
@@ -183,28 +197,6 @@ void spell(Speller &b, vector::TransposeOp op) {
 
 void spell(Speller &b, vector::PrintOp op) { b.replace(op, {}); }
 
-/// The C library takes scalars, and a loop of calls compiles far faster than a
-/// call for each element.
-void spellMath(Speller &b, Operation *op) {
-  auto operands = llvm::map_to_vector(
-      op->getOperands(), [&](Value operand) { return b.spill(operand); });
-  auto results = llvm::map_to_vector(
-      op->getResultTypes(), [&](Type type) { return b.scratch(type); });
-  b.forEach(b.numbers(shapeOf(results.front().type)), [&](Coords at) {
-    auto scalars = llvm::map_to_vector(
-        operands, [&](const Elements &operand) { return b.get(operand, at); });
-    Operation *scalar = b.clone(*op);
-    scalar->setOperands(scalars);
-    for (auto [value, result] : llvm::zip(scalar->getResults(), results)) {
-      value.setType(getElementTypeOrSelf(value));
-      b.set(result, at, value);
-    }
-  });
-  b.replace(op, llvm::map_to_vector(results, [&](const Elements &result) {
-              return b.reload(result);
-            }));
-}
-
 } // namespace
 
 void spellVectorArithmetic(ModuleOp module) {
@@ -219,9 +211,6 @@ void spellVectorArithmetic(ModuleOp module) {
               [&](auto typed) { spellAccumulation(op, describe(typed)); });
   module.walk([](Operation *op) {
     Speller b(op);
-    if (isa_and_present<math::MathDialect>(op->getDialect()) &&
-        isa<VectorType>(op->getResult(0).getType()))
-      return spellMath(b, op);
     llvm::TypeSwitch<Operation *>(op)
         .Case<vector::ScanOp, vector::ExtractOp, vector::InsertOp,
               vector::ShuffleOp, vector::TransposeOp, vector::PrintOp>(
