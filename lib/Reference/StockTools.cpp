@@ -38,9 +38,11 @@ constexpr StringLiteral pipeline =
     "lower-affine,"
     "convert-math-to-funcs,"
     "math-expand-ops{ops=clampf},"
-    "arith-expand{include-f8e8m0},"
     "convert-scf-to-cf,"
     "convert-vector-to-llvm{force-32bit-vector-indices=false},"
+    "convert-to-llvm,"
+    // Only for what is left: its maximum ignores the sign of zero.
+    "arith-expand{include-f8e8m0},"
     "convert-to-llvm,"
     "reconcile-unrealized-casts)";
 

@@ -1,0 +1,146 @@
+"""`--check`: the reference agrees with right answers, or says why it has none.
+
+unittests/Reference shows that wrong answers are caught, and test_threads.py checks thread programs.
+"""
+
+import harness
+import numpy as np
+import pytest
+import test_control
+import test_rearrange
+import test_reductions
+import test_transfers
+import test_views
+from launches import launch
+from vector_programs import VSCALE, Case
+
+# These draw the ops that have to be prepared for stock MLIR.
+PREPARED = [
+    test_rearrange.extract,
+    test_rearrange.insert,
+    test_rearrange.scalable,
+    *test_transfers.GENERATORS,
+    test_views.scalars,
+    test_reductions.reduction,
+    test_reductions.multi_reduction,
+    test_reductions.contract,
+    test_reductions.scan,
+    test_control.call,
+]
+
+
+def check(source, *inputs, flags=()):
+    return harness.run(source, *inputs, flags=["--check", *flags])
+
+
+@pytest.mark.parametrize("generator", PREPARED, ids=lambda g: g.__name__)
+def test_agrees_with_numpy(generator):
+    case = Case.generate(generator, "check", threaded=PREPARED.index(generator) % 3 == 0)
+    case.check(check(case.first.source, *case.inputs, flags=["--vscale", str(VSCALE)]))
+
+
+@pytest.mark.parametrize("element", ["f32", "f16", "bf16"])
+def test_a_long_product_in_its_own_type(element):
+    a, b, c = (f"tensor<{shape}x{element}>" for shape in ("24x900", "900x24", "24x24"))
+    source = f"""
+func.func @main(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
+  %d = linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}
+  return %d : {c}
+}}"""
+    assert "check passed" in harness.lanewise("run", "-", "--check", stdin=source).stdout
+
+
+def test_math_near_zero():
+    source = """
+func.func @main(%x: vector<3xf32>, %scale: f32) -> vector<3xf32> {
+  %grown = math.expm1 %x : vector<3xf32>
+  %back = math.log1p %grown : vector<3xf32>
+  %scales = vector.broadcast %scale : f32 to vector<3xf32>
+  %scaled = arith.mulf %back, %scales : vector<3xf32>
+  return %scaled : vector<3xf32>
+}"""
+    x = np.array([1e-9, -3e-7, 2e-5], np.float32)
+    np.testing.assert_allclose(check(source, x, "4").results[0], 4 * x, rtol=1e-6)
+
+
+def test_names_of_the_c_library_and_another_entry():
+    source = """
+func.func private @malloc(%x: i32) -> i32 {
+  %twice = arith.addi %x, %x : i32
+  return %twice : i32
+}
+func.func @write(%x: i32) -> i32 {
+  %y = func.call @malloc(%x) : (i32) -> i32
+  return %y : i32
+}
+func.func @harness() { return }"""
+    assert check(source, "21", flags=["--entry", "write"]).results[0] == 42
+
+
+def test_arguments_with_layouts_and_vector_elements():
+    strided, rows = "memref<2x3xf32, strided<[1, 5], offset: 2>>", "memref<?xvector<3xf32>>"
+    source = f"""
+func.func @main(%from: {strided}, %to: {rows}) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %pad = arith.constant 0.0 : f32
+  %row = vector.transfer_read %from[%c1, %c0], %pad : {strided}, vector<3xf32>
+  memref.store %row, %to[%c1] : {rows}
+  return
+}}"""
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    out = check(source, x, -x)
+    np.testing.assert_array_equal(out.args[1], [-x[0], x[1]])
+
+
+def test_barriers_in_a_condition_in_a_while_loop():
+    """Each round, a thread adds its neighbour's value, but only in odd rounds."""
+    shared = "memref<6xindex, #gpu.address_space<workgroup>>"
+    body = f"""
+    %start = memref.load %x[%t] : memref<12xindex>
+    %next = arith.addi %tx, %c1 : index
+    %neighbour = arith.remui %next, %c6 : index
+    %rounds = arith.addi %bx, %c3 : index
+    %end:2 = scf.while (%i = %c0, %v = %start) : (index, index) -> (index, index) {{
+      %more = arith.cmpi ult, %i, %rounds : index
+      scf.condition(%more) %i, %v : index, index
+    }} do {{
+    ^bb0(%i: index, %v: index):
+      %odd = arith.index_cast %i : index to i1
+      %w = scf.if %odd -> index {{
+        memref.store %v, %shared[%tx] : {shared}
+        gpu.barrier
+        %other = memref.load %shared[%neighbour] : {shared}
+        gpu.barrier
+        %sum = arith.addi %v, %other : index
+        scf.yield %sum : index
+      }} else {{
+        scf.yield %v : index
+      }}
+      %j = arith.addi %i, %c1 : index
+      scf.yield %j, %w : index, index
+    }}
+    memref.store %end#1, %x[%t] : memref<12xindex>"""
+    source = launch("%x: memref<12xindex>", body, 6, 2, f"workgroup(%shared: {shared})")
+    x = np.arange(12).reshape(2, 6) ** 2
+    once = x + np.roll(x, -1, 1)
+    wanted = [once[0], once[1] + np.roll(once[1], -1)]
+    np.testing.assert_array_equal(check(source, x.ravel()).args[0], np.ravel(wanted))
+
+
+def test_no_reference_for_a_lanes_share_of_a_matrix():
+    matrix = '!gpu.mma_matrix<8x8xf32, "COp">'
+    body = f"""
+    %one = arith.constant 1.0 : f32
+    %ones = gpu.subgroup_mma_constant_matrix %one : {matrix}
+    %mine = gpu.subgroup_mma_extract_thread_local %ones[%c0] : {matrix} -> f32
+    memref.store %mine, %x[%t] : memref<8xf32>"""
+    source = launch("%x: memref<8xf32>", body, 8)
+    message = harness.refusal(source, np.zeros(8, np.float32), flags=["--check"])
+    assert "no reference" in message and "which elements of a matrix" in message
+
+
+def test_missing_tools_are_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    message = harness.refusal("func.func @main() { return }", flags=["--check"])
+    assert "mlir-opt-22" in message and "mlir-22-tools" in message
