@@ -137,12 +137,13 @@ void Adapter::describeSubgroups() {
   bool canChoose =
       sizeControl.subgroupSizeControl &&
       (subgroupSizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT);
-  bool shuffles =
+  bool hasOperations =
       (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
-      (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT);
+      (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) &&
+      (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_BALLOT_BIT);
   // lavapipe computes wrong subgroup results with more than 16 lanes.
   bool broken = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && max > 16;
-  if (!sizeControl.computeFullSubgroups || !shuffles || broken ||
+  if (!sizeControl.computeFullSubgroups || !hasOperations || broken ||
       (min != max && !canChoose))
     return;
 
