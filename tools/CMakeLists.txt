@@ -1,1 +1,2 @@
 add_subdirectory(lanewise)
+add_subdirectory(lanewise-opt)

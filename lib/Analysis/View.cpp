@@ -13,14 +13,6 @@ Indices indicesOf(IndexBuilder &index, ArrayRef<OpFoldResult> values) {
       values, [&](OpFoldResult value) { return index.of(value); });
 }
 
-Indices rowMajorStrides(IndexBuilder &index, ArrayRef<Index> sizes,
-                        const Index &innermost = 1) {
-  Indices strides(sizes.size(), innermost);
-  for (size_t dim = sizes.size(); dim-- > 1;)
-    strides[dim - 1] = index.mul(strides[dim], sizes[dim]);
-  return strides;
-}
-
 Indices shapeWith(IndexBuilder &index, ShapedType type, ValueRange dynamic) {
   Indices sizes;
   for (auto next = dynamic.begin(); int64_t size : type.getShape())
@@ -136,6 +128,32 @@ bool startsAfresh(Operation *op) {
 }
 
 } // namespace
+
+Indices rowMajorStrides(IndexBuilder &index, ArrayRef<Index> sizes,
+                        const Index &innermost) {
+  Indices strides(sizes.size(), innermost);
+  for (size_t dim = sizes.size(); dim-- > 1;)
+    strides[dim - 1] = index.mul(strides[dim], sizes[dim]);
+  return strides;
+}
+
+Value viewAs(IndexBuilder &index, MemRefType type, Value buffer,
+             const View &view) {
+  // The op has to be static exactly where the type is.
+  auto matching = [&](ArrayRef<Index> values, ArrayRef<int64_t> declared) {
+    SmallVector<OpFoldResult> mixed;
+    for (auto [value, known] : llvm::zip_equal(values, declared))
+      mixed.push_back(ShapedType::isStatic(known) ? index.fold(known)
+                                                  : index.emit(value));
+    return mixed;
+  };
+  auto [strides, offset] = type.getStridesAndOffset();
+  OpFoldResult start = matching(view.offset, offset).front();
+  SmallVector<OpFoldResult> sizes = matching(view.sizes, type.getShape());
+  return memref::ReinterpretCastOp::create(index.builder, index.loc, type,
+                                           buffer, start, sizes,
+                                           matching(view.strides, strides));
+}
 
 Index View::position(IndexBuilder &index, ArrayRef<Index> coords) const {
   Index sum = offset;

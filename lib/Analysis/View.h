@@ -30,6 +30,13 @@ mlir::Value rootOf(mlir::Value memref);
 /// Emits what it needs at the builder's insertion point.
 View resolveView(IndexBuilder &index, mlir::Value memref);
 
+/// Lays the offset, sizes and strides of `view` over `buffer`, as a `type`.
+mlir::Value viewAs(IndexBuilder &index, mlir::MemRefType type,
+                   mlir::Value buffer, const View &view);
+
+Indices rowMajorStrides(IndexBuilder &index, llvm::ArrayRef<Index> sizes,
+                        const Index &innermost = 1);
+
 /// The size of one dimension of a memref or tensor.
 Index sizeOf(IndexBuilder &index, mlir::Value shaped, unsigned dim);
 

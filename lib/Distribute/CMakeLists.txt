@@ -1,0 +1,2 @@
+lanewise_compiler_part(LanewiseDistribute
+  Allocations.cpp Barriers.cpp Distribute.cpp SplitEdges.cpp Staging.cpp ThreadLoops.cpp)

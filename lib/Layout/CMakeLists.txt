@@ -1,0 +1,1 @@
+lanewise_compiler_part(LanewiseLayout Layout.cpp LayoutBuilder.cpp)

@@ -1,0 +1,8 @@
+set(LLVM_TARGET_DEFINITIONS Passes.td)
+mlir_tablegen(Passes.h.inc -gen-pass-decls -name Lanewise)
+add_public_tablegen_target(LanewisePassesIncGen)
+
+lanewise_compiler_part(LanewisePipeline
+  Binaries.cpp Compiler.cpp Dialects.cpp Passes.cpp Pipeline.cpp)
+add_dependencies(LanewisePipeline LanewisePassesIncGen)
+target_link_libraries(LanewisePipeline PUBLIC LanewiseTarget)

@@ -1,6 +1,74 @@
+// How a kernel is cut into tiles, as data: a heuristic fills it in from the
+// target, and the user can override any part.
+
 #ifndef LANEWISE_TILE_SCHEDULE_H
 #define LANEWISE_TILE_SCHEDULE_H
+
+#include "lanewise/Target.h"
+
+#include "mlir/IR/Operation.h"
+
+#include <array>
+#include <optional>
+
 namespace lanewise {
-struct ScheduleOverrides {};
+
+/// `M`, `N` and `K`.
+using ProductSizes = std::array<int64_t, 3>;
+
+struct ScheduleOverrides {
+  std::optional<bool> staging, matrices;
+  std::optional<ProductSizes> tile;
+  std::optional<int64_t> threads;
+};
+
+/// Parses `KEY=VALUE,...`, and refuses what the target can meet in no kernel.
+mlir::FailureOr<ScheduleOverrides>
+parseSchedule(llvm::StringRef text, const Target &target, mlir::Location loc);
+
+/// What distribution is told about a kernel.
+struct KernelSchedule {
+  /// 0 leaves the number to distribution.
+  int64_t threads = 0;
+  bool staging = false, matrices = false;
+  /// Whether the tiles are known to fit registers.
+  bool bounded = false;
+
+  static KernelSchedule defaults(const Target &target,
+                                 const ScheduleOverrides &user);
+  /// As recorded on `op`, if it is.
+  static std::optional<KernelSchedule> of(mlir::Operation *op);
+  void record(mlir::Operation *op) const;
+};
+
+struct ProductSchedule {
+  ProductSizes tile;
+  KernelSchedule kernel;
+};
+
+struct Product {
+  /// Upper bounds.
+  ProductSizes sizes;
+  /// As `MatrixShape` spells them; `input` is empty if the two differ.
+  std::string input, accumulator;
+  int64_t inputBytes, accumulatorBytes;
+};
+
+mlir::FailureOr<ProductSchedule> scheduleProduct(const Product &product,
+                                                 const Target &target,
+                                                 const ScheduleOverrides &user,
+                                                 mlir::Location loc);
+
+/// The elements in a row of a staged operand. Sixteen more bytes put
+/// neighbouring rows in different memory banks, and keep them aligned.
+int64_t stagedRowLength(int64_t columns, int64_t elementBytes);
+
+/// The workgroup memory that is always kept free for exchanges.
+int64_t exchangeReserve(int64_t threads);
+
+/// The most threads that a kernel gets unless a schedule asks for more.
+int64_t usualThreads(const Target &target);
+
 } // namespace lanewise
-#endif
+
+#endif // LANEWISE_TILE_SCHEDULE_H

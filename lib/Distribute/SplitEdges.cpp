@@ -1,0 +1,209 @@
+// Edges are masked, and inner tiles do not pay for it.
+
+#include "Analysis/View.h"
+#include "Distribute/Distribute.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+/// One dimension of a transfer or of a `create_mask`, which cuts nothing off
+/// while every one of `slacks` is at least 0.
+struct Check {
+  Operation *op;
+  unsigned dim;
+  Indices slacks;
+
+  /// For `op` itself or a copy of it.
+  void drop(Operation *from) const {
+    OpBuilder builder(from);
+    if (auto transfer = dyn_cast<VectorTransferOpInterface>(from)) {
+      SmallVector<bool> inBounds = transfer.getInBoundsValues();
+      inBounds[dim] = true;
+      from->setAttr(transfer.getInBoundsAttrName(),
+                    builder.getBoolArrayAttr(inBounds));
+      return;
+    }
+    int64_t size = cast<VectorType>(from->getResultTypes()[0]).getDimSize(dim);
+    from->setOperand(
+        dim, arith::ConstantIndexOp::create(builder, from->getLoc(), size));
+  }
+};
+
+/// A minimum is large enough when both its sides are.
+void require(IndexBuilder &index, const Index &slack, Indices &slacks) {
+  if (index.facts(slack).min >= 0)
+    return;
+  for (const auto &[value, factor] : slack.terms())
+    if (auto least = value.getDefiningOp<arith::MinSIOp>();
+        least && factor > 0) {
+      for (const Index &side : index.of(least.getOperands()))
+        require(index, slack + (side - Index(value)) * factor, slacks);
+      return;
+    }
+  slacks.push_back(slack);
+}
+
+/// Drops the checks that always pass, and returns those that sometimes do.
+SmallVector<Check, 0> findChecks(Operation *root, FactCache &facts) {
+  SmallVector<Check, 0> checks;
+  root->walk([&](Operation *op) {
+    if (!isa<VectorTransferOpInterface, vector::CreateMaskOp>(op))
+      return;
+    OpBuilder builder(op);
+    IndexBuilder index(builder, op->getLoc(), facts);
+    auto add = [&](unsigned dim, ArrayRef<Index> slacks) {
+      Check check{op, dim};
+      for (const Index &slack : slacks) {
+        // Sums of larger values could wrap.
+        Facts known = index.facts(slack);
+        if (known.max < 0 || !known.within(INT64_MIN / 4, INT64_MAX / 4))
+          return;
+        require(index, slack, check.slacks);
+      }
+      if (check.slacks.empty())
+        check.drop(op);
+      else
+        checks.push_back(check);
+    };
+    if (auto mask = dyn_cast<vector::CreateMaskOp>(op)) {
+      for (auto [dim, size] : llvm::enumerate(mask.getType().getShape()))
+        add(dim, index.of(OpFoldResult(mask.getOperand(dim))) - size);
+      return;
+    }
+    auto transfer = cast<VectorTransferOpInterface>(op);
+    for (auto [dim, size] :
+         llvm::enumerate(transfer.getVectorType().getShape())) {
+      if (transfer.isDimInBounds(dim))
+        continue;
+      unsigned along = transfer.getPermutationMap().getDimPosition(dim);
+      Index start = index.of(OpFoldResult(transfer.getIndices()[along]));
+      add(dim,
+          {start, sizeOf(index, transfer.getBase(), along) - start - size});
+    }
+  });
+  return checks;
+}
+
+/// Moves what computes `value` before `op`, if it can be computed there.
+bool makeAvailable(Value value, Operation *op) {
+  Operation *source = value.getDefiningOp();
+  Operation *anchor = source ? source : value.getParentBlock()->getParentOp();
+  Operation *sibling = op->getBlock()->findAncestorOpInBlock(*anchor);
+  if (!sibling || sibling->isBeforeInBlock(op))
+    return true;
+  if (!source || source->getNumRegions() > 0 || !isPure(source) ||
+      !llvm::all_of(source->getOperands(),
+                    [&](Value operand) { return makeAvailable(operand, op); }))
+    return false;
+  source->moveBefore(op);
+  return true;
+}
+
+bool makeAvailable(const Index &sum, Operation *op) {
+  return llvm::all_of(sum.terms(), [&](const Index::Term &term) {
+    return makeAvailable(term.value, op);
+  });
+}
+
+/// Ends the loop before any step that needs a check, and adds one for the rest.
+void peel(scf::ForOp loop) {
+  FactCache facts;
+  OpBuilder builder(loop);
+  IndexBuilder index(builder, loop.getLoc(), facts);
+  std::optional<int64_t> step = getConstantIntValue(loop.getStep());
+  if (!step || !loop.getInductionVar().getType().isIndex() ||
+      loop.getUnsignedCmp() || !facts.of(loop.getInductionVar()).fitsInt32())
+    return;
+  Index counter(loop.getInductionVar());
+  SmallVector<Check, 0> checks = findChecks(loop, facts);
+  llvm::erase_if(checks, [&](const Check &check) {
+    return !llvm::all_of(check.slacks, [&](const Index &slack) {
+      return llvm::is_contained(slack.terms(),
+                                Index::Term{loop.getInductionVar(), -1}) &&
+             makeAvailable(slack + counter, loop);
+    });
+  });
+  if (checks.empty())
+    return;
+  Index first = index.of(OpFoldResult(loop.getLowerBound()));
+  Index end = index.of(OpFoldResult(loop.getUpperBound()));
+  for (const Check &check : checks)
+    for (const Index &slack : check.slacks)
+      end = index.min(end, slack + counter + 1);
+  Value middle = index.emit(
+      first + index.ceilDiv(index.max(end - first, 0), *step) * *step);
+
+  IRMapping copies;
+  auto inner = cast<scf::ForOp>(builder.clone(*loop, copies));
+  inner.setUpperBound(middle);
+  for (const Check &check : checks)
+    check.drop(copies.lookup(check.op));
+  loop.setLowerBound(middle);
+  loop.getInitArgsMutable().assign(inner.getResults());
+  IRRewriter rewriter(loop);
+  (void)loop.promoteIfSingleIteration(rewriter);
+}
+
+void peelInnermostLoops(Block &block) {
+  SmallVector<scf::ForOp> loops;
+  block.walk([&](scf::ForOp loop) {
+    if (loops.empty() || !loop->isAncestor(loops.back()))
+      loops.push_back(loop);
+  });
+  llvm::for_each(loops, peel);
+}
+
+/// The block inside the guard of the grid, if there is one.
+Block &workOf(Block &kernel) {
+  Operation *last = kernel.getTerminator()->getPrevNode();
+  auto guard = dyn_cast_or_null<scf::IfOp>(last);
+  return guard && !guard.elseBlock() ? *guard.thenBlock() : kernel;
+}
+
+} // namespace
+
+void splitEdges(Block &kernel) {
+  Block &block = workOf(kernel);
+  FactCache facts;
+  SmallVector<Check, 0> checks = findChecks(block.getParentOp(), facts);
+  if (checks.empty())
+    return;
+  Operation *first = block.findAncestorOpInBlock(*checks.front().op);
+  llvm::erase_if(checks, [&](const Check &check) {
+    return !first || !llvm::all_of(check.slacks, [&](const Index &slack) {
+      return makeAvailable(slack, first);
+    });
+  });
+  if (checks.empty())
+    return peelInnermostLoops(block);
+
+  OpBuilder builder(first);
+  IndexBuilder index(builder, first->getLoc(), facts);
+  Predicate inner;
+  for (const Check &check : checks)
+    for (const Index &slack : check.slacks)
+      inner = index.both(inner, index.less(-1, slack));
+  if (inner.isFalse())
+    return peelInnermostLoops(block);
+  auto branch = scf::IfOp::create(builder, first->getLoc(), index.emit(inner),
+                                  /*withElseRegion=*/true);
+  Block *edge = branch.elseBlock();
+  edge->getOperations().splice(edge->begin(), block.getOperations(),
+                               first->getIterator(),
+                               block.getTerminator()->getIterator());
+  builder.setInsertionPointToStart(branch.thenBlock());
+  IRMapping copies;
+  for (Operation &op : edge->without_terminator())
+    builder.clone(op, copies);
+  for (const Check &check : checks)
+    check.drop(copies.lookup(check.op));
+  peelInnermostLoops(*branch.thenBlock());
+}
+
+} // namespace lanewise

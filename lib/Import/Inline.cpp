@@ -1,0 +1,198 @@
+// Finds the entry function and pulls everything that it calls into it.
+
+#include "Import/Import.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+/// Calls that fan out can make a small file an enormous function.
+constexpr int64_t maxInlinedOps = 1'000'000;
+
+FailureOr<func::FuncOp> findEntry(ModuleOp module, StringRef name) {
+  SmallVector<func::FuncOp> candidates;
+  func::FuncOp named;
+  module.walk([&](func::FuncOp function) {
+    if (function->getParentOfType<gpu::GPUModuleOp>())
+      return;
+    if (function.getName() == (name.empty() ? "main" : name))
+      named = function;
+    if (function.isPublic() && !function.isExternal())
+      candidates.push_back(function);
+  });
+  if (named)
+    return named;
+  if (name.empty() && candidates.size() == 1)
+    return candidates.front();
+  InFlightDiagnostic error = emitError(module.getLoc())
+                             << "there is no function named '"
+                             << (name.empty() ? "main" : name) << "'; ";
+  if (candidates.empty())
+    return error << "write a 'func.func @main'";
+  error << "choose one with --entry: ";
+  llvm::interleaveComma(candidates, error,
+                        [&](func::FuncOp each) { error << each.getName(); });
+  return error;
+}
+
+class Inliner {
+public:
+  /// Callees first, so each is flat by the time it is copied.
+  LogicalResult flatten(FunctionOpInterface function, Location use) {
+    if (done.contains(function))
+      return success();
+    if (function.isExternal())
+      return emitError(use) << "'" << function.getName()
+                            << "' has no body, and a device cannot call out; "
+                               "define the function in this file";
+    if (!function.getFunctionBody().hasOneBlock())
+      return emitError(function.getLoc())
+             << "'" << function.getName()
+             << "' has several blocks; use 'scf' for control flow, as "
+                "'mlir-opt --lift-cf-to-scf' does";
+    if (!active.insert(function).second)
+      return emitError(use)
+             << "this call to '" << function.getName()
+             << "' is recursive, and a device has no call stack; "
+                "write it as an 'scf' loop";
+    WalkResult result = function->walk([&](Operation *op) -> WalkResult {
+      if (auto call = dyn_cast<func::CallOp>(op))
+        return expand(call);
+      if (auto launch = dyn_cast<gpu::LaunchFuncOp>(op))
+        return expand(launch);
+      return success();
+    });
+    done.insert(function);
+    return failure(result.wasInterrupted());
+  }
+
+private:
+  /// Copies the callee's body, and returns what it returns.
+  FailureOr<SmallVector<Value>> copy(OpBuilder &builder,
+                                     FunctionOpInterface callee,
+                                     ValueRange arguments, Location use) {
+    if (failed(flatten(callee, use)))
+      return failure();
+    callee->walk([&](Operation *) { ++copied; });
+    if (copied > maxInlinedOps)
+      return emitError(use) << "inlining makes more than " << maxInlinedOps
+                            << " ops; put repeated calls in a loop";
+    Block &body = callee.getFunctionBody().front();
+    IRMapping mapping;
+    mapping.map(body.getArguments(), arguments);
+    for (Operation &op : body.without_terminator())
+      builder.clone(op, mapping);
+    return llvm::map_to_vector(
+        body.getTerminator()->getOperands(),
+        [&](Value value) { return mapping.lookup(value); });
+  }
+
+  LogicalResult expand(func::CallOp call) {
+    OpBuilder builder(call);
+    auto results = copy(builder,
+                        symbols.lookupNearestSymbolFrom<FunctionOpInterface>(
+                            call, call.getCalleeAttr()),
+                        call.getOperands(), call.getLoc());
+    if (failed(results))
+      return failure();
+    call.replaceAllUsesWith(*results);
+    call.erase();
+    return success();
+  }
+
+  LogicalResult expand(gpu::LaunchFuncOp call) {
+    auto kernel =
+        symbols.lookupNearestSymbolFrom<gpu::GPUFuncOp>(call, call.getKernel());
+    if (!kernel || call.hasClusterSize())
+      return emitError(call.getLoc())
+             << "'gpu.launch_func' must name a 'gpu.func' of this file, and "
+                "Vulkan has no clusters";
+    OpBuilder builder(call);
+    auto asIndex = [&](Value size) -> Value {
+      if (size.getType().isIndex())
+        return size;
+      return builder.createOrFold<arith::IndexCastOp>(
+          call.getLoc(), builder.getIndexType(), size);
+    };
+    auto sizes = llvm::map_to_vector(
+        ValueRange{call.getGridSizeX(), call.getGridSizeY(),
+                   call.getGridSizeZ(), call.getBlockSizeX(),
+                   call.getBlockSizeY(), call.getBlockSizeZ()},
+        asIndex);
+    auto launch = gpu::LaunchOp::create(
+        builder, call.getLoc(), sizes[0], sizes[1], sizes[2], sizes[3],
+        sizes[4], sizes[5], call.getDynamicSharedMemorySize(),
+        call.getAsyncToken() ? call.getAsyncToken().getType() : Type(),
+        call.getAsyncDependencies());
+    SmallVector<Value> arguments(call.getKernelOperands());
+    for (BlockArgument memory : kernel.getWorkgroupAttributions())
+      arguments.push_back(
+          launch.addWorkgroupAttribution(memory.getType(), memory.getLoc()));
+    for (BlockArgument memory : kernel.getPrivateAttributions())
+      arguments.push_back(
+          launch.addPrivateAttribution(memory.getType(), memory.getLoc()));
+    builder.setInsertionPointToEnd(&launch.getBody().front());
+    if (failed(copy(builder, kernel, arguments, call.getLoc())))
+      return failure();
+    gpu::TerminatorOp::create(builder, call.getLoc());
+    call->replaceAllUsesWith(launch);
+    call.erase();
+    return success();
+  }
+
+  SymbolTableCollection symbols;
+  DenseSet<Operation *> active, done;
+  int64_t copied = 0;
+};
+
+/// Moves the globals that are used to the top module, under distinct names.
+void gatherGlobals(ModuleOp module) {
+  SymbolTableCollection symbols;
+  llvm::MapVector<Operation *, SmallVector<memref::GetGlobalOp>> users;
+  module.walk([&](memref::GetGlobalOp use) {
+    users[symbols.lookupNearestSymbolFrom(use, use.getNameAttr())].push_back(
+        use);
+  });
+  SymbolTable table(module);
+
+  for (auto &[global, uses] : users) {
+    if (global->getParentOp() != module) {
+      global->remove();
+      StringAttr name = table.insert(global, module.getBody()->begin());
+      for (memref::GetGlobalOp use : uses)
+        use.setName(name);
+    }
+  }
+}
+
+} // namespace
+
+FailureOr<func::FuncOp> inlineIntoEntry(ModuleOp module, StringRef name) {
+  FailureOr<func::FuncOp> entry = findEntry(module, name);
+  if (failed(entry))
+    return failure();
+  gatherGlobals(module);
+  if (failed(Inliner().flatten(*entry, entry->getLoc())))
+    return failure();
+  (*entry)->moveBefore(module.getBody(), module.getBody()->end());
+  entry->setPublic();
+  DenseSet<Attribute> used;
+  entry->walk([&](memref::GetGlobalOp use) {
+    used.insert(use.getNameAttr().getAttr());
+  });
+  for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
+    auto global = dyn_cast<memref::GlobalOp>(op);
+    if (&op != *entry && !(global && used.contains(global.getSymNameAttr()))) {
+      op.dropAllUses();
+      op.erase();
+    }
+  }
+  return entry;
+}
+
+} // namespace lanewise

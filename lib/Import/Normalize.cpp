@@ -1,0 +1,296 @@
+// Many ops are other spellings of a few. Rewriting them here keeps the later
+// stages small.
+
+#include "Analysis/Effects.h"
+#include "Analysis/View.h"
+#include "Import/Import.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Transforms/Transforms.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Index/IR/IndexOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/AttrTypeSubElements.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+constexpr StringLiteral sharedAttr = "lanewise.shared";
+
+template <typename To>
+auto becomes(RewriterBase &rewriter) {
+  return [&](Operation *op) {
+    rewriter.replaceOpWithNewOp<To>(op, op->getResultTypes(),
+                                    op->getOperands());
+  };
+}
+
+void lowerIndexOp(RewriterBase &rewriter, Operation *op) {
+  TypeSwitch<Operation *>(op)
+      .Case<index::AddOp>(becomes<arith::AddIOp>(rewriter))
+      .Case<index::SubOp>(becomes<arith::SubIOp>(rewriter))
+      .Case<index::MulOp>(becomes<arith::MulIOp>(rewriter))
+      .Case<index::DivSOp>(becomes<arith::DivSIOp>(rewriter))
+      .Case<index::DivUOp>(becomes<arith::DivUIOp>(rewriter))
+      .Case<index::CeilDivSOp>(becomes<arith::CeilDivSIOp>(rewriter))
+      .Case<index::CeilDivUOp>(becomes<arith::CeilDivUIOp>(rewriter))
+      .Case<index::FloorDivSOp>(becomes<arith::FloorDivSIOp>(rewriter))
+      .Case<index::RemSOp>(becomes<arith::RemSIOp>(rewriter))
+      .Case<index::RemUOp>(becomes<arith::RemUIOp>(rewriter))
+      .Case<index::MaxSOp>(becomes<arith::MaxSIOp>(rewriter))
+      .Case<index::MaxUOp>(becomes<arith::MaxUIOp>(rewriter))
+      .Case<index::MinSOp>(becomes<arith::MinSIOp>(rewriter))
+      .Case<index::MinUOp>(becomes<arith::MinUIOp>(rewriter))
+      .Case<index::ShlOp>(becomes<arith::ShLIOp>(rewriter))
+      .Case<index::ShrSOp>(becomes<arith::ShRSIOp>(rewriter))
+      .Case<index::ShrUOp>(becomes<arith::ShRUIOp>(rewriter))
+      .Case<index::AndOp>(becomes<arith::AndIOp>(rewriter))
+      .Case<index::OrOp>(becomes<arith::OrIOp>(rewriter))
+      .Case<index::XOrOp>(becomes<arith::XOrIOp>(rewriter))
+      .Case<index::CastSOp>(becomes<arith::IndexCastOp>(rewriter))
+      .Case<index::CastUOp>(becomes<arith::IndexCastUIOp>(rewriter))
+      .Case([&](index::CmpOp cmp) {
+        rewriter.replaceOpWithNewOp<arith::CmpIOp>(
+            op, *arith::symbolizeCmpIPredicate(stringifyEnum(cmp.getPred())),
+            cmp.getLhs(), cmp.getRhs());
+      })
+      .Case<index::ConstantOp, index::BoolConstantOp>([&](auto constant) {
+        rewriter.replaceOpWithNewOp<arith::ConstantOp>(op,
+                                                       constant.getValueAttr());
+      })
+      .Case([&](index::SizeOfOp) {
+        rewriter.replaceOpWithNewOp<arith::ConstantIndexOp>(op, 64);
+      });
+}
+
+void inlineBody(RewriterBase &rewriter, Operation *op) {
+  if (!op->getRegion(0).hasOneBlock())
+    return;
+  Operation *yield = op->getRegion(0).front().getTerminator();
+  rewriter.inlineBlockBefore(yield->getBlock(), op);
+  rewriter.replaceOp(op, yield->getOperands());
+  rewriter.eraseOp(yield);
+}
+
+Value allocateLike(RewriterBase &rewriter, Value memref) {
+  auto type = cast<MemRefType>(memref.getType());
+  return memref::AllocOp::create(
+      rewriter, memref.getLoc(),
+      memref::getMixedSizes(rewriter, memref.getLoc(), memref),
+      type.getElementType());
+}
+
+void lowerMemoryOp(RewriterBase &rewriter, Operation *op) {
+  Location loc = op->getLoc();
+  FactCache facts;
+  IndexBuilder index(rewriter, loc, facts);
+  auto castTo = [&](Type type, Value memref) {
+    return rewriter.createOrFold<memref::CastOp>(loc, type, memref);
+  };
+  TypeSwitch<Operation *>(op)
+      .Case<memref::DeallocOp, memref::PrefetchOp,
+            bufferization::DeallocTensorOp>([&](auto) { rewriter.eraseOp(op); })
+      .Case<memref::AssumeAlignmentOp, memref::DistinctObjectsOp,
+            memref::MemorySpaceCastOp>(
+          [&](auto) { rewriter.replaceOp(op, op->getOperands()); })
+      .Case<memref::AllocaScopeOp, scf::ExecuteRegionOp>(
+          [&](auto) { inlineBody(rewriter, op); })
+      .Case([&](bufferization::CloneOp clone) {
+        if (!isa<MemRefType>(clone.getInput().getType()))
+          return;
+        Value copy = allocateLike(rewriter, clone.getInput());
+        memref::CopyOp::create(rewriter, loc, clone.getInput(), copy);
+        rewriter.replaceOp(op, castTo(clone.getType(), copy));
+      })
+      .Case([&](memref::ReallocOp realloc) {
+        Value old = realloc.getSource();
+        Value grown = memref::AllocOp::create(rewriter, loc, realloc.getType(),
+                                              op->getOperands().drop_front());
+        Index kept = index.min(sizeOf(index, old, 0), sizeOf(index, grown, 0));
+        auto head = [&](Value memref) {
+          return memref::SubViewOp::create(rewriter, loc, memref, index.fold(0),
+                                           index.fold(kept), index.fold(1));
+        };
+        Value from = head(old);
+        memref::CopyOp::create(rewriter, loc, from, head(grown));
+        rewriter.replaceOp(op, grown);
+      });
+}
+
+/// A queue runs its commands in order, so tokens have nothing to say.
+void lowerGpuHostOp(RewriterBase &rewriter, Operation *op) {
+  Location loc = op->getLoc();
+  bool replaced =
+      TypeSwitch<Operation *, bool>(op)
+          .Case([&](gpu::AllocOp alloc) {
+            rewriter.replaceAllUsesWith(
+                alloc.getMemref(),
+                memref::AllocOp::create(
+                    rewriter, loc, alloc.getMemref().getType(),
+                    alloc.getDynamicSizes(), alloc.getSymbolOperands()));
+            return true;
+          })
+          .Case([&](gpu::MemcpyOp copy) {
+            memref::CopyOp::create(rewriter, loc, copy.getSrc(), copy.getDst());
+            return true;
+          })
+          .Case([&](gpu::MemsetOp set) {
+            linalg::FillOp::create(rewriter, loc, set.getValue(), set.getDst());
+            return true;
+          })
+          .Default(isa<gpu::WaitOp, gpu::DeallocOp, gpu::HostRegisterOp,
+                       gpu::HostUnregisterOp>(op));
+  if (auto launch = dyn_cast<gpu::LaunchOp>(op))
+    launch.getAsyncDependenciesMutable().clear();
+  if (replaced) {
+    op->dropAllUses();
+    rewriter.eraseOp(op);
+  }
+}
+
+bool isWorkgroupSpace(Type type) {
+  Attribute space = cast<BaseMemRefType>(type).getMemorySpace();
+  auto number = dyn_cast_or_null<IntegerAttr>(space);
+  return gpu::GPUDialect::isWorkgroupMemoryAddressSpace(space) ||
+         (number && number.getValue() == 3);
+}
+
+/// Turns each way to ask for a thread program's memory into a `memref.alloca`,
+/// marked if the workgroup shares it.
+void exposeThreadMemory(gpu::LaunchOp launch) {
+  Block &body = launch.getBody().front();
+  auto builder = OpBuilder::atBlockBegin(&body);
+  auto allocate = [&](Type type, Location loc, bool shared) -> Value {
+    auto memory =
+        memref::AllocaOp::create(builder, loc, cast<MemRefType>(type));
+    if (shared)
+      memory->setAttr(sharedAttr, builder.getUnitAttr());
+    return memory;
+  };
+  DenseMap<Attribute, Value> globals;
+  Value dynamic;
+  launch.walk([&](Operation *op) {
+    if (isa<memref::AllocOp, memref::AllocaOp>(op) &&
+        isWorkgroupSpace(op->getResultTypes()[0]))
+      op->setAttr(sharedAttr, builder.getUnitAttr());
+    Value replacement;
+    if (auto use = dyn_cast<memref::GetGlobalOp>(op);
+        use && isWorkgroupSpace(use.getType())) {
+      Value &memory = globals[use.getNameAttr()];
+      replacement = memory =
+          memory ? memory : allocate(use.getType(), use.getLoc(), true);
+    } else if (Value size = launch.getDynamicSharedMemorySize();
+               isa<gpu::DynamicSharedMemoryOp>(op) && size &&
+               getConstantIntValue(size)) {
+      auto type = cast<MemRefType>(op->getResultTypes()[0]);
+      if (!dynamic)
+        dynamic = memref::CastOp::create(
+            builder, op->getLoc(), type,
+            allocate(type.clone(ArrayRef<int64_t>(*getConstantIntValue(size))),
+                     op->getLoc(), true));
+      replacement = dynamic;
+    }
+    if (replacement) {
+      op->replaceAllUsesWith(ValueRange(replacement));
+      op->erase();
+    }
+  });
+  for (BlockArgument memory : launch.getWorkgroupAttributions())
+    memory.replaceAllUsesWith(
+        allocate(memory.getType(), memory.getLoc(), true));
+  for (BlockArgument memory : launch.getPrivateAttributions())
+    memory.replaceAllUsesWith(
+        allocate(memory.getType(), memory.getLoc(), false));
+  body.eraseArguments(gpu::LaunchOp::kNumConfigRegionAttributes,
+                      launch.getNumWorkgroupAttributions() +
+                          launch.getNumPrivateAttributions());
+  launch->removeAttr(gpu::LaunchOp::getNumWorkgroupAttributionsAttrName());
+}
+
+/// Arithmetic has no signed or unsigned types, and where a tile program's
+/// memory lies is the compiler's choice.
+void simplifyTypes(ModuleOp module) {
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](IntegerType type) {
+    return IntegerType::get(type.getContext(), type.getWidth());
+  });
+  replacer.addReplacement([](gpu::MMAMatrixType type) {
+    return std::pair<Type, WalkResult>(type, WalkResult::skip());
+  });
+  replacer.addReplacement([](MemRefType type) -> Type {
+    return MemRefType(MemRefType::Builder(type).setMemorySpace({}));
+  });
+  replacer.addReplacement([](UnrankedMemRefType type) {
+    return UnrankedMemRefType::get(type.getElementType(), Attribute());
+  });
+  replacer.addReplacement([](DenseIntElementsAttr values) -> Attribute {
+    auto element = dyn_cast<IntegerType>(values.getElementType());
+    return element ? values.bitcast(IntegerType::get(element.getContext(),
+                                                     element.getWidth()))
+                   : values;
+  });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
+void restoreWorkgroupMemory(RewriterBase &rewriter, Operation *op) {
+  if (!op->removeAttr(sharedAttr))
+    return;
+  Value memory = op->getResult(0);
+  rewriter.setInsertionPointAfter(op);
+  auto generic = memref::MemorySpaceCastOp::create(rewriter, op->getLoc(),
+                                                   memory.getType(), memory);
+  memory.replaceAllUsesExcept(generic, generic);
+  memory.setType(inWorkgroupMemory(cast<MemRefType>(memory.getType())));
+}
+
+void rewriteEach(Operation *root,
+                 void (*rewrite)(RewriterBase &, Operation *)) {
+  IRRewriter rewriter(root->getContext());
+  root->walk([&](Operation *op) {
+    rewriter.setInsertionPoint(op);
+    rewrite(rewriter, op);
+  });
+}
+
+} // namespace
+
+void lowerAffine(Operation *root) {
+  SmallVector<Operation *> ops;
+  root->walk([&](Operation *op) {
+    if (isa<affine::AffineDialect>(op->getDialect()))
+      ops.push_back(op);
+  });
+  if (ops.empty())
+    return;
+  RewritePatternSet patterns(root->getContext());
+  populateAffineToStdConversionPatterns(patterns);
+  populateAffineToVectorConversionPatterns(patterns);
+  affine::populateAffineExpandIndexOpsPatterns(patterns);
+  (void)applyOpPatternsGreedily(
+      ops, std::move(patterns),
+      GreedyRewriteConfig().enableFolding(false).setStrictness(
+          GreedyRewriteStrictness::ExistingAndNewOps));
+}
+
+void normalize(ModuleOp module) {
+  func::FuncOp entry = entryOf(module);
+  lowerAffine(entry);
+  rewriteEach(entry, lowerIndexOp);
+  rewriteEach(entry, lowerGpuHostOp);
+  entry.walk(exposeThreadMemory);
+  simplifyTypes(module);
+  rewriteEach(entry, lowerMemoryOp);
+  rewriteEach(entry, restoreWorkgroupMemory);
+  simplify(entry);
+}
+
+} // namespace lanewise

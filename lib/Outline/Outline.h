@@ -1,0 +1,21 @@
+// The outline stage: one kernel for each parallel region and each run of device
+// code between them. What is left of the function becomes the launch plan.
+
+#ifndef LANEWISE_OUTLINE_OUTLINE_H
+#define LANEWISE_OUTLINE_OUTLINE_H
+
+#include "Pipeline/Options.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace lanewise {
+
+mlir::LogicalResult runOutline(mlir::ModuleOp module, const Options &options);
+
+/// Replaces `memref.dim` and the like by the values that they stand for. Only
+/// the function's arguments are still asked, once, at its start.
+void resolveShapeQueries(mlir::Block &function);
+
+} // namespace lanewise
+
+#endif // LANEWISE_OUTLINE_OUTLINE_H

@@ -1,0 +1,125 @@
+// The library's entry points: from source text to a program.
+
+#include "lanewise/Compiler.h"
+
+#include "Emit/Emit.h"
+#include "Pipeline/Pipeline.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+constexpr StringLiteral lastStage = "emit";
+
+/// The parser's messages name the cause but no remedy.
+void addRemedy(Diagnostic &diagnostic) {
+  std::string message = diagnostic.str();
+  if (StringRef(message).contains_insensitive("dialect") ||
+      StringRef(message).contains("is unknown"))
+    diagnostic
+        << "; Lanewise takes MLIR 22's func, arith, math, index, ub, vector, "
+           "memref, tensor, linalg, affine, scf, bufferization and gpu "
+           "dialects, "
+           "so lower or upgrade the program to those";
+}
+
+/// One compilation, with its messages gathered as text.
+class Session {
+public:
+  Session()
+      : context(MLIRContext::Threading::DISABLED), stream(diagnostics),
+        handler(sources, &context, stream) {
+    DialectRegistry registry;
+    registerDialects(registry);
+    context.appendDialectRegistry(registry);
+    context.loadAllAvailableDialects();
+    context.printOpOnDiagnostic(false);
+  }
+
+  /// Runs the stages up to and including `last`, or all that leave IR.
+  LogicalResult run(const Source &source, const CompileOptions &given,
+                    StringRef last) {
+    Location file = FileLineColLoc::get(&context, source.name, 0, 0);
+    FailureOr<ScheduleOverrides> schedule =
+        parseSchedule(given.schedule, given.target, file);
+    if (failed(schedule) || failed(parse(source, file)))
+      return failure();
+    options = {given.target, given.entry, *schedule, given.vscale,
+               given.fastMath};
+    for (const Stage &stage : stages()) {
+      if (failed(runStage(stage, *module, options)))
+        return failure();
+      if (stage.name == last)
+        break;
+    }
+    return success();
+  }
+
+  MLIRContext context;
+  std::string diagnostics;
+  Options options;
+  OwningOpRef<ModuleOp> module;
+
+private:
+  LogicalResult parse(const Source &source, Location file) {
+    StringRef text = source.contents;
+    text.consume_front("\xEF\xBB\xBF");
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+      return emitError(file) << "the file is UTF-16; save it as UTF-8";
+    sources.AddNewSourceBuffer(
+        llvm::MemoryBuffer::getMemBufferCopy(text, source.name), llvm::SMLoc());
+    ScopedDiagnosticHandler remedies(&context, [](Diagnostic &diagnostic) {
+      addRemedy(diagnostic);
+      return failure();
+    });
+    module = parseSourceFile<ModuleOp>(sources, &context);
+    return success(static_cast<bool>(module));
+  }
+
+  llvm::SourceMgr sources;
+  llvm::raw_string_ostream stream;
+  SourceMgrDiagnosticHandler handler;
+};
+
+} // namespace
+
+Compiled<Program> compile(const Source &source, const CompileOptions &options) {
+  Session session;
+  if (failed(session.run(source, options, lastStage)))
+    return {std::nullopt, session.diagnostics};
+  std::optional<Program> program = emitProgram(*session.module, options.target);
+  return {std::move(program), session.diagnostics};
+}
+
+Compiled<std::string> compileTo(const Source &source,
+                                const CompileOptions &options,
+                                const std::string &stage) {
+  if (!llvm::is_contained(stageNames(), stage))
+    return {std::nullopt, "error: there is no stage '" + stage +
+                              "'; the stages are " +
+                              llvm::join(stageNames(), ", ") + "\n"};
+  Session session;
+  if (failed(session.run(source, options, stage)) ||
+      (stage == lastStage &&
+       failed(emitBinaries(*session.module, session.options))))
+    return {std::nullopt, session.diagnostics};
+  std::string text;
+  llvm::raw_string_ostream(text) << *session.module << "\n";
+  return {text, session.diagnostics};
+}
+
+std::vector<std::string> stageNames() {
+  std::vector<std::string> names;
+  for (const Stage &stage : stages())
+    names.emplace_back(stage.name);
+  names.emplace_back(lastStage);
+  return names;
+}
+
+} // namespace lanewise

@@ -1,0 +1,39 @@
+// The whole compiler, as a list of stages.
+
+#ifndef LANEWISE_PIPELINE_PIPELINE_H
+#define LANEWISE_PIPELINE_PIPELINE_H
+
+#include "Pipeline/Options.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/DialectRegistry.h"
+
+namespace lanewise {
+
+struct Stage {
+  llvm::StringLiteral name;
+  mlir::LogicalResult (*run)(mlir::ModuleOp, const Options &);
+  /// What is wrong with an op that may not be left afterwards, else empty.
+  llvm::StringRef (*objection)(mlir::Operation *);
+};
+
+/// All but the last, `emit`, which makes a `Program` instead of IR.
+llvm::ArrayRef<Stage> stages();
+
+/// Runs a stage and checks its contract. MLIR's assertions are off in Debian's
+/// build, so nothing else would catch a broken one.
+mlir::LogicalResult runStage(const Stage &stage, mlir::ModuleOp module,
+                             const Options &options);
+
+/// Replaces the module's contents by a `gpu.binary` for each kernel.
+mlir::LogicalResult emitBinaries(mlir::ModuleOp module, const Options &options);
+
+/// The accepted dialects, and the interfaces that the stages need on them.
+void registerDialects(mlir::DialectRegistry &registry);
+
+/// For `lanewise-opt` and the plugin.
+void registerPasses();
+
+} // namespace lanewise
+
+#endif // LANEWISE_PIPELINE_PIPELINE_H

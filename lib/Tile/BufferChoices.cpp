@@ -1,0 +1,4 @@
+#include "Tile/Tile.h"
+mlir::LogicalResult lanewise::resolveBufferChoices(mlir::func::FuncOp) {
+  return mlir::success();
+}

@@ -1,0 +1,64 @@
+#include "Tile/Tile.h"
+
+#include "Import/Import.h"
+#include "Tile/Fusion.h"
+#include "Vectors/Decompose.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+void lowerCopies(func::FuncOp entry) {
+  entry.walk([](memref::CopyOp copy) {
+    OpBuilder builder(copy);
+    if (copy.getSource() != copy.getTarget())
+      linalg::CopyOp::create(builder, copy.getLoc(), copy.getSource(),
+                             copy.getTarget());
+    copy.erase();
+  });
+}
+
+} // namespace
+
+Level levelOf(Operation *op) {
+  if (op->getParentOfType<gpu::LaunchOp>())
+    return Level::Thread;
+  return op->getParentOfType<scf::ForallOp>() ||
+                 op->getParentOfType<scf::ParallelOp>()
+             ? Level::Workgroup
+             : Level::Host;
+}
+
+LogicalResult runTile(ModuleOp module, const Options &options) {
+  func::FuncOp entry = entryOf(module);
+  decomposeVectors(entry);
+  lowerArguments(entry);
+  lowerResults(entry);
+  if (failed(bufferize(module)))
+    return failure();
+  isolateResults(entry);
+  if (failed(resolveBufferChoices(entry)))
+    return failure();
+  lowerCopies(entry);
+
+  SmallVector<Block *> blocks;
+  entry.walk([&](Block *block) {
+    if (!block->getOps<linalg::LinalgOp>().empty())
+      blocks.push_back(block);
+  });
+  for (Block *block : blocks)
+    for (const Group &group : findGroups(*block))
+      if (failed(vectorize(group, options)))
+        return failure();
+  entry.walk(lowerPerElement);
+  assignParallelLoops(entry, options.target);
+  return success();
+}
+
+} // namespace lanewise

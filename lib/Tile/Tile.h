@@ -1,0 +1,43 @@
+// The tile stage: whole arrays become tile programs on buffers.
+
+#ifndef LANEWISE_TILE_TILE_H
+#define LANEWISE_TILE_TILE_H
+
+#include "Pipeline/Options.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace lanewise {
+
+mlir::LogicalResult runTile(mlir::ModuleOp module, const Options &options);
+
+/// Fuses elementwise ops on tensors, then leaves no tensor.
+mlir::LogicalResult bufferize(mlir::ModuleOp module);
+
+/// Arguments become scalars or contiguous buffers that stand for what they
+/// were.
+void lowerArguments(mlir::func::FuncOp entry);
+/// Before bufferization: every result becomes a memref of some kind.
+void lowerResults(mlir::func::FuncOp entry);
+/// After it: every result becomes an allocation of its own.
+void isolateResults(mlir::func::FuncOp entry);
+
+/// Afterwards no `scf` op or `arith.select` passes a memref on.
+mlir::LogicalResult resolveBufferChoices(mlir::func::FuncOp entry);
+
+/// Who runs an op.
+enum class Level : uint8_t { Host, Workgroup, Thread };
+Level levelOf(mlir::Operation *op);
+
+/// Runs any `linalg` op one element a thread.
+void lowerPerElement(mlir::linalg::LinalgOp op);
+
+/// Afterwards an outermost `scf.forall` is a grid of workgroups, an
+/// `scf.parallel` in it is spread over threads, and all others are `scf.for`.
+void assignParallelLoops(mlir::func::FuncOp entry, const Target &target);
+
+} // namespace lanewise
+
+#endif // LANEWISE_TILE_TILE_H

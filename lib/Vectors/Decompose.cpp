@@ -1,0 +1,357 @@
+#include "Vectors/Decompose.h"
+
+#include "Vectors/Rearrangement.h"
+#include "Vectors/Reduction.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numeric>
+
+using namespace mlir;
+using vector::CombiningKind;
+
+namespace lanewise {
+namespace {
+
+Type withElement(Value value, Type element) {
+  auto type = dyn_cast<VectorType>(value.getType());
+  return type ? Type(type.clone(element)) : element;
+}
+
+Value reshape(OpBuilder &builder, Value value, ArrayRef<int64_t> shape) {
+  if (shapeOf(value) == shape)
+    return value;
+  return vector::ShapeCastOp::create(
+      builder, value.getLoc(),
+      VectorType::get(shape, getElementTypeOrSelf(value)), value);
+}
+
+Value transpose(OpBuilder &builder, Value value, ArrayRef<int64_t> order) {
+  if (isIdentityPermutation(order))
+    return value;
+  return vector::TransposeOp::create(builder, value.getLoc(), value, order);
+}
+
+Value zeros(OpBuilder &builder, Location loc, Type type) {
+  return arith::ConstantOp::create(builder, loc, builder.getZeroAttr(type));
+}
+
+/// A transfer with its broadcast dimensions left out and the rest in memory's
+/// order, which is also the order of its mask.
+struct PlainTransfer {
+  explicit PlainTransfer(VectorTransferOpInterface op) {
+    AffineMap original = op.getPermutationMap();
+    for (int dim = 0; dim < op.getVectorType().getRank(); ++dim)
+      if (!op.isBroadcastDim(dim))
+        dims.push_back(dim);
+    llvm::sort(dims, [&](int a, int b) {
+      return original.getDimPosition(a) < original.getDimPosition(b);
+    });
+    map = original.getSubMap(SmallVector<unsigned>(dims.begin(), dims.end()));
+    inBounds =
+        Builder(op->getContext())
+            .getBoolArrayAttr(pick<bool>(op.getInBoundsValues(), dims, true));
+    type =
+        VectorType::get(pick<int64_t>(op.getVectorType().getShape(), dims, 1),
+                        op.getVectorType().getElementType());
+  }
+  Value mask(OpBuilder &builder, Value original) const {
+    return original ? reshape(builder, original, type.getShape()) : original;
+  }
+
+  /// The original vector dimension of each plain one.
+  DimMap dims;
+  AffineMap map;
+  ArrayAttr inBounds;
+  VectorType type;
+};
+
+void rewrite(RewriterBase &rewriter, vector::MaskOp op) {
+  applyMask(rewriter, op);
+}
+
+void rewrite(RewriterBase &rewriter, vector::TransferReadOp op) {
+  PlainTransfer plain(op);
+  if (plain.map == op.getPermutationMap())
+    return;
+  Value read = vector::TransferReadOp::create(
+      rewriter, op.getLoc(), plain.type, op.getBase(), op.getIndices(),
+      plain.map, op.getPadding(), plain.mask(rewriter, op.getMask()),
+      plain.inBounds);
+  rewriter.replaceOp(op, spread(rewriter, read, plain.dims, shapeOf(op)));
+}
+
+void rewrite(RewriterBase &rewriter, vector::TransferWriteOp op) {
+  PlainTransfer plain(op);
+  op.getValueToStoreMutable().assign(
+      transpose(rewriter, op.getValueToStore(),
+                Shape(plain.dims.begin(), plain.dims.end())));
+  op.setPermutationMap(plain.map);
+  op.setInBoundsAttr(plain.inBounds);
+}
+
+/// For each element, how many before it are set.
+Value ranksIn(OpBuilder &builder, Value mask) {
+  Location loc = mask.getLoc();
+  Type word = builder.getI32Type();
+  Value flat = reshape(builder, mask, numElements(mask));
+  Value ones =
+      arith::ExtUIOp::create(builder, loc, withElement(flat, word), flat);
+  auto scan = vector::ScanOp::create(
+      builder, loc, CombiningKind::ADD, ones,
+      zeros(builder, loc, VectorType::get({}, word)), 0, /*inclusive=*/false);
+  return reshape(builder, scan.getDest(), shapeOf(mask));
+}
+
+void rewrite(RewriterBase &rewriter, vector::ExpandLoadOp op) {
+  rewriter.replaceOpWithNewOp<vector::GatherOp>(
+      op, op.getVectorType(), op.getBase(), op.getIndices(),
+      ranksIn(rewriter, op.getMask()), op.getMask(), op.getPassThru());
+}
+
+void rewrite(RewriterBase &rewriter, vector::CompressStoreOp op) {
+  rewriter.replaceOpWithNewOp<vector::ScatterOp>(
+      op, Type(), op.getBase(), op.getIndices(),
+      ranksIn(rewriter, op.getMask()), op.getMask(), op.getValueToStore());
+}
+
+unsigned bitsOf(Type element) {
+  return element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
+}
+
+/// Between element types of one width, of which one is an integer.
+Value reinterpret(OpBuilder &builder, Value value, Type element) {
+  Type from = getElementTypeOrSelf(value), to = withElement(value, element);
+  if (from == element)
+    return value;
+  if (from.isIndex() || element.isIndex())
+    return arith::IndexCastOp::create(builder, value.getLoc(), to, value);
+  return arith::BitcastOp::create(builder, value.getLoc(), to, value);
+}
+
+/// `0, bits, 2 * bits, ...` along the last dimension.
+Value shiftsFor(OpBuilder &builder, Location loc, VectorType type,
+                unsigned bits) {
+  SmallVector<APInt> amounts;
+  for (int64_t part = 0; part < type.getShape().back(); ++part)
+    amounts.emplace_back(type.getElementTypeBitWidth(), part * bits);
+  Value row = arith::ConstantOp::create(
+      builder, loc,
+      DenseElementsAttr::get(
+          VectorType::get(type.getShape().back(), type.getElementType()),
+          amounts));
+  return vector::BroadcastOp::create(builder, loc, type, row);
+}
+
+/// Cuts the elements of a 1-D vector into pieces of `bits`, lowest first.
+Value splitBits(OpBuilder &builder, Value value, unsigned bits) {
+  Location loc = value.getLoc();
+  int64_t count = numElements(value);
+  int64_t parts = bitsOf(getElementTypeOrSelf(value)) / bits;
+  if (parts == 1)
+    return value;
+  Value copies = spread(builder, value, {0}, {count, parts});
+  Value shifted = arith::ShRUIOp::create(
+      builder, loc, copies,
+      shiftsFor(builder, loc, cast<VectorType>(copies.getType()), bits));
+  Value pieces = arith::TruncIOp::create(
+      builder, loc, withElement(shifted, builder.getIntegerType(bits)),
+      shifted);
+  return reshape(builder, pieces, count * parts);
+}
+
+Value joinBits(OpBuilder &builder, Value value, unsigned bits) {
+  Location loc = value.getLoc();
+  unsigned narrow = bitsOf(getElementTypeOrSelf(value));
+  int64_t parts = bits / narrow, count = numElements(value) / parts;
+  if (parts == 1)
+    return value;
+  auto type = VectorType::get({count, parts}, builder.getIntegerType(bits));
+  Value pieces = arith::ExtUIOp::create(
+      builder, loc, type, reshape(builder, value, type.getShape()));
+  Value placed = arith::ShLIOp::create(builder, loc, pieces,
+                                       shiftsFor(builder, loc, type, narrow));
+  return vector::MultiDimReductionOp::create(
+      builder, loc, CombiningKind::OR, placed,
+      zeros(builder, loc, VectorType::get(count, type.getElementType())),
+      ArrayRef<int64_t>{1});
+}
+
+void rewrite(RewriterBase &rewriter, vector::BitCastOp op) {
+  Type element = getElementTypeOrSelf(op.getResult());
+  unsigned from = bitsOf(getElementTypeOrSelf(op.getSource()));
+  unsigned to = bitsOf(element);
+  Value bits =
+      reinterpret(rewriter, op.getSource(), rewriter.getIntegerType(from));
+  if (from != to) {
+    bits = reshape(rewriter, bits, numElements(bits));
+    bits =
+        joinBits(rewriter, splitBits(rewriter, bits, std::gcd(from, to)), to);
+    bits = reshape(rewriter, bits, shapeOf(op));
+  }
+  rewriter.replaceOp(op, reinterpret(rewriter, bits, element));
+}
+
+void rewrite(RewriterBase &rewriter, vector::OuterProductOp op) {
+  Value left = spread(rewriter, op.getLhs(), {0}, shapeOf(op));
+  Value right = vector::BroadcastOp::create(rewriter, op.getLoc(), op.getType(),
+                                            op.getRhs());
+  rewriter.replaceOp(op,
+                     Reduction{.kind = op.getKind()}.accumulate(
+                         rewriter, op.getLoc(), {left, right}, op.getAcc()));
+}
+
+void rewrite(RewriterBase &rewriter, vector::ReductionOp op) {
+  Value start = op.getAcc() ? Value(op.getAcc())
+                            : emitIdentity(rewriter, op.getLoc(), op.getKind(),
+                                           op.getType());
+  Value source = reshape(rewriter, op.getVector(), numElements(op.getVector()));
+  rewriter.replaceOpWithNewOp<vector::MultiDimReductionOp>(
+      op, op.getKind(), source, start, ArrayRef<int64_t>{0});
+}
+
+void rewrite(RewriterBase &rewriter, vector::ScanOp op) {
+  Value last = op.getAccumulatedValue();
+  if (last.use_empty())
+    return;
+  rewriter.setInsertionPointAfter(op);
+  Shape sizes(shapeOf(op.getDest())), offsets(sizes.size());
+  offsets[op.getReductionDim()] =
+      std::exchange(sizes[op.getReductionDim()], 1) - 1;
+  Value slice = vector::ExtractStridedSliceOp::create(
+      rewriter, op.getLoc(), op.getDest(), offsets, sizes,
+      Shape(sizes.size(), 1));
+  last.replaceAllUsesWith(reshape(rewriter, slice, shapeOf(last)));
+}
+
+/// Transposes before any widening, so that matrices can load the narrow form.
+Value transposeFactor(OpBuilder &builder, Value factor) {
+  Value narrow = beforeWidening(factor);
+  Value turned = transpose(builder, narrow, {1, 0});
+  if (narrow == factor)
+    return turned;
+  return builder
+      .create(factor.getLoc(),
+              factor.getDefiningOp()->getName().getIdentifier(), turned,
+              withElement(turned, getElementTypeOrSelf(factor)))
+      ->getResult(0);
+}
+
+void rewrite(RewriterBase &rewriter, vector::ContractionOp op) {
+  for (unsigned i : {0, 1})
+    op->setOperand(i, widen(rewriter, op->getOperand(i),
+                            getElementTypeOrSelf(op.getAcc())));
+  std::optional<Reduction> product = Reduction::of(op);
+  if (!product || product->space.size() != 3 ||
+      product->accumulator.dims.size() != 2)
+    return;
+  int m = product->accumulator.dims[0], n = product->accumulator.dims[1];
+  int k = 3 - m - n;
+  auto &factors = product->factors;
+  if (!llvm::is_contained(factors[0].dims, m))
+    std::swap(factors[0], factors[1]);
+  DimMap wanted[] = {{m, k}, {k, n}};
+  for (auto [factor, dims] : llvm::zip_equal(factors, wanted))
+    if (!std::ranges::is_permutation(factor.dims, dims))
+      return;
+  for (auto [i, factor, dims] : llvm::enumerate(factors, wanted))
+    op->setOperand(i, factor.dims == dims
+                          ? factor.value
+                          : transposeFactor(rewriter, factor.value));
+  auto map = [&](unsigned a, unsigned b) {
+    return AffineMap::getMultiDimMapWithTargets(3, {a, b}, op.getContext());
+  };
+  op.setIndexingMapsAttr(
+      rewriter.getAffineMapArrayAttr({map(0, 2), map(2, 1), map(0, 1)}));
+  ArrayAttr kinds = op.getIteratorTypes();
+  op.setIteratorTypesAttr(
+      rewriter.getArrayAttr({kinds[m], kinds[n], kinds[k]}));
+}
+
+void rewrite(RewriterBase &rewriter, scf::IndexSwitchOp op) {
+  Location loc = op.getLoc();
+  // Each case nests in the `else` of the one before.
+  Region *rest = &op.getDefaultRegion();
+  for (auto [value, region] :
+       llvm::reverse(llvm::zip_equal(op.getCases(), op.getCaseRegions()))) {
+    Region otherwise;
+    otherwise.takeBody(*rest);
+    rewriter.createBlock(rest);
+    Value taken = arith::CmpIOp::create(
+        rewriter, loc, arith::CmpIPredicate::eq, op.getArg(),
+        arith::ConstantIndexOp::create(rewriter, loc, value));
+    auto branch =
+        scf::IfOp::create(rewriter, loc, op.getResultTypes(), taken,
+                          /*addThenBlock=*/false, /*addElseBlock=*/false);
+    branch.getThenRegion().takeBody(region);
+    branch.getElseRegion().takeBody(otherwise);
+    scf::YieldOp::create(rewriter, loc, branch.getResults());
+  }
+  Operation *yield = rest->front().getTerminator();
+  rewriter.inlineBlockBefore(&rest->front(), op);
+  rewriter.replaceOp(op, yield->getOperands());
+  rewriter.eraseOp(yield);
+}
+
+template <typename... Ops>
+void rewriteAll(Operation *root) {
+  IRRewriter rewriter(root->getContext());
+  root->walk([&](Operation *op) {
+    TypeSwitch<Operation *>(op).Case<Ops...>([&](auto typed) {
+      rewriter.setInsertionPoint(op);
+      rewrite(rewriter, typed);
+    });
+  });
+}
+
+} // namespace
+
+Value spread(OpBuilder &builder, Value value, ArrayRef<int> dims,
+             ArrayRef<int64_t> shape) {
+  Shape order;
+  for (int dim = 0; dim < std::ssize(shape); ++dim)
+    if (!llvm::is_contained(dims, dim))
+      order.push_back(dim);
+  llvm::append_range(order, dims);
+  if (order.size() > dims.size())
+    value = vector::BroadcastOp::create(
+        builder, value.getLoc(),
+        VectorType::get(applyPermutation(shape, order),
+                        getElementTypeOrSelf(value)),
+        value);
+  return transpose(builder, value, invertPermutationVector(order));
+}
+
+Value widen(OpBuilder &builder, Value value, Type element) {
+  Type from = getElementTypeOrSelf(value), to = withElement(value, element);
+  Location loc = value.getLoc();
+  if (from == element)
+    return value;
+  if (from.isIndex() || element.isIndex())
+    return arith::IndexCastOp::create(builder, loc, to, value);
+  if (from.isInteger() != element.isInteger())
+    return from.isInteger()
+               ? Value(arith::SIToFPOp::create(builder, loc, to, value))
+               : arith::FPToSIOp::create(builder, loc, to, value);
+  if (bitsOf(from) == bitsOf(element))
+    return widen(builder, widen(builder, value, builder.getF32Type()), element);
+  bool wider = bitsOf(element) > bitsOf(from);
+  if (from.isInteger())
+    return wider ? Value(arith::ExtSIOp::create(builder, loc, to, value))
+                 : arith::TruncIOp::create(builder, loc, to, value);
+  return wider ? Value(arith::ExtFOp::create(builder, loc, to, value))
+               : arith::TruncFOp::create(builder, loc, to, value);
+}
+
+void decomposeVectors(Operation *root) {
+  rewriteAll<vector::MaskOp, scf::IndexSwitchOp>(root);
+  rewriteAll<vector::TransferReadOp, vector::TransferWriteOp,
+             vector::ExpandLoadOp, vector::CompressStoreOp, vector::BitCastOp,
+             vector::OuterProductOp, vector::ReductionOp, vector::ScanOp,
+             vector::ContractionOp>(root);
+}
+
+} // namespace lanewise

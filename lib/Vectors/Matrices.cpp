@@ -1,0 +1,181 @@
+#include "Vectors/Matrices.h"
+
+#include "Analysis/View.h"
+#include "Dialect/Dialect.h"
+#include "Vectors/Generators.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+void collect(Value value, const Placement &placement, DenseSet<Value> &seen,
+             MatrixExpression &expression) {
+  if (!isa<VectorType>(value.getType()) || isSplat(value) ||
+      !seen.insert(value).second)
+    return;
+  Operation *op = value.getDefiningOp();
+  if (placement.home(value) || !op || !isElementwise(op) ||
+      op->getNumResults() != 1) {
+    expression.leaves.push_back(value);
+    return;
+  }
+  for (Value operand : op->getOperands())
+    collect(operand, placement, seen, expression);
+  expression.ops.push_back(op);
+}
+
+} // namespace
+
+std::string matrixElementName(Value factor) {
+  std::string name = factor.getDefiningOp<arith::ExtUIOp>() ? "u" : "";
+  llvm::raw_string_ostream(name)
+      << getElementTypeOrSelf(beforeWidening(factor));
+  return name;
+}
+
+const MatrixShape *findMatrixShape(const Reduction &reduction,
+                                   ArrayRef<MatrixShape> listed) {
+  if (listed.empty() || !reduction.isMatrixProduct())
+    return nullptr;
+  std::string accumulator;
+  llvm::raw_string_ostream(accumulator)
+      << getElementTypeOrSelf(reduction.accumulator.value);
+  const MatrixShape *best = nullptr;
+  for (const MatrixShape &shape : listed)
+    if (shape.input == matrixElementName(reduction.factors[0].value) &&
+        shape.input == matrixElementName(reduction.factors[1].value) &&
+        shape.accumulator == accumulator && reduction.space[0] % shape.m == 0 &&
+        reduction.space[1] % shape.n == 0 &&
+        reduction.space[2] % shape.k == 0 &&
+        (!best || shape.m * shape.n * shape.k > best->m * best->n * best->k))
+      best = &shape;
+  return best;
+}
+
+std::optional<Layout> matrixSpace(const Reduction &reduction,
+                                  const Team &team) {
+  const MatrixShape *shape = findMatrixShape(reduction, team.matrices);
+  if (!shape || team.threads < team.lanes || team.lanes == 1)
+    return std::nullopt;
+  const Shape &space = reduction.space;
+  Shape grid = {space[0] / shape->m, space[1] / shape->n, space[2] / shape->k};
+  LayoutBuilder builder(grid, {1, 1, 1}, team.lanes);
+  // Matrices cannot be padded, so only even shares are given out.
+  auto share = [&](unsigned dim) {
+    int64_t count = grid[dim] / builder.threadsAlong(dim);
+    return count % 2 == 0 ? space[dim] / builder.threadsAlong(dim) : 0;
+  };
+  while (builder.threadsUsed() < team.threads && (share(0) || share(1)))
+    builder.split(share(0) > share(1) ? 0 : 1);
+
+  // One row of matrices from every subgroup must fit the exchange area.
+  int64_t rows = builder.threadsAlong(0) * shape->m;
+  int64_t bytes =
+      storageBytes(getElementTypeOrSelf(reduction.accumulator.value));
+  int64_t inputBytes = storageBytes(
+      getElementTypeOrSelf(beforeWidening(reduction.factors[0].value)));
+  if (std::max({rows * space[1] * bytes, rows * space[2] * inputBytes,
+                shape->k * space[1] * inputBytes}) > team.exchangeBytes)
+    return std::nullopt;
+  Layout layout = builder.build();
+  layout.fragment = Fragment{shape->m, shape->n};
+  return layout;
+}
+
+Layout operandLayout(const Layout &space, const Reduction &reduction,
+                     unsigned operand, const Team &team) {
+  Layout layout = space.project(operand == 2 ? reduction.accumulator.dims
+                                             : reduction.factors[operand].dims);
+  if (!space.fragment)
+    return layout;
+  const MatrixShape &shape = *findMatrixShape(reduction, team.matrices);
+  bool isUnsigned = shape.input.starts_with('u');
+  const Fragment fragments[] = {
+      {shape.m, shape.k, Fragment::Use::Left, isUnsigned},
+      {shape.k, shape.n, Fragment::Use::Right, isUnsigned},
+      {shape.m, shape.n, Fragment::Use::Accumulator}};
+  layout.fragment = fragments[operand];
+  return layout;
+}
+
+MatrixExpression matrixExpression(Value value, const Placement &placement) {
+  MatrixExpression expression;
+  DenseSet<Value> seen;
+  collect(value, placement, seen, expression);
+  return expression;
+}
+
+Type matrixType(const Fragment &fragment, Type element) {
+  if (element.isInteger(8))
+    element = IntegerType::get(element.getContext(), 8,
+                               fragment.isUnsigned ? IntegerType::Unsigned
+                                                   : IntegerType::Signed);
+  const char *const uses[] = {"AOp", "BOp", "COp"};
+  return gpu::MMAMatrixType::get({fragment.rows, fragment.columns}, element,
+                                 uses[static_cast<int>(fragment.use)]);
+}
+
+Registers splatMatrices(Site &site, Value scalar, const Layout &layout) {
+  Value matrix = gpu::SubgroupMmaConstantMatrixOp::create(
+      site.builder, site.loc, matrixType(*layout.fragment, scalar.getType()),
+      scalar);
+  return Registers(layout.numRegisters(), {matrix});
+}
+
+Registers mapMatrices(Site &site, const MatrixExpression &expression,
+                      ArrayRef<Registers> leaves, Value result) {
+  OpBuilder &builder = site.builder;
+  SmallVector<Value> matrices;
+  for (const Element &matrix : leaves.front())
+    matrices.push_back(matrix.value);
+  Value length = MatrixLengthOp::create(
+      builder, site.loc, builder.getIndexType(), matrices[0].getType());
+  SmallVector<Value> bounds = site.index.emitAll({0, 1});
+  auto loop = scf::ForOp::create(builder, site.loc, bounds[0], length,
+                                 bounds[1], matrices);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(loop.getBody());
+  Value at = loop.getInductionVar();
+  for (auto [i, matrix] : llvm::enumerate(matrices)) {
+    IRMapping scalars;
+    for (auto [leaf, registers] : llvm::zip_equal(expression.leaves, leaves))
+      scalars.map(leaf, gpu::SubgroupMmaExtractThreadLocalOp::create(
+                            builder, site.loc, registers[i].value, at));
+    for (Operation *op : expression.ops) {
+      for (Value operand : op->getOperands())
+        if (isa<VectorType>(operand.getType()) && isSplat(operand))
+          scalars.map(operand, emitSplat(builder, operand));
+      Value scalar = builder.clone(*op, scalars)->getResult(0);
+      scalar.setType(getElementTypeOrSelf(scalar));
+    }
+    matrix = gpu::SubgroupMmaInsertThreadLocalOp::create(
+        builder, site.loc, matrix.getType(), scalars.lookup(result),
+        loop.getRegionIterArg(i), at);
+  }
+  scf::YieldOp::create(builder, site.loc, matrices);
+  return Registers(
+      llvm::map_range(loop.getResults(), [](Value v) { return Element{v}; }));
+}
+
+Registers multiplyMatrices(Site &site, const Layout &space,
+                           const Registers &left, const Registers &right,
+                           Registers sums) {
+  Shape local = space.localShape();
+  for (int64_t k = 0; k < local[2]; ++k)
+    for (int64_t m = 0; m < local[0]; ++m)
+      for (int64_t n = 0; n < local[1]; ++n) {
+        Value &sum = sums[m * local[1] + n].value;
+        sum = gpu::SubgroupMmaComputeOp::create(
+            site.builder, site.loc, left[m * local[2] + k].value,
+            right[k * local[1] + n].value, sum, UnitAttr(), UnitAttr());
+      }
+  return sums;
+}
+
+} // namespace lanewise
