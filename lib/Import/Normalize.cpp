@@ -79,14 +79,6 @@ void inlineBody(RewriterBase &rewriter, Operation *op) {
   rewriter.eraseOp(yield);
 }
 
-Value allocateLike(RewriterBase &rewriter, Value memref) {
-  auto type = cast<MemRefType>(memref.getType());
-  return memref::AllocOp::create(
-      rewriter, memref.getLoc(),
-      memref::getMixedSizes(rewriter, memref.getLoc(), memref),
-      type.getElementType());
-}
-
 void lowerMemoryOp(RewriterBase &rewriter, Operation *op) {
   Location loc = op->getLoc();
   FactCache facts;
@@ -262,6 +254,13 @@ void rewriteEach(Operation *root,
 }
 
 } // namespace
+
+Value allocateLike(OpBuilder &builder, Value memref) {
+  return memref::AllocOp::create(
+      builder, memref.getLoc(),
+      memref::getMixedSizes(builder, memref.getLoc(), memref),
+      cast<MemRefType>(memref.getType()).getElementType());
+}
 
 void lowerAffine(Operation *root) {
   SmallVector<Operation *> ops;

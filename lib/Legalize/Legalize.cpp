@@ -7,12 +7,31 @@
 #include "Legalize/Threads/Collectives.h"
 #include "Vectors/Lowering.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
 using namespace mlir;
 
 namespace lanewise {
 
 /// Vulkan states no limit on private memory, but drivers fail on much of it.
 constexpr int64_t privateBytes = 8192;
+
+/// The constant tables that lowering made become the host's, like any global.
+static void exportTables(ModuleOp module) {
+  SymbolTable host(module);
+  for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
+    DenseMap<Attribute, StringAttr> names;
+    for (auto table :
+         llvm::make_early_inc_range(kernels.getOps<memref::GlobalOp>())) {
+      StringAttr name = table.getSymNameAttr();
+      table->remove();
+      names[name] = host.insert(table, module.getBody()->begin());
+    }
+    kernels.walk([&](memref::GetGlobalOp use) {
+      use.setName(names.lookup(use.getNameAttr().getAttr()));
+    });
+  }
+}
 
 LogicalResult runLegalize(ModuleOp module, const Options &options) {
   for (LaunchedKernel &kernel : findKernels(module)) {
@@ -25,6 +44,7 @@ LogicalResult runLegalize(ModuleOp module, const Options &options) {
     if (failed(placeAllocations(kernel, Owner::Thread, privateBytes)))
       return failure();
   }
+  exportTables(module);
   if (failed(legalizeMemory(module, options.target)))
     return failure();
   for (LaunchedKernel &kernel : findKernels(module))

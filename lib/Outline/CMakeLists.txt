@@ -1,1 +1,1 @@
-lanewise_compiler_part(LanewiseOutline Grids.cpp Outline.cpp Partition.cpp ShapeQueries.cpp)
+lanewise_compiler_part(LanewiseOutline Grids.cpp Outline.cpp Partition.cpp )

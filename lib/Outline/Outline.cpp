@@ -1,6 +1,7 @@
 #include "Outline/Outline.h"
 
 #include "Analysis/Edges.h"
+#include "Analysis/ShapeQueries.h"
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Import/Import.h"
@@ -148,9 +149,7 @@ private:
 
   Value passBuffer(Value root) {
     auto type = cast<MemRefType>(root.getType());
-    // Legalization binds each global once, however many ops name it.
-    if (auto global = root.getDefiningOp<memref::GetGlobalOp>())
-      return device.clone(*global)->getResult(0);
+
     Value buffer = argument(root);
     if (type.hasStaticShape())
       return buffer;
@@ -190,6 +189,20 @@ bool isLocalTo(Value buffer, const Dispatch &dispatch,
          alloc->getBlock() == dispatch.ops.front()->getBlock();
 }
 
+/// Makes each global one buffer, which kernels get as an argument.
+void nameGlobalsOnce(func::FuncOp entry) {
+  llvm::MapVector<Attribute, SmallVector<memref::GetGlobalOp>> uses;
+  entry.walk(
+      [&](memref::GetGlobalOp op) { uses[op.getNameAttr()].push_back(op); });
+  for (auto &[name, ops] : uses) {
+    ops.front()->moveBefore(&entry.front(), entry.front().begin());
+    for (memref::GetGlobalOp op : llvm::drop_begin(ops)) {
+      op.replaceAllUsesWith(ops.front().getResult());
+      op.erase();
+    }
+  }
+}
+
 void inlineGuard(Operation *op) {
   auto guard = dyn_cast<scf::IfOp>(op);
   if (!guard || !guard.getElseRegion().empty() ||
@@ -206,6 +219,7 @@ void inlineGuard(Operation *op) {
 LogicalResult runOutline(ModuleOp module, const Options &options) {
   func::FuncOp entry = entryOf(module);
   resolveShapeQueries(entry.front());
+  nameGlobalsOnce(entry);
   Partition partition(entry, options.target);
   std::vector<Dispatch> &dispatches = partition.dispatches;
   std::vector<Needs> needs;

@@ -12,10 +12,6 @@ namespace lanewise {
 
 mlir::LogicalResult runOutline(mlir::ModuleOp module, const Options &options);
 
-/// Replaces `memref.dim` and the like by the values that they stand for. Only
-/// the function's arguments are still asked, once, at its start.
-void resolveShapeQueries(mlir::Block &function);
-
 } // namespace lanewise
 
 #endif // LANEWISE_OUTLINE_OUTLINE_H

@@ -1,4 +1,308 @@
+// A kernel's buffers are fixed when it is compiled. So a memref that control
+// flow chooses travels as numbers (which buffer, and a view of it), and each op
+// that uses it branches over the buffers that it can be.
+
+#include "Analysis/Edges.h"
+#include "Analysis/ShapeQueries.h"
+#include "Analysis/View.h"
+#include "Import/Import.h"
 #include "Tile/Tile.h"
-mlir::LogicalResult lanewise::resolveBufferChoices(mlir::func::FuncOp) {
-  return mlir::success();
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+using Buffers = llvm::SmallSetVector<Value, 4>;
+
+SmallVector<Edge> memrefEdges(Operation *op) {
+  return llvm::filter_to_vector(edgesOf(op), [](const Edge &edge) {
+    return isa<MemRefType>(edge.type());
+  });
 }
+
+/// Stops at a `memref.view`, which changes the element type.
+Value baseOf(Value memref) {
+  while (viewSource(memref) && !memref.getDefiningOp<memref::ViewOp>())
+    memref = viewSource(memref);
+  return memref;
+}
+
+Buffers candidatesOf(Value memref) {
+  Buffers seen, buffers;
+  seen.insert(baseOf(memref));
+  for (size_t next = 0; next < seen.size(); ++next) {
+    Value value = seen[next];
+    Operation *owner = value.getDefiningOp()
+                           ? value.getDefiningOp()
+                           : value.getParentBlock()->getParentOp();
+    SmallVector<Edge> edges = memrefEdges(owner);
+    const auto *edge = llvm::find_if(edges, [&](const Edge &each) {
+      return llvm::is_contained(each.targets, value);
+    });
+    if (edge == edges.end())
+      buffers.insert(value);
+    else
+      for (OpOperand *source : edge->sources)
+        seen.insert(baseOf(source->get()));
+  }
+  return buffers;
+}
+
+bool isInside(Value value, Operation *op) {
+  return op->isAncestor(value.getParentBlock()->getParentOp());
+}
+
+void selectToBranch(arith::SelectOp op) {
+  if (!isa<MemRefType>(op.getType()))
+    return;
+  IRRewriter rewriter(op);
+  auto yield = [](Value value) {
+    return [=](OpBuilder &builder, Location loc) {
+      scf::YieldOp::create(builder, loc, value);
+    };
+  };
+  rewriter.replaceOpWithNewOp<scf::IfOp>(op, op.getCondition(),
+                                         yield(op.getTrueValue()),
+                                         yield(op.getFalseValue()));
+}
+
+Value copyOf(OpBuilder &builder, Value memref) {
+  Value copy = allocateLike(builder, memref);
+  memref::CopyOp::create(builder, memref.getLoc(), memref, copy);
+  return copy;
+}
+
+void assertSameSizes(OpBuilder &builder, Value a, Value b) {
+  FactCache facts;
+  IndexBuilder index(builder, a.getLoc(), facts);
+  Predicate same;
+  for (unsigned dim = 0; dim < cast<MemRefType>(a.getType()).getRank(); ++dim) {
+    Index size = sizeOf(index, a, dim);
+    same = index.both(same, index.equal(size, sizeOf(index, b, dim)));
+  }
+  if (!same.isTrue())
+    cf::AssertOp::create(builder, a.getLoc(), index.emit(same),
+                         "an array that a loop carries must keep its size");
+}
+
+/// A buffer that the body makes would be a new one in each iteration, so a loop
+/// that passes one on keeps all its arrays in slots, and copies into them.
+void carryByCopying(Operation *loop) {
+  SmallVector<Edge> edges =
+      llvm::filter_to_vector(memrefEdges(loop), [&](const Edge &edge) {
+        return edge.sources.front()->getOwner() == loop;
+      });
+  auto isFresh = [&](const Edge &edge) {
+    return llvm::any_of(candidatesOf(edge.sources.back()->get()),
+                        [&](Value buffer) {
+                          return isInside(buffer, loop) &&
+                                 !buffer.getDefiningOp<memref::GetGlobalOp>();
+                        });
+  };
+  if (llvm::none_of(edges, isFresh))
+    return;
+  OpBuilder builder(loop);
+  SmallVector<Value> slots, views, next;
+  for (const Edge &edge : edges) {
+    slots.push_back(copyOf(builder, edge.sources.front()->get()));
+    views.push_back(builder.createOrFold<memref::CastOp>(
+        loop->getLoc(), edge.type(), slots.back()));
+    for (Value target : edge.targets)
+      target.replaceAllUsesWith(views.back());
+  }
+  builder.setInsertionPoint(edges.front().sources.back()->getOwner());
+  for (auto [edge, view] : llvm::zip_equal(edges, views)) {
+    Value value = edge.sources.back()->get();
+    bool inSlot = llvm::any_of(candidatesOf(value), [&](Value buffer) {
+      return llvm::is_contained(slots, buffer);
+    });
+    next.push_back(inSlot && value != view ? copyOf(builder, value) : value);
+  }
+  for (auto [edge, view, value] : llvm::zip_equal(edges, views, next)) {
+    assertSameSizes(builder, value, view);
+    memref::CopyOp::create(builder, loop->getLoc(), value, view);
+  }
+  for (const Edge &edge : edges) {
+    for (OpOperand *source : edge.sources)
+      send(*source, {});
+    for (Value target : edge.targets)
+      receive(target, {});
+  }
+  flattenEdges(loop);
+}
+
+/// Moves an allocation, and what computes its sizes, before `op`.
+bool hoist(Value value, Operation *op) {
+  if (!isInside(value, op))
+    return true;
+  Operation *source = value.getDefiningOp();
+  if (!source || source->getNumRegions() > 0 ||
+      !(isMemoryEffectFree(source) ||
+        isa<memref::AllocOp, memref::AllocaOp>(source)) ||
+      !llvm::all_of(source->getOperands(),
+                    [&](Value operand) { return hoist(operand, op); }))
+    return false;
+  source->moveBefore(op);
+  return true;
+}
+
+class Resolver {
+public:
+  LogicalResult findCandidates(Operation *op) {
+    for (const Edge &edge : memrefEdges(op)) {
+      Buffers buffers = candidatesOf(edge.targets.front());
+      for (Value buffer : buffers)
+        if (!hoist(buffer, op))
+          return emitError(buffer.getLoc())
+                 << "this buffer leaves a region that computes its size; "
+                    "allocate "
+                    "it before the region";
+      numbers.insert_range(buffers);
+      for (Value target : edge.targets)
+        candidates[target] = buffers;
+      if (carriers.empty() || carriers.back() != op)
+        carriers.push_back(op);
+    }
+    return success();
+  }
+
+  void run(func::FuncOp entry) {
+    for (Operation *op : carriers)
+      for (const Edge &edge : memrefEdges(op))
+        llvm::for_each(edge.targets,
+                       [&](Value target) { receiveNumbers(target); });
+    for (Operation *op : carriers)
+      for (const Edge &edge : memrefEdges(op))
+        llvm::for_each(edge.sources,
+                       [&](OpOperand *source) { sendNumbers(*source); });
+    llvm::for_each(carriers, flattenEdges);
+    SmallVector<Operation *> users;
+    entry.walk([&](Operation *op) { users.push_back(op); });
+    for (Operation *op : users)
+      branchOverBuffers(op);
+  }
+
+private:
+  /// The stand-in for a chosen buffer has its number as the only operand.
+  static Value numberOfStandIn(Value base) {
+    return base.getDefiningOp()->getOperand(0);
+  }
+
+  int64_t numberOf(Value buffer) const {
+    return llvm::find(numbers, buffer) - numbers.begin();
+  }
+
+  void receiveNumbers(Value target) {
+    auto type = cast<MemRefType>(target.getType());
+    auto uses = llvm::to_vector(llvm::make_pointer_range(target.getUses()));
+    OpBuilder builder(target.getContext());
+    ValueRange parts =
+        receive(target, SmallVector<Type>(2 + 2 * type.getRank(),
+                                          builder.getIndexType()));
+    builder.setInsertionPointAfterValue(parts.front());
+    IndexBuilder index(builder, target.getLoc(), facts);
+    Value standIn =
+        UnrealizedConversionCastOp::create(
+            builder, target.getLoc(),
+            MemRefType::get({}, type.getElementType()), parts.front())
+            .getResult(0);
+    standIns[standIn] = candidates[target];
+    Value chosen =
+        viewAs(index, type, standIn,
+               {.offset = Index(parts[1]),
+                .sizes = index.of(parts.slice(2, type.getRank())),
+                .strides = index.of(parts.take_back(type.getRank()))});
+    for (OpOperand *use : uses)
+      use->set(chosen);
+  }
+
+  void sendNumbers(OpOperand &source) {
+    OpBuilder builder(source.getOwner());
+    IndexBuilder index(builder, source.get().getLoc(), facts);
+    Value base = baseOf(source.get());
+    View view = resolveView(index, source.get());
+    Indices parts = {standIns.contains(base) ? Index(numberOfStandIn(base))
+                                             : numberOf(base),
+                     view.offset};
+    parts.append(view.sizes);
+    parts.append(view.strides);
+    send(source, index.emitAll(parts));
+  }
+
+  void branchOverBuffers(Operation *op) {
+    if (isMemoryEffectFree(op))
+      return;
+    auto *use = llvm::find_if(op->getOpOperands(), [&](OpOperand &operand) {
+      return isa<MemRefType>(operand.get().getType()) &&
+             standIns.contains(baseOf(operand.get()));
+    });
+    if (use == op->getOpOperands().end())
+      return;
+    Value base = baseOf(use->get());
+    OpBuilder builder(op);
+    FactCache known;
+    IndexBuilder index(builder, op->getLoc(), known);
+    View view = resolveView(index, use->get());
+    SmallVector<Operation *> copies;
+    op->replaceAllUsesWith(
+        branch(index, *use, view, standIns[base].getArrayRef(), copies));
+    op->erase();
+    for (Operation *copy : copies)
+      branchOverBuffers(copy);
+  }
+
+  ValueRange branch(IndexBuilder &index, OpOperand &use, const View &view,
+                    ArrayRef<Value> buffers,
+                    SmallVectorImpl<Operation *> &copies) {
+    OpBuilder &builder = index.builder;
+    if (buffers.size() == 1) {
+      Value memref = viewAs(index, cast<MemRefType>(use.get().getType()),
+                            buffers[0], view);
+      copies.push_back(builder.clone(*use.getOwner()));
+      copies.back()->replaceUsesOfWith(use.get(), memref);
+      return copies.back()->getResults();
+    }
+    auto among = [&](ArrayRef<Value> some) {
+      return [&, some](OpBuilder &, Location loc) {
+        scf::YieldOp::create(builder, loc,
+                             branch(index, use, view, some, copies));
+      };
+    };
+    Value isFirst = index.emit(index.equal(
+        Index(numberOfStandIn(baseOf(use.get()))), numberOf(buffers.front())));
+    return scf::IfOp::create(builder, index.loc, isFirst,
+                             among(buffers.take_front()),
+                             among(buffers.drop_front()))
+        .getResults();
+  }
+
+  FactCache facts;
+  Buffers numbers;
+  DenseMap<Value, Buffers> candidates, standIns;
+  SmallVector<Operation *> carriers;
+};
+
+} // namespace
+
+LogicalResult resolveBufferChoices(func::FuncOp entry) {
+  entry.walk(selectToBranch);
+  entry.walk([](Operation *op) {
+    if (isa<scf::ForOp, scf::WhileOp>(op))
+      carryByCopying(op);
+  });
+  Resolver resolver;
+  SmallVector<Operation *> ops;
+  entry.walk([&](RegionBranchOpInterface op) { ops.push_back(op); });
+  for (Operation *op : ops)
+    if (failed(resolver.findCandidates(op)))
+      return failure();
+  resolver.run(entry);
+  resolveShapeQueries(entry.front());
+  return success();
+}
+
+} // namespace lanewise

@@ -3,6 +3,7 @@
 
 #include "Analysis/Edges.h"
 #include "Analysis/View.h"
+#include "Import/Import.h"
 #include "Tile/Tile.h"
 
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
@@ -123,15 +124,8 @@ void isolateResults(func::FuncOp entry) {
     if (!value.getDefiningOp<memref::AllocOp>() ||
         value.getType() != contiguous(value.getType()) ||
         !taken.insert(value).second) {
-      Value copy = memref::AllocOp::create(
-          builder, value.getLoc(),
-          memref::getMixedSizes(builder, value.getLoc(), value),
-          contiguous(value.getType()).getElementType());
-      Value same = copy;
-      if (copy.getType() != contiguous(value.getType()))
-        same = memref::CastOp::create(builder, value.getLoc(),
-                                      contiguous(value.getType()), copy);
-      memref::CopyOp::create(builder, value.getLoc(), value, same);
+      Value copy = allocateLike(builder, value);
+      memref::CopyOp::create(builder, value.getLoc(), value, copy);
       value = copy;
     }
     result.set(value);

@@ -19,7 +19,7 @@ Value scalarConstant(OpBuilder &builder, Location loc, Attribute value) {
   return arith::ConstantOp::create(builder, loc, cast<TypedAttr>(value));
 }
 
-Value globalTable(IndexBuilder &index, ModuleOp module, MemRefType type,
+Value globalTable(IndexBuilder &index, gpu::GPUModuleOp module, MemRefType type,
                   DenseElementsAttr table) {
   Attribute contents = table.reshape(
       RankedTensorType::get(type.getShape(), type.getElementType()));
@@ -65,10 +65,8 @@ Value lookUp(IndexBuilder &index, DenseElementsAttr table,
   auto kernels = index.builder.getInsertionBlock()
                      ->getParent()
                      ->getParentOfType<gpu::GPUModuleOp>();
-  Value memory = kernels
-                     ? globalTable(index, kernels->getParentOfType<ModuleOp>(),
-                                   type, table)
-                     : privateTable(index, type, table);
+  Value memory = kernels ? globalTable(index, kernels, type, table)
+                         : privateTable(index, type, table);
   return memref::LoadOp::create(index.builder, index.loc, memory,
                                 index.emit(at));
 }
@@ -93,8 +91,9 @@ bool isSplat(Value vector) {
   if (auto broadcast = vector.getDefiningOp<vector::BroadcastOp>())
     return !isa<VectorType>(broadcast.getSourceType());
   SplatElementsAttr splat;
-  return vector.getDefiningOp<ub::PoisonOp>() ||
-         matchPattern(vector, m_Constant(&splat));
+  return isa<VectorType>(vector.getType()) &&
+         (vector.getDefiningOp<ub::PoisonOp>() ||
+          matchPattern(vector, m_Constant(&splat)));
 }
 
 Value emitSplat(OpBuilder &builder, Value vector) {

@@ -85,7 +85,7 @@ private:
       return computeReduction(site, *reduction);
     if (layout.fragment)
       return computeMatrices(site, value, layout);
-    if (isSplat(value) && isVector(value.getType()))
+    if (isSplat(value))
       return Registers(layout.numRegisters(), {emitSplat(site.builder, value)});
     if (isGenerator(op))
       return Registers(llvm::map_range(site.coordinates(layout), [&](auto &at) {
@@ -129,12 +129,9 @@ private:
             isVector(operand.getType())
                 ? site.packer.pack(ArrayRef(registers).slice(start, width))
                 : operand);
-      Operation *piece = site.builder.clone(*op);
-      piece->setOperands(pieces);
-      for (auto [result, registers] : llvm::zip(piece->getResults(), results)) {
-        result.setType(pieceTypes(getElementTypeOrSelf(result), width).front());
+      Operation *piece = applyToPieces(site.builder, op, pieces, width);
+      for (auto [result, registers] : llvm::zip(piece->getResults(), results))
         unpack(result, registers);
-      }
     }
     for (OpResult other : op->getResults())
       if (other != value)

@@ -148,11 +148,12 @@ Registers mapMatrices(Site &site, const MatrixExpression &expression,
       scalars.map(leaf, gpu::SubgroupMmaExtractThreadLocalOp::create(
                             builder, site.loc, registers[i].value, at));
     for (Operation *op : expression.ops) {
+      SmallVector<Value> operands;
       for (Value operand : op->getOperands())
-        if (isa<VectorType>(operand.getType()) && isSplat(operand))
-          scalars.map(operand, emitSplat(builder, operand));
-      Value scalar = builder.clone(*op, scalars)->getResult(0);
-      scalar.setType(getElementTypeOrSelf(scalar));
+        operands.push_back(isSplat(operand) ? emitSplat(builder, operand)
+                                            : scalars.lookupOrDefault(operand));
+      scalars.map(op->getResult(0),
+                  applyToPieces(builder, op, operands)->getResult(0));
     }
     matrix = gpu::SubgroupMmaInsertThreadLocalOp::create(
         builder, site.loc, matrix.getType(), scalars.lookup(result),

@@ -1,5 +1,6 @@
 #include "Vectors/Registers.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -36,6 +37,18 @@ SmallVector<Type> pieceTypes(Type element, size_t count) {
     types.push_back(width == 1 ? element : VectorType::get(width, element));
   }
   return types;
+}
+
+Operation *applyToPieces(OpBuilder &builder, Operation *op, ValueRange pieces,
+                         size_t width) {
+  if (width == 1 && isa<vector::FMAOp>(op))
+    return math::FmaOp::create(builder, op->getLoc(), pieces[0], pieces[1],
+                               pieces[2]);
+  Operation *copy = builder.clone(*op);
+  copy->setOperands(pieces);
+  for (Value result : copy->getResults())
+    result.setType(pieceTypes(getElementTypeOrSelf(result), width).front());
+  return copy;
 }
 
 Value Packer::pack(ArrayRef<Element> elements) {

@@ -33,6 +33,10 @@ Registers select(llvm::ArrayRef<Element> registers,
 /// The types of the native pieces of `count` registers.
 llvm::SmallVector<mlir::Type> pieceTypes(mlir::Type element, size_t count);
 
+/// An elementwise op once more, on scalars or native vectors of `width`.
+mlir::Operation *applyToPieces(mlir::OpBuilder &builder, mlir::Operation *op,
+                               mlir::ValueRange pieces, size_t width = 1);
+
 /// Has the same limits on its builder as `IndexBuilder`.
 class Packer {
 public:

@@ -219,11 +219,8 @@ private:
     SmallVector<Value> operands;
     for (Value operand : op->getOperands())
       operands.push_back(element(loops, operand, coords));
-    Operation *scalar = loops.builder.clone(*op);
-    scalar->setOperands(operands);
-    for (Value result : scalar->getResults())
-      result.setType(getElementTypeOrSelf(result));
-    return scalar->getResult(value.getResultNumber());
+    return applyToPieces(loops.builder, op, operands)
+        ->getResult(value.getResultNumber());
   }
 
   Value fetch(Loops &loops, const Rearrangement &map, Index position) {

@@ -1,6 +1,6 @@
+#include "Analysis/ShapeQueries.h"
 #include "Analysis/CleanUp.h"
 #include "Analysis/View.h"
-#include "Outline/Outline.h"
 
 using namespace mlir;
 
