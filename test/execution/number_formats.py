@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
@@ -16,6 +16,7 @@ COUNT = 1536
 """Values for each operand: a multiple of every vector width times a workgroup's threads."""
 
 
+@functools.cache
 def width_of(name: str) -> int:
     return 64 if name == "index" else int(name.lstrip("bfi"))
 
@@ -29,19 +30,19 @@ class Float:
     name: str
     fraction: int
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return width_of(self.name)
 
-    @property
+    @functools.cached_property
     def bias(self) -> int:
         return 2 ** (self.width - self.fraction - 2) - 1
 
-    @property
+    @functools.cached_property
     def infinity(self) -> int:
         return 2 ** (self.width - 1) - 2**self.fraction
 
-    @property
+    @functools.cached_property
     def least_normal(self) -> float:
         return 2.0 ** (1 - self.bias)
 
@@ -52,26 +53,27 @@ class Float:
         with np.errstate(invalid="ignore"):
             return raw.astype(f"u{self.width // 8}").view(f"f{self.width // 8}").astype(float)
 
-    def encode(self, value: float | Fraction, mode: str = "to_nearest_even") -> int:
-        """The bits of `value`, rounded once in exact arithmetic."""
+    def encode(self, value: float, mode: str = "to_nearest_even") -> int:
+        """The bits of an integer or a float, rounded once in exact arithmetic."""
         if value != value:
             return self.infinity | 2 ** (self.fraction - 1)
         negative = value < 0 or (value == 0 and math.copysign(1, value) < 0)
         sign = int(negative) << self.width - 1
         if abs(value) == math.inf:
             return sign | self.infinity
-        size = abs(Fraction(value))
-        exponent = size.numerator.bit_length() - size.denominator.bit_length()
-        exponent -= size < Fraction(2) ** exponent
-        exponent = max(exponent, 1 - self.bias) if size else 1 - self.bias
-        units = size / Fraction(2) ** (exponent - self.fraction)
+        numerator, denominator = abs(value).as_integer_ratio()
+        exponent = numerator.bit_length() - denominator.bit_length() if numerator else -self.bias
+        exponent = max(exponent, 1 - self.bias)
+        shift = exponent - self.fraction
+        unit = denominator << max(shift, 0)
+        whole, rest = divmod(numerator << max(-shift, 0), unit)
         inward = mode in ("toward_zero", "upward" if negative else "downward")
         if mode == "to_nearest_even":
-            whole = round(units)
+            whole += 2 * rest + whole % 2 > unit
         elif mode == "to_nearest_away":
-            whole = math.floor(units + Fraction(1, 2))
+            whole += 2 * rest >= unit
         else:
-            whole = math.floor(units) if inward else math.ceil(units)
+            whole += rest > 0 and not inward
         bits = ((exponent + self.bias - 1) << self.fraction) + whole
         return sign | min(bits, self.infinity - inward)
 
@@ -99,6 +101,7 @@ F16, BF16, F32, F64 = Float("f16", 10), Float("bf16", 7), Float("f32", 23), Floa
 FLOATS = {kind.name: kind for kind in (F16, BF16, F32, F64)}
 
 
+@functools.cache
 def samples(*types: str, seed: int = 0) -> list[tuple[str, list[int]]]:
     """An operand of each type: combinations of edge values, then random ones."""
     rng = random.Random(seed)

@@ -292,3 +292,16 @@ def test_loop_counters_of_every_width(device):
                 integer_case(text, operands, name, lambda a, b: sum(range(a, b, 3), 3), not keyword)
             )
     check(cases, device, 1)
+
+
+@pytest.mark.parametrize("types", [("f32", "f32"), ("f16", "f32"), ("i8", "i32")], ids="-".join)
+@pytest.mark.parametrize("size", [512, 509])
+@pytest.mark.parametrize("target", ["lavapipe", "nvidia"])
+def test_a_static_product_needs_no_64_bit_integer(target, size, types):
+    narrow, wide = (f"tensor<{size}x{size}x{name}>" for name in types)
+    source = f"""func.func @main(%a: {narrow}, %b: {narrow}, %c: {wide}) -> {wide} {{
+          %r = linalg.matmul ins(%a, %b : {narrow}, {narrow}) outs(%c : {wide}) -> {wide}
+          return %r : {wide}
+        }}"""
+    text = harness.compile_for(source, target).text
+    assert "OpTypeInt 64" not in text and "OpSDiv" not in text

@@ -1,6 +1,8 @@
 """The math functions against long double, within the bounds of docs/numbers.md."""
 
 import ctypes
+import dataclasses
+import json
 import math
 import random
 import re
@@ -114,6 +116,16 @@ def test_error_bounds(name, setup):
     if name not in floats_on(setup[0]):
         pytest.skip("the target has no f64")
     check(cases_for(FLOATS[name]), *setup)
+
+
+def test_f64_without_64_bit_integers(tmp_path):
+    profile = json.loads(harness.lanewise("devices", "--json").stdout)
+    [device] = profile["devices"]
+    device["features"] = [name for name in device["features"] if "int64" not in name]
+    (tmp_path / "profile.json").write_text(json.dumps(profile))
+    target = str(tmp_path / "profile.json")
+    cases = [case for case in cases_for(FLOATS["f64"]) if re.search("log |cbrt|cos ", case.text)]
+    check(cases, dataclasses.replace(harness.DEFAULT, target=target), 2)
 
 
 @pytest.mark.parametrize(

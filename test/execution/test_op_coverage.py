@@ -1,4 +1,4 @@
-"""Every op of the `vector`, `arith` and `math` dialects is run by a test, or refused with a reason."""
+"""Every op of the `vector`, `arith` and `math` dialects is tested, or refused with a reason."""
 
 import ast
 import re

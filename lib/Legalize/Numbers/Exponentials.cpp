@@ -101,7 +101,8 @@ Num tanh(Num x) {
   Num a = abs(x);
   Num t = exponential(min(a + a, swamped)).minusOne();
   // A device's t / t need not be exactly one.
-  Num magnitude = select(t > 1, 1 - 2 / (t + 2), t / (t + 2));
+  Num ratio = select(t > 1, 2, t) / (t + 2);
+  Num magnitude = select(t > 1, 1 - ratio, ratio);
   return keepNan(x, copySign(magnitude, x));
 }
 
