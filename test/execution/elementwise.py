@@ -70,7 +70,7 @@ def float_case(text, operands, result, function, mode="to_nearest_even"):
     skip = np.any([FLOATS[n].flushable(c) for (n, _), c in zip(operands, columns, strict=True)], 0)
     if kind := FLOATS.get(result):
         # The least normal number may be a denormal rounded up, which a device flushes first.
-        skip |= kind.flushable(np.array(expected, float) * (1 - 2.0**-52))
+        skip |= kind.flushable(np.array([float(x or 0) * (1 - 2.0**-52) for x in expected]))
         expected = [None if x is None else kind.encode(x, mode) for x in expected]
     expected = [None if left else x for left, x in zip(skip, expected, strict=True)]
     return Case(text, operands, result, exactly(expected, result))
