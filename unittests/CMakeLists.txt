@@ -17,3 +17,7 @@ lanewise_unittest(ProgramTests LIBRARIES LanewiseProgram
 lanewise_unittest(TargetTests LIBRARIES LanewiseTarget SOURCES Target/ProfileTest.cpp)
 lanewise_unittest(ReferenceTests LIBRARIES LanewiseReference StaticMLIR
   SOURCES Reference/CompareTest.cpp)
+lanewise_unittest(LayoutTests LIBRARIES MLIRHeaders LanewiseLayout StaticMLIR
+  SOURCES Layout/LayoutTest.cpp)
+lanewise_unittest(AnalysisTests LIBRARIES MLIRHeaders LanewiseCompiler StaticMLIR
+  SOURCES Analysis/IndexTest.cpp)

@@ -40,6 +40,25 @@ void applyToTensorOps(Operation *root, RewritePatternSet patterns) {
           GreedyRewriteStrictness::ExistingAndNewOps));
 }
 
+/// MLIR decomposes only a softmax of tensors.
+linalg::SoftmaxOp onTensors(RewriterBase &rewriter, linalg::SoftmaxOp op) {
+  Location loc = op.getLoc();
+  Value input = bufferization::ToTensorOp::create(
+      rewriter, loc,
+      memref::getTensorTypeFromMemRefType(op.getInput().getType()),
+      op.getInput(), /*restrict=*/true, /*writable=*/false);
+  Value room = tensor::EmptyOp::create(
+      rewriter, loc, tensor::getMixedSizes(rewriter, loc, input),
+      op.getInputOperandType().getElementType());
+  auto result = linalg::SoftmaxOp::create(rewriter, loc, room.getType(), input,
+                                          room, op.getDimension());
+  bufferization::MaterializeInDestinationOp::create(
+      rewriter, loc, Type(), result->getResult(0), op.getOutput(),
+      /*restrict=*/false, /*writable=*/true);
+  rewriter.eraseOp(op);
+  return result;
+}
+
 LogicalResult decompose(RewriterBase &rewriter, Operation *op) {
   rewriter.setInsertionPoint(op);
   if (auto pack = dyn_cast<linalg::PackOp>(op))
@@ -50,10 +69,11 @@ LogicalResult decompose(RewriterBase &rewriter, Operation *op) {
                                /*lowerUnpadLikeWithExtractSlice=*/false);
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op)) {
     if (!softmax.hasPureTensorSemantics())
-      return failure();
+      softmax = onTensors(rewriter, softmax);
+    rewriter.setInsertionPoint(softmax);
     FailureOr<SmallVector<Value>> parts = softmax.decomposeOperation(rewriter);
     if (succeeded(parts))
-      rewriter.replaceOp(op, *parts);
+      rewriter.replaceOp(softmax, *parts);
     return parts;
   }
   // Only generic ops fuse.

@@ -7,6 +7,7 @@
 #include "Vectors/Decompose.h"
 #include "Vectors/Rearrangement.h"
 #include "Vectors/Reduction.h"
+#include "lanewise/Program.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -30,8 +31,11 @@ public:
     measure();
     FailureOr<Tiling> tiling = chooseTiling(
         group,
-        Shape(llvm::map_range(
-            sizes, [&](auto &size) { return index.facts(size).max; })),
+        Shape(llvm::map_range(sizes,
+                              [&](auto &size) {
+                                return std::clamp<int64_t>(
+                                    index.facts(size).max, 0, maxDimension);
+                              })),
         options);
     if (failed(tiling))
       return failure();

@@ -1,5 +1,6 @@
 // `vector.mask`, which each maskable op takes in its own way.
 
+#include "Standalone/TransferOrder.h"
 #include "Vectors/Decompose.h"
 #include "Vectors/Rearrangement.h"
 #include "Vectors/Reduction.h"
@@ -77,15 +78,9 @@ Value maskContraction(OpBuilder &builder, vector::ContractionOp op,
 
 /// Returns what stands for the op's result, or null if that is the op's own.
 Value maskOne(OpBuilder &builder, Operation *op, Value mask, Value passthru) {
-  auto narrowed = [&](Value own) -> Value {
-    return own ? arith::AndIOp::create(builder, op->getLoc(), own, mask) : mask;
-  };
-  if (auto read = dyn_cast<vector::TransferReadOp>(op)) {
-    read.getMaskMutable().assign(narrowed(read.getMask()));
-  } else if (auto write = dyn_cast<vector::TransferWriteOp>(op)) {
-    write.getMaskMutable().assign(narrowed(write.getMask()));
-  } else if (auto gather = dyn_cast<vector::GatherOp>(op)) {
-    gather.getMaskMutable().assign(narrowed(gather.getMask()));
+  if (auto gather = dyn_cast<vector::GatherOp>(op)) {
+    gather.getMaskMutable().assign(
+        arith::AndIOp::create(builder, op->getLoc(), gather.getMask(), mask));
   } else if (auto reduce = dyn_cast<vector::ReductionOp>(op)) {
     op->setOperand(
         0, orIdentity(builder, mask, reduce.getVector(), reduce.getKind()));
@@ -107,6 +102,9 @@ Value maskOne(OpBuilder &builder, Operation *op, Value mask, Value passthru) {
 } // namespace
 
 void applyMask(RewriterBase &rewriter, vector::MaskOp op) {
+  if (auto transfer =
+          dyn_cast_or_null<VectorTransferOpInterface>(op.getMaskableOp()))
+    return unwrapMask(transfer);
   SmallVector<Value> results(op.getMaskBlock()->getTerminator()->getOperands());
   if (Operation *inner = op.getMaskableOp()) {
     inner->moveBefore(op);
