@@ -114,7 +114,8 @@ Compiled<std::string> runWithStockTools(mlir::ModuleOp module,
           sys::fs::createUniqueDirectory("lanewise", folder))
     return {.diagnostics =
                 "cannot make a temporary folder: " + error.message()};
-  scope_exit cleanUp([&] { (void)sys::fs::remove_directories(folder); });
+  scope_exit cleanUp(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
   if (Error error = writeFiles(folder, module, input))
     return {.diagnostics = toString(std::move(error))};
 

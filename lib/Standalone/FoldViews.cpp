@@ -79,7 +79,7 @@ private:
   std::optional<Footprint> climb(Footprint at, Condition expressible);
   void retarget(OpOperand &base, MutableOperandRange indices,
                 const Footprint &at);
-  void foldElement(OpOperand &base, MutableOperandRange indices,
+  void foldElement(OpOperand &base, const MutableOperandRange &indices,
                    Condition expressible);
   template <typename Op>
   void foldBlock(Op access, VectorType type);
@@ -115,7 +115,8 @@ void AccessFolder::retarget(OpOperand &base, MutableOperandRange indices,
   indices.assign(index.emitAll(at.indices));
 }
 
-void AccessFolder::foldElement(OpOperand &base, MutableOperandRange indices,
+void AccessFolder::foldElement(OpOperand &base,
+                               const MutableOperandRange &indices,
                                Condition expressible) {
   if (auto at =
           climb({base.get(), index.of(OperandRange(indices))}, expressible))
@@ -180,7 +181,7 @@ void AccessFolder::updateMask(VectorTransferOpInterface transfer, AffineMap map,
   SmallVector<int64_t> before = memoryOrder(transfer.getPermutationMap());
   SmallVector<int64_t> after = memoryOrder(map);
   bool hasEdge =
-      llvm::any_of(edges, [](auto edge) { return edge.has_value(); });
+      llvm::any_of(edges, [](const auto &edge) { return edge.has_value(); });
   if (before == after && !hasEdge)
     return;
   unwrapMask(transfer);
@@ -238,7 +239,7 @@ void AccessFolder::foldTransfer(Op transfer) {
   auto at = climb(start, [&](const Footprint &at) {
     return isTransferable(at) &&
            (!isa<VectorType>(element) ||
-            llvm::all_of(edgesOf(at), [](auto edge) { return !edge; }));
+            llvm::all_of(edgesOf(at), [](const auto &edge) { return !edge; }));
   });
   if (!at)
     return;

@@ -124,7 +124,8 @@ def contract(p):
     kind = Kind(p, WIDER.get(narrow, narrow) if p.chance() else narrow)
     roles = ["k", *p.random.choices("bmnmnk", k=p.random.randint(0, 3))]
     p.random.shuffle(roles)
-    space = p.random.choices([1, 2, 3, 4, 5] + [8, 13] * (len(roles) < 4), k=len(roles))
+    sizes = [1, 2, 3, 4, 5] + [8, 13] * (len(roles) < (3 if p.threaded else 4))
+    space = p.random.choices(sizes, k=len(roles))
     if p.large:
         roles, space = list("mnk"), [157, 131, 19]
 

@@ -80,7 +80,9 @@ def test_transfers_on_memrefs_of_vectors():
 @each([generator for module in MODULES for generator in module.GENERATORS])
 def test_legalized_vectors_are_native(generator):
     module = transform(generator, "lanewise-legalize-vectors")
-    assert all(shape in ([2], [3], [4]) for shape in shapes_in(module)), module
+    # A signature keeps its vectors.
+    if generator is not test_control.call:
+        assert all(shape in ([2], [3], [4]) for shape in shapes_in(module)), module
     assert not re.search(r"vector\.(shape_cast|contract|transfer)", module)
 
 

@@ -320,7 +320,9 @@ def spread(generators, draws=2, large=()):
         plans.append((generator, ("tile", "thread")[i % 2], "large", {"large": True, "rounds": 1}))
     parameters = []
     for i, (generator, level, seed, options) in enumerate(plans):
-        device = harness.DEVICES[i % len(harness.DEVICES)]
+        # Debian's lavapipe can take a minute to compile the kernel of a large vector.
+        devices = [d for d in harness.DEVICES if d != harness.DEBIAN or seed != "large"]
+        device = devices[i % len(devices)]
         name = f"{generator.__name__}-{level}-{seed}-{device.name}"
         draw = {"generator": generator, "seed": seed, "threaded": level == "thread", **options}
         parameters.append(pytest.param(draw, device, id=name))
