@@ -1,6 +1,5 @@
 #include "Dialect/Dialect.h"
 
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include "Dialect/LanewiseDialect.cpp.inc"
@@ -16,14 +15,6 @@ void LanewiseDialect::initialize() {
 #define GET_OP_LIST
 #include "Dialect/LanewiseOps.cpp.inc"
       >();
-}
-
-bool isWorkgroupMemory(Value memref) {
-  auto type = cast<MemRefType>(memref.getType());
-  // Older programs spell the address space as CUDA numbers it.
-  auto number = dyn_cast_if_present<IntegerAttr>(type.getMemorySpace());
-  return number ? number.getValue() == 3
-                : gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type);
 }
 
 Type wordType(Operation *access) {

@@ -22,9 +22,6 @@ constexpr llvm::StringLiteral tileProgramAttr = "lanewise.tile_program";
 constexpr llvm::StringLiteral safeUnderLoopLimitAttr =
     "lanewise.safe_under_loop_limit";
 
-/// Whether the threads of a workgroup share a memref's memory.
-bool isWorkgroupMemory(mlir::Value memref);
-
 /// What the word accesses have in common. Only they use a root in a kernel
 /// whose memory is legal.
 inline mlir::OpOperand &rootOperand(mlir::Operation *access) {

@@ -1,5 +1,6 @@
 // Buffers, push constants and arrays, and the ops that access or order them.
 
+#include "Analysis/Effects.h"
 #include "Emit/KernelEmitter.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -14,7 +15,7 @@ namespace lanewise {
 static StorageClass storageOf(Value root) {
   if (isa<BlockArgument>(root))
     return StorageClass::StorageBuffer;
-  return isWorkgroupMemory(root) ? StorageClass::Workgroup
+  return inWorkgroupMemory(root) ? StorageClass::Workgroup
                                  : StorageClass::Function;
 }
 
@@ -68,7 +69,7 @@ void KernelEmitter::declareArray(memref::AllocaOp op) {
   Id arrayType =
       module.intern(OpTypeArray, {element, uint(array.getDimSize(0))});
   define(op.getResult(), module.variable(storageOf(op), arrayType));
-  if (isWorkgroupMemory(op))
+  if (inWorkgroupMemory(op.getResult()))
     kernel.workgroupBytes +=
         array.getDimSize(0) * wordBytes(array.getElementType());
 }
@@ -129,7 +130,7 @@ Id KernelEmitter::pointer(Operation *access, Value component) {
 Words KernelEmitter::withMemoryOperands(Operation *access, Words operands) {
   Value root = rootOperand(access).get();
   bool shared = isa<BlockArgument>(root) ? kernel.writes[bindings.lookup(root)]
-                                         : isWorkgroupMemory(root);
+                                         : inWorkgroupMemory(root);
   if (hasMatrices && hasBarriers && shared)
     operands.push_back(word(spv::MemoryAccessMask::NonPrivatePointer));
   return operands;
@@ -147,7 +148,7 @@ void KernelEmitter::emitAtomic(Operation *op, spv::Op opcode, Words operands) {
       (wordType(op).isInteger(64) && !use(Feature::Int64Atomics)))
     return refuse(op, "the target has no such atomic");
   // The Vulkan memory model makes the device scope a feature of its own.
-  spv::Scope scope = isWorkgroupMemory(rootOperand(op).get())
+  spv::Scope scope = inWorkgroupMemory(rootOperand(op).get())
                          ? spv::Scope::Workgroup
                      : hasMatrices ? spv::Scope::QueueFamily
                                    : spv::Scope::Device;

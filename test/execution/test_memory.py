@@ -8,6 +8,7 @@ import pytest
 from launches import DTYPES, WORKGROUP, draw, launch
 from numpy.testing import assert_array_equal
 
+STRIDED = "memref<{}xi32, strided<[1], offset: ?>>"
 ATOMICS = {
     "addi": np.add,
     "muli": np.multiply,
@@ -188,6 +189,22 @@ def test_more_buffers_than_bindings():
     for n, x in enumerate(inputs):
         assert_array_equal(out.args[n], np.concatenate([sums[n], x[9:]]) if n % 3 else x)
     assert harness.compile_for(program, "baseline").text.count("Binding 4") == 0
+
+
+def test_buffers_behind_chains_of_views_are_packed():
+    array = "memref<12xi32>"
+    body = "%sum0 = arith.constant 0 : i32"
+    for n in range(5):
+        body += f"""
+          %rest{n} = memref.subview %a{n}[%t] [8] [1] : {array} to {STRIDED.format(8)}
+          %own{n} = memref.subview %rest{n}[%t] [2] [1] : {STRIDED.format(8)} to {STRIDED.format(2)}
+          %x{n} = memref.load %own{n}[%c1] : {STRIDED.format(2)}
+          %sum{n + 1} = arith.addi %sum{n}, %x{n} : i32"""
+    body += f"\nmemref.store %sum5, %a5[%t] : {array}"
+    program = launch(", ".join(f"%a{n}: {array}" for n in range(6)), body, 4)
+    x = draw("i32", 6, 12)
+    out = harness.run(program, *x, device=harness.BASELINE)
+    assert_array_equal(out.args[5][:4], x[:5, 1:8:2].sum(0))
 
 
 def test_more_scalars_than_push_constants():

@@ -7,6 +7,8 @@
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/Access.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 using namespace mlir;
 
 namespace lanewise {
@@ -20,20 +22,25 @@ struct Contents {
   }
 };
 
-/// A dynamic size counts as large.
+/// A size that only the run will tell counts as large.
 double estimatedBytes(Value buffer) {
-  constexpr double dynamicSize = 1 << 12;
+  constexpr int64_t unknownSize = 1 << 12;
   auto type = cast<MemRefType>(buffer.getType());
+  auto allocation = buffer.getDefiningOp<memref::AllocOp>();
   auto bytes = static_cast<double>(storageBytes(type.getElementType()));
-  for (int64_t size : type.getShape())
-    bytes *=
-        ShapedType::isDynamic(size) ? dynamicSize : static_cast<double>(size);
+  for (unsigned next = 0; int64_t size : type.getShape()) {
+    if (ShapedType::isDynamic(size))
+      size = allocation ? getConstantIntValue(allocation.getOperand(next++))
+                              .value_or(unknownSize)
+                        : unknownSize;
+    bytes *= static_cast<double>(size);
+  }
   return bytes;
 }
 
-Contents chooseContents(Block &body, const Target &target) {
+Contents chooseContents(LaunchedKernel &kernel, const Target &target) {
   Contents all;
-  for (BlockArgument argument : body.getArguments())
+  for (BlockArgument argument : kernel.body().getArguments())
     (isa<MemRefType>(argument.getType()) ? all.buffers : all.scalars)
         .push_back(argument);
   int64_t pushed =
@@ -42,9 +49,16 @@ Contents chooseContents(Block &body, const Target &target) {
   if (all.scalars.empty() && std::ssize(all.buffers) <= target.maxBuffers)
     return {};
 
-  llvm::sort(all.buffers, [](BlockArgument a, BlockArgument b) {
-    return std::pair(estimatedBytes(a), a.getArgNumber()) <
-           std::pair(estimatedBytes(b), b.getArgNumber());
+  auto rank = [&](BlockArgument buffer) {
+    unsigned number = buffer.getArgNumber();
+    return std::pair(
+        estimatedBytes(kernel.launches.empty()
+                           ? buffer
+                           : kernel.launches.front().getKernelOperand(number)),
+        number);
+  };
+  llvm::sort(all.buffers, [&](BlockArgument a, BlockArgument b) {
+    return rank(a) < rank(b);
   });
   int64_t bound = std::min(std::ssize(all.buffers), target.maxBuffers - 1);
   all.buffers.pop_back_n(bound);
@@ -157,7 +171,7 @@ void redirect(Block &body, Value arena, const Contents &contents) {
 
 void fitArguments(LaunchedKernel &kernel, const Target &target) {
   kernel.dropUnusedArguments();
-  Contents contents = chooseContents(kernel.body(), target);
+  Contents contents = chooseContents(kernel, target);
   if (contents.tableWords() == 0)
     return;
   Value arena = kernel.addArgument(

@@ -1,5 +1,6 @@
 #include "Legalize/Memory/Arrays.h"
 
+#include "Analysis/Effects.h"
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/Fields.h"
@@ -74,7 +75,7 @@ static uint64_t countWords(MemRefType type, int64_t wordBytes) {
 
 static LogicalResult checkTotal(Value allocation, uint64_t bytes,
                                 const Target &target) {
-  if (isWorkgroupMemory(allocation)) {
+  if (inWorkgroupMemory(allocation)) {
     if (std::cmp_less_equal(bytes, target.workgroupBytes))
       return success();
     return emitError(allocation.getLoc())
@@ -109,7 +110,7 @@ LogicalResult declareArrays(Block &body, Accesses &accesses,
                        "when compiling; give this allocation a static shape");
     Type word = chooseWord(own);
     uint64_t words = countWords(type, wordBytes(word));
-    uint64_t &total = isWorkgroupMemory(root) ? workgroupBytes : privateBytes;
+    uint64_t &total = inWorkgroupMemory(root) ? workgroupBytes : privateBytes;
     total =
         llvm::SaturatingMultiplyAdd<uint64_t>(words, wordBytes(word), total);
     if (failed(checkTotal(root, total, target)))

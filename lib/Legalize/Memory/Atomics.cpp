@@ -1,6 +1,7 @@
 // Atomics: one instruction where Vulkan has it, else a compare-exchange loop on
 // the word that holds the element.
 
+#include "Analysis/Effects.h"
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/WordRewriter.h"
@@ -30,7 +31,7 @@ static Value updated(ImplicitLocOpBuilder &builder, Operation *op, Value old) {
 template <typename Op>
 static void expandIfPrivate(Op op) {
   Value root = rootOf(op.getMemref());
-  if (!root.getDefiningOp() || isWorkgroupMemory(root))
+  if (!root.getDefiningOp() || inWorkgroupMemory(root))
     return;
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   Value old = memref::LoadOp::create(builder, op.getMemref(), op.getIndices());

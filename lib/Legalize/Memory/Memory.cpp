@@ -42,11 +42,13 @@ static void prepare(LaunchedKernel &kernel) {
   expandPrivateAtomics(kernel.body());
 }
 
+/// From the op: a block walks its own ops forwards, whatever it is asked.
 static void eraseDeadOps(Block &body) {
-  body.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
-      op->erase();
-  });
+  body.getParentOp()->walk<WalkOrder::PostOrder, ReverseIterator>(
+      [](Operation *op) {
+        if (isOpTriviallyDead(op))
+          op->erase();
+      });
 }
 
 static LogicalResult flatten(Block &body, const Target &target) {
@@ -60,15 +62,18 @@ static LogicalResult flatten(Block &body, const Target &target) {
     return failure();
   eraseDeadOps(body);
 
-  WalkResult leftover = body.walk([](Operation *op) {
-    if (!llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>) ||
-        isa<LanewiseDialect>(op->getDialect()) ||
-        (op->getNumResults() == 1 && isa<MemRefType>(op->getResultTypes()[0])))
-      return WalkResult::advance();
-    op->emitError() << "a kernel cannot apply '" << op->getName()
-                    << "' to a memref; use loads and stores";
-    return WalkResult::interrupt();
-  });
+  // Backwards, to name the op that keeps a view alive and not the view.
+  WalkResult leftover =
+      body.getParentOp()->walk<WalkOrder::PostOrder, ReverseIterator>(
+          [](Operation *op) {
+            if (!llvm::any_of(op->getOperandTypes(),
+                              llvm::IsaPred<BaseMemRefType>) ||
+                isa<LanewiseDialect>(op->getDialect()))
+              return WalkResult::advance();
+            op->emitError() << "a kernel cannot apply '" << op->getName()
+                            << "' to a memref; use loads and stores";
+            return WalkResult::interrupt();
+          });
   return failure(leftover.wasInterrupted());
 }
 

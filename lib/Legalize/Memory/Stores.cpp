@@ -1,5 +1,6 @@
 // Stores of whole words, and narrow ones that leave their neighbours alone.
 
+#include "Analysis/Effects.h"
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/WordRewriter.h"
 
@@ -112,7 +113,7 @@ void WordRewriter::mergeIntoWord(Value root, Value address, Value bits,
   Type word = builder.getI32Type();
   Value others =
       builder.createOrFold<arith::XOrIOp>(mask, addresses.constant(-1));
-  if (!isa<BlockArgument>(root) && !isWorkgroupMemory(root)) {
+  if (!isa<BlockArgument>(root) && !inWorkgroupMemory(root)) {
     Value kept = arith::AndIOp::create(
         builder, loadWord(root, wordSize, address), others);
     StoreWordOp::create(builder, root, address, word,

@@ -1,5 +1,6 @@
 #include "Legalize/Threads/Matrices.h"
 
+#include "Analysis/Effects.h"
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Legalize/Threads/MatrixShapes.h"
@@ -118,7 +119,7 @@ NativeFit::NativeFit(ArrayRef<Operation *> ops, const Target &target)
                   view.position(index, index.of(access->indices)) * bytes;
     bool isPrivate = isa_and_nonnull<memref::AllocOp, memref::AllocaOp>(
                          view.root.getDefiningOp()) &&
-                     !isWorkgroupMemory(view.root);
+                     !inWorkgroupMemory(view.root);
     Facts stride = Facts::exactly(access->leadDimension * bytes);
     // Only a load may have a stride of 0.
     bool spaced = stride.min >= (op->getNumResults() ? 0 : 1);
