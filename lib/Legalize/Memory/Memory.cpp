@@ -1,6 +1,6 @@
 #include "Legalize/Memory/Memory.h"
 
-#include "Analysis/View.h"
+#include "Analysis/CleanUp.h"
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/Arena.h"
 #include "Legalize/Memory/Arrays.h"
@@ -42,15 +42,6 @@ static void prepare(LaunchedKernel &kernel) {
   expandPrivateAtomics(kernel.body());
 }
 
-/// From the op: a block walks its own ops forwards, whatever it is asked.
-static void eraseDeadOps(Block &body) {
-  body.getParentOp()->walk<WalkOrder::PostOrder, ReverseIterator>(
-      [](Operation *op) {
-        if (isOpTriviallyDead(op))
-          op->erase();
-      });
-}
-
 static LogicalResult flatten(Block &body, const Target &target) {
   FactCache facts;
   Accesses accesses;
@@ -60,7 +51,7 @@ static LogicalResult flatten(Block &body, const Target &target) {
   if (failed(declareArrays(body, accesses, target)) ||
       failed(WordRewriter(body, facts, target).rewrite(accesses)))
     return failure();
-  eraseDeadOps(body);
+  eraseDeadOps(body.getParentOp());
 
   // Backwards, to name the op that keeps a view alive and not the view.
   WalkResult leftover =

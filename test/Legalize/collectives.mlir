@@ -1,0 +1,23 @@
+// RUN: lanewise-opt %s --lanewise-import=target=nvidia --lanewise-outline=target=nvidia \
+// RUN:   --lanewise-legalize=target=nvidia | FileCheck %s
+
+// A workgroup that is one subgroup reduces by shuffles alone, and becomes one
+// row so that Vulkan can make the subgroup full.
+// CHECK:         known_block_size = array<i32: 32, 1, 1>
+// CHECK-NOT:     gpu.barrier
+// CHECK-COUNT-5: gpu.shuffle xor {{.*}} : i32
+// CHECK-NOT:     {{gpu.shuffle|gpu.barrier}}
+// CHECK:         gpu.return
+func.func @main(%a: memref<4x8xf32>) {
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %c8 = arith.constant 8 : index
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+             threads(%tx, %ty, %tz) in (%sx = %c8, %sy = %c4, %sz = %c1) {
+    %x = memref.load %a[%ty, %tx] : memref<4x8xf32>
+    %sum = gpu.all_reduce add %x uniform {} : (f32) -> f32
+    memref.store %sum, %a[%ty, %tx] : memref<4x8xf32>
+    gpu.terminator
+  }
+  return
+}
