@@ -23,17 +23,20 @@ Value convertFloat(LaneBuilder &builder, Value value, Type type) {
   return from > to ? arith::TruncFOp::create(builder, type, value) : value;
 }
 
-/// An input element as the accumulator's type.
+/// Input elements as the accumulator's type.
 Value widen(LaneBuilder &builder, Value value, MMAMatrixType from, Type to) {
   Type element = from.getElementType();
+  bool toInteger = getElementTypeOrSelf(to).isInteger();
   if (!element.isInteger())
-    return to.isInteger() ? arith::FPToSIOp::create(builder, to, value)
-                          : convertFloat(builder, value, to);
+    return toInteger ? arith::FPToSIOp::create(builder, to, value)
+                     : convertFloat(builder, value, to);
   Type word = builder.getI32Type();
+  if (auto vector = dyn_cast<VectorType>(to))
+    word = vector.clone(word);
   value = element.isUnsignedInteger()
               ? Value(arith::ExtUIOp::create(builder, word, value))
               : Value(arith::ExtSIOp::create(builder, word, value));
-  return to.isInteger() ? value : arith::SIToFPOp::create(builder, to, value);
+  return toInteger ? value : arith::SIToFPOp::create(builder, to, value);
 }
 
 /// `arith` has no signed types, so only a cast can make or use an `si8`.
@@ -81,6 +84,8 @@ private:
                     Type element) const;
   Value multiply(LaneBuilder &builder, gpu::SubgroupMmaComputeOp op,
                  ValueRange shares) const;
+  Value multiplyColumns(LaneBuilder &builder, gpu::SubgroupMmaComputeOp op,
+                        ValueRange shares) const;
 
   int64_t sharers;
 };
@@ -158,20 +163,61 @@ Value EmulatedMatrices::gatherWhole(LaneBuilder &builder, Value share,
   Value own = spill(builder, share);
   Value whole = memref::AllocaOp::create(
       builder, MemRefType::get(slots * sharers, element));
-  builder.loop(builder.index(slots), 1, {}, [&](Value slot, Value) {
-    Value mine = widen(builder, memref::LoadOp::create(builder, own, slot),
-                       cast<MMAMatrixType>(matrix), element);
-    for (int64_t lane = 0; lane < sharers; ++lane) {
-      Value theirs = sharers == 1 ? mine
-                                  : builder.shuffle(mine, builder.word(lane),
-                                                    gpu::ShuffleMode::IDX);
-      memref::StoreOp::create(
-          builder, theirs, whole,
-          builder.scaleAndAdd(slot, sharers, builder.index(lane)));
-    }
+  builder.loop(builder.index(slots * sharers), 1, {}, [&](Value place, Value) {
+    Value count = builder.index(sharers);
+    Value slot = arith::DivUIOp::create(builder, place, count);
+    Value value = widen(builder, memref::LoadOp::create(builder, own, slot),
+                        cast<MMAMatrixType>(matrix), element);
+    if (sharers > 1)
+      value = builder.shuffle(
+          value, builder.asWord(arith::RemUIOp::create(builder, place, count)),
+          gpu::ShuffleMode::IDX);
+    memref::StoreOp::create(builder, value, whole, place);
     return Value();
   });
   return whole;
+}
+
+/// When each lane holds whole columns of B and C, only A has to travel, and the
+/// rest is a contraction in registers.
+Value EmulatedMatrices::multiplyColumns(LaneBuilder &builder,
+                                        gpu::SubgroupMmaComputeOp op,
+                                        ValueRange shares) const {
+  auto left = cast<MMAMatrixType>(op.getOpA().getType());
+  int64_t rows = left.getShape()[0], depth = left.getShape()[1];
+  VectorType result = shareOf(op.getType());
+  int64_t columns = result.getNumElements() / rows;
+  auto input = [&](unsigned i) {
+    Type matrix = op->getOperandTypes()[i];
+    return widen(builder, shares[i], cast<MMAMatrixType>(matrix),
+                 shareOf(matrix).clone(result.getElementType()));
+  };
+  Value a = input(0), b = input(1);
+  if (sharers > 1) {
+    SmallVector<Value> all;
+    for (int64_t i = 0; i < rows * depth; ++i) {
+      Value own = vector::ExtractOp::create(builder, a, i / sharers);
+      all.push_back(builder.shuffle(own, builder.word(i % sharers),
+                                    gpu::ShuffleMode::IDX));
+    }
+    a = vector::FromElementsOp::create(
+        builder, VectorType::get(rows * depth, result.getElementType()), all);
+  }
+  auto shaped = [&](Value flat, ArrayRef<int64_t> shape) -> Value {
+    return vector::ShapeCastOp::create(
+        builder, VectorType::get(shape, result.getElementType()), flat);
+  };
+  a = shaped(a, {rows, depth});
+  b = shaped(b, {depth, columns});
+  Value c = shaped(shares[2], {rows, columns});
+  AffineExpr m, n, k;
+  bindDims(builder.getContext(), m, n, k);
+  using enum vector::IteratorType;
+  return shaped(vector::ContractionOp::create(
+                    builder, a, b, c,
+                    ArrayRef<ArrayRef<AffineExpr>>{{m, k}, {k, n}, {m, n}},
+                    ArrayRef{parallel, parallel, reduction}),
+                result.getShape());
 }
 
 Value EmulatedMatrices::multiply(LaneBuilder &builder,
@@ -180,7 +226,12 @@ Value EmulatedMatrices::multiply(LaneBuilder &builder,
   auto type = cast<MMAMatrixType>(op.getType());
   Type element = type.getElementType();
   int64_t depth = cast<MMAMatrixType>(op.getOpB().getType()).getShape()[0];
-  int64_t unrolled = std::gcd(depth, 16);
+  constexpr int64_t maxShuffles = 1024;
+  if (type.getShape()[1] % sharers == 0 &&
+      (sharers == 1 || type.getShape()[0] * depth <= maxShuffles))
+    return multiplyColumns(builder, op, shares);
+
+  int64_t unrolled = std::gcd(depth, 4);
   Value a = gatherWhole(builder, shares[0], op.getOpA().getType(), element);
   Value b = gatherWhole(builder, shares[1], op.getOpB().getType(), element);
   Value sums = spill(builder, shares[2]);
