@@ -265,3 +265,35 @@ def test_launch_func_with_private_memory(device, element):
     x = draw(element, 6, 7)
     out = harness.run(program, x, "2", device=device, flags=CHECK)
     assert_array_equal(out.args[0], [np.roll(row, n + 2) for n, row in enumerate(x)])
+
+
+@pytest.mark.parametrize("threads", [8, 5])
+def test_lanes_leave_a_loop_at_different_times(device, threads):
+    """One carried value moves into another, and a lane that loaded zeros would never leave."""
+    array, row = f"memref<{threads}x3xi32>", "vector<3xi32>"
+    body = f"""%x = vector.load %a[%t, %c0] : {array}, {row}
+      %limit = arith.constant 90 : i32
+      %r:2 = scf.while (%p = %x, %q = %x) : ({row}, {row}) -> ({row}, {row}) {{
+        %first = vector.extract %q[0] : i32 from {row}
+        %more = arith.cmpi slt, %first, %limit : i32
+        scf.condition(%more) %p, %q : {row}, {row}
+      }} do {{
+      ^bb0(%p: {row}, %q: {row}):
+        %sum = arith.addi %p, %x : {row}
+        scf.yield %q, %sum : {row}, {row}
+      }}
+      %s:2 = scf.for %i = %c0 to %t step %c1 iter_args(%p = %r#0, %q = %x) -> ({row}, {row}) {{
+        %sum = arith.addi %p, %x : {row}
+        scf.yield %q, %sum : {row}, {row}
+      }}
+      vector.store %s#0, %a[%t, %c0] : {array}, {row}"""
+    x = np.arange(1, 3 * threads + 1, dtype=np.int32).reshape(-1, 3)
+    out = harness.run(launch(f"%a: {array}", body, threads), x, device=device)
+    for t, own in enumerate(x):
+        p = q = own
+        while q[0] < 90:
+            p, q = q, p + own
+        q = own
+        for _ in range(t):
+            p, q = q, p + own
+        assert_array_equal(out.args[0][t], p)

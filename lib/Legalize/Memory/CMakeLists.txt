@@ -6,6 +6,7 @@ lanewise_compiler_part(LanewiseMemory
   Checks.cpp
   Collect.cpp
   Combine.cpp
+  DivergentLoops.cpp
   Fields.cpp
   LaunchedKernel.cpp
   Memory.cpp

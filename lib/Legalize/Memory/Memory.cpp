@@ -5,6 +5,7 @@
 #include "Legalize/Memory/Arena.h"
 #include "Legalize/Memory/Arrays.h"
 #include "Legalize/Memory/Checks.h"
+#include "Legalize/Memory/DivergentLoops.h"
 #include "Legalize/Memory/WordRewriter.h"
 
 #include "mlir/IR/Iterators.h"
@@ -74,6 +75,8 @@ LogicalResult legalizeMemory(ModuleOp module, const Target &target) {
     prepare(kernel);
     if (failed(flatten(kernel.body(), target)))
       return failure();
+    if (target.has(Quirk::LoopLimit))
+      hardenDivergentLoops(kernel.function);
   }
   if (lowerChecks(kernels, target))
     module->setAttr(safeUnderLoopLimitAttr, UnitAttr::get(module.getContext()));
