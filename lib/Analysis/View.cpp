@@ -55,9 +55,8 @@ void apply(IndexBuilder &index, memref::SubViewOp op, View &view) {
   view.offset = view.position(index, indicesOf(index, op.getMixedOffsets()));
   Indices sizes = indicesOf(index, op.getMixedSizes());
   Indices steps = indicesOf(index, op.getMixedStrides());
-  Indices strides = std::move(view.strides);
+  Indices strides = std::exchange(view.strides, {});
   view.sizes.clear();
-  view.strides.clear();
   llvm::SmallBitVector dropped = droppedDims(op);
   for (unsigned dim = 0; dim < sizes.size(); ++dim) {
     if (dropped[dim])

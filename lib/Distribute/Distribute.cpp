@@ -88,7 +88,7 @@ LogicalResult distribute(LaunchedKernel &kernel, const Options &options) {
   int64_t reserve = exchangeReserve(schedule.threads);
 
   decomposeVectors(kernel.function);
-  stageFactors(body, schedule, target.workgroupBytes - reserve);
+  stageFactors(body, schedule, target, target.workgroupBytes - reserve);
   if (!schedule.bounded)
     spillLargeVectors(kernel.function, schedule.threads);
   if (schedule.threads > 1)

@@ -17,10 +17,11 @@ mlir::LogicalResult runDistribute(mlir::ModuleOp module,
 /// Copies the factors of contractions into workgroup memory, up to `budget`
 /// bytes, and loops over the sums of those that are too large to unroll.
 void stageFactors(mlir::Block &kernel, const KernelSchedule &schedule,
-                  int64_t budget);
+                  const Target &target, int64_t budget);
 
 /// Gives the tiles that touch no edge a copy of the code without bounds checks,
 /// and takes the last step of a loop apart from the others for the same reason.
+/// A read that is only copied makes that choice by itself.
 void splitEdges(mlir::Block &kernel);
 
 /// Puts scalar code with side effects in thread loops of one iteration, and

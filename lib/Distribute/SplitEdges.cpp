@@ -2,6 +2,7 @@
 
 #include "Analysis/View.h"
 #include "Distribute/Distribute.h"
+#include "Vectors/Placement.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -11,6 +12,9 @@ using namespace mlir;
 
 namespace lanewise {
 namespace {
+
+/// On a transfer that already has its two versions.
+constexpr StringLiteral settledAttr = "lanewise.split";
 
 /// One dimension of a transfer or of a `create_mask`, which cuts nothing off
 /// while every one of `slacks` is at least 0.
@@ -53,7 +57,8 @@ void require(IndexBuilder &index, const Index &slack, Indices &slacks) {
 SmallVector<Check, 0> findChecks(Operation *root, FactCache &facts) {
   SmallVector<Check, 0> checks;
   root->walk([&](Operation *op) {
-    if (!isa<VectorTransferOpInterface, vector::CreateMaskOp>(op))
+    if (!isa<VectorTransferOpInterface, vector::CreateMaskOp>(op) ||
+        op->hasAttr(settledAttr))
       return;
     OpBuilder builder(op);
     IndexBuilder index(builder, op->getLoc(), facts);
@@ -159,6 +164,54 @@ void peelInnermostLoops(Block &block) {
   llvm::for_each(loops, peel);
 }
 
+Predicate allPass(IndexBuilder &index, ArrayRef<Check> checks) {
+  Predicate passes;
+  for (const Check &check : checks)
+    for (const Index &slack : check.slacks)
+      passes = index.both(passes, index.less(-1, slack));
+  return passes;
+}
+
+/// Whether the value only goes back to memory, as a staged operand does.
+bool isOnlyCopied(Value value) {
+  if (!value.hasOneUse())
+    return false;
+  Operation *user = *value.user_begin();
+  if (user->getNumResults() == 1 && beforeWidening(user->getResult(0)) == value)
+    return isOnlyCopied(user->getResult(0));
+  return isa<vector::TransferWriteOp>(user);
+}
+
+/// A copy is small beside the loop around it, so only it gets two versions.
+void splitCopies(Block &block) {
+  SmallVector<vector::TransferReadOp> reads;
+  block.walk([&](vector::TransferReadOp read) {
+    if (read->getParentOfType<scf::ForOp>() && isOnlyCopied(read))
+      reads.push_back(read);
+  });
+  for (vector::TransferReadOp read : reads) {
+    FactCache facts;
+    SmallVector<Check, 0> checks = findChecks(read, facts);
+    OpBuilder builder(read);
+    IndexBuilder index(builder, read.getLoc(), facts);
+    Value passes = allPass(index, checks).value();
+    if (!passes)
+      continue;
+    auto version = [&](bool inner) {
+      return [&, inner](OpBuilder &at, Location loc) {
+        Operation *copy = at.clone(*read);
+        for (const Check &check : inner ? ArrayRef(checks) : ArrayRef<Check>())
+          check.drop(copy);
+        copy->setAttr(settledAttr, at.getUnitAttr());
+        scf::YieldOp::create(at, loc, copy->getResults());
+      };
+    };
+    read->replaceAllUsesWith(scf::IfOp::create(builder, read.getLoc(), passes,
+                                               version(true), version(false)));
+    read.erase();
+  }
+}
+
 /// The block inside the guard of the grid, if there is one.
 Block &workOf(Block &kernel) {
   Operation *last = kernel.getTerminator()->getPrevNode();
@@ -170,11 +223,18 @@ Block &workOf(Block &kernel) {
 
 void splitEdges(Block &kernel) {
   Block &block = workOf(kernel);
+  splitCopies(block);
   FactCache facts;
   SmallVector<Check, 0> checks = findChecks(block.getParentOp(), facts);
   if (checks.empty())
     return;
   Operation *first = block.findAncestorOpInBlock(*checks.front().op);
+  // What only feeds the checked ops may be cheaper in another layout there.
+  for (Operation *op = first ? first->getPrevNode() : nullptr;
+       op && op->getNumRegions() == 0 && !Reduction::of(op);
+       op = op->getPrevNode())
+    if (isElementwise(op))
+      first = op;
   llvm::erase_if(checks, [&](const Check &check) {
     return !first || !llvm::all_of(check.slacks, [&](const Index &slack) {
       return makeAvailable(slack, first);
@@ -185,10 +245,7 @@ void splitEdges(Block &kernel) {
 
   OpBuilder builder(first);
   IndexBuilder index(builder, first->getLoc(), facts);
-  Predicate inner;
-  for (const Check &check : checks)
-    for (const Index &slack : check.slacks)
-      inner = index.both(inner, index.less(-1, slack));
+  Predicate inner = allPass(index, checks);
   if (inner.isFalse())
     return peelInnermostLoops(block);
   auto branch = scf::IfOp::create(builder, first->getLoc(), index.emit(inner),

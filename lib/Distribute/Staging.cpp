@@ -6,8 +6,7 @@
 #include "Analysis/View.h"
 #include "Distribute/Distribute.h"
 #include "Vectors/Generators.h"
-#include "Vectors/Rearrangement.h"
-#include "Vectors/Reduction.h"
+#include "Vectors/Matrices.h"
 #include "Vectors/Spill.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -42,6 +41,11 @@ struct Source {
                rootOf(read.getBase()).getDefiningOp());
   }
 
+  void widenFirst(OpBuilder &builder) {
+    if (!steps.empty() && !isa<vector::TransposeOp>(steps.back()))
+      value = widenLike(builder, steps.pop_back_val(), value);
+  }
+
   MemRefType stagedType() const {
     Shape shape(shapeOf(value));
     Type element = getElementTypeOrSelf(value);
@@ -60,16 +64,10 @@ struct Source {
         staged, index.emitAll(pick<Index>(origin, dims, 0)), std::nullopt,
         SmallVector<bool>(dims.size(), true));
     for (Operation *step : steps) {
-      if (auto transpose = dyn_cast<vector::TransposeOp>(step)) {
-        part = vector::TransposeOp::create(builder, index.loc, part,
-                                           transpose.getPermutation());
-        continue;
-      }
-      Operation *copy = builder.clone(*step);
-      copy->setOperand(0, part);
-      copy->getResult(0).setType(VectorType::get(
-          shapeOf(part), getElementTypeOrSelf(step->getResult(0))));
-      part = copy->getResult(0);
+      auto transpose = dyn_cast<vector::TransposeOp>(step);
+      part = transpose ? vector::TransposeOp::create(builder, index.loc, part,
+                                                     transpose.getPermutation())
+                       : widenLike(builder, step, part);
     }
     return part;
   }
@@ -79,8 +77,19 @@ struct Source {
   SmallVector<Operation *> steps;
 };
 
-/// How much of the longest sum one step of a loop should take, or all of it.
-std::pair<int, int64_t> chunkOf(const Reduction &reduction, int64_t threads) {
+/// The multiply-adds that a thread should have unrolled. The fewer results it
+/// holds, the more loads each takes, and those are what drivers are slow to
+/// compile.
+int64_t workPerThread(const Reduction &reduction, int64_t threads) {
+  int64_t results =
+      std::max<int64_t>(numElements(reduction.accumulator.value) / threads, 1);
+  return 128 << (llvm::Log2_64(results) / 2);
+}
+
+/// The longest sum and how much of it one step of a loop should take, or
+/// `noDim` if the contraction needs no loop.
+std::pair<int, int64_t> chunkOf(const Reduction &reduction, int64_t threads,
+                                const MatrixShape *matrices) {
   DimMap reduced = reduction.reducedDims();
   if (reduced.empty())
     return {noDim, 0};
@@ -88,8 +97,9 @@ std::pair<int, int64_t> chunkOf(const Reduction &reduction, int64_t threads) {
     return reduction.space[a] < reduction.space[b];
   });
   int64_t length = reduction.space[dim];
-  int64_t most =
-      maxWorkPerThread * threads / (llvm::product_of(reduction.space) / length);
+  int64_t most = workPerThread(reduction, threads) * threads /
+                 (llvm::product_of(reduction.space) / length);
+  most = std::max(most, matrices ? 2 * matrices->k : 1);
   bool inBoth =
       llvm::all_of(reduction.factors, [&](const Reduction::Operand &factor) {
         return llvm::is_contained(factor.dims, dim);
@@ -99,16 +109,17 @@ std::pair<int, int64_t> chunkOf(const Reduction &reduction, int64_t threads) {
           maxElementsInRegisters(threads))
     return {noDim, 0};
   // Whole matrices and native vectors come out of a power of two.
-  int64_t chunk = std::gcd<int64_t>(
-      length, llvm::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
-  return {dim, chunk};
+  return {dim, std::gcd<int64_t>(length, llvm::bit_floor<uint64_t>(most))};
 }
 
 void stage(vector::ContractionOp op, const KernelSchedule &schedule,
-           int64_t &budget) {
+           const Target &target, int64_t &budget) {
   Reduction reduction = *Reduction::of(op);
-  auto [dim, chunk] = schedule.bounded ? std::pair<int, int64_t>(noDim, 0)
-                                       : chunkOf(reduction, schedule.threads);
+  const MatrixShape *matrices =
+      schedule.matrices ? findMatrixShape(reduction, target.matrices) : nullptr;
+  auto [dim, chunk] = schedule.bounded
+                          ? std::pair<int, int64_t>(noDim, 0)
+                          : chunkOf(reduction, schedule.threads, matrices);
   OpBuilder builder(op);
   FactCache facts;
   IndexBuilder index(builder, op.getLoc(), facts);
@@ -117,6 +128,9 @@ void stage(vector::ContractionOp op, const KernelSchedule &schedule,
     Source source(factor);
     if (dim == noDim && !(schedule.staging && source.isFromBuffer()))
       continue;
+    // Lanes would widen each element once for every thread that uses it.
+    if (!matrices)
+      source.widenFirst(builder);
     MemRefType type = source.stagedType();
     int64_t bytes = type.getNumElements() * storageBytes(type.getElementType());
     if (dim == noDim && bytes > budget)
@@ -146,14 +160,14 @@ void stage(vector::ContractionOp op, const KernelSchedule &schedule,
 } // namespace
 
 void stageFactors(Block &kernel, const KernelSchedule &schedule,
-                  int64_t budget) {
+                  const Target &target, int64_t budget) {
   SmallVector<vector::ContractionOp> contractions;
   kernel.walk([&](vector::ContractionOp op) {
     if (!op->getParentOfType<scf::ParallelOp>() && schedule.threads > 1)
       contractions.push_back(op);
   });
   for (vector::ContractionOp op : contractions)
-    stage(op, schedule, budget);
+    stage(op, schedule, target, budget);
 }
 
 } // namespace lanewise

@@ -138,8 +138,7 @@ SmallVector<int64_t> Layout::projectRegisters(ArrayRef<int> map) const {
   }
   SmallVector<int64_t> registers = {0};
   for (auto [count, step] : llvm::zip_equal(local, strides)) {
-    SmallVector<int64_t> outer = std::move(registers);
-    registers.clear();
+    SmallVector<int64_t> outer = std::exchange(registers, {});
     for (int64_t base : outer)
       for (int64_t i = 0; i < count; ++i)
         registers.push_back(base + i * step);

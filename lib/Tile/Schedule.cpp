@@ -13,6 +13,8 @@ constexpr StringLiteral scheduleAttr = "lanewise.schedule";
 /// Beyond these, drivers take minutes to compile a kernel.
 constexpr int64_t maxResultsPerThread = 512, maxProductsPerThread = 16384;
 
+constexpr int64_t enoughTiles = 64;
+
 int64_t powerOfTwoAbove(int64_t value) {
   return static_cast<int64_t>(llvm::PowerOf2Ceil(std::max<int64_t>(value, 1)));
 }
@@ -50,27 +52,30 @@ std::pair<ProductSizes, int64_t> idealTile(const Product &product,
                                            const KernelSchedule &kernel,
                                            const MatrixShape *shape) {
   int64_t lanes = target.subgroupSize;
-  int64_t wordsOfK = std::max<int64_t>(4 / product.inputBytes, 1);
+
   if (target.has(Quirk::CheapUniformLoads)) {
     if (shape)
       return {{4 * shape->m, 4 * shape->n, shape->k},
               16 * shape->m * shape->n / lanes};
     if (kernel.staging)
       return {{64, 64, 16}, 64};
-    return {{32, 4 * lanes, 4}, 128};
+    // Short sums gain little from tall tiles, which the driver compiles slowly.
+    return {{std::clamp<int64_t>(powerOfTwoAbove(product.sizes[2]) / 8, 8, 32),
+             4 * lanes, 4},
+            128};
   }
   if (shape)
     return {{128, 128, 2 * shape->k}, 128};
   if (target.maxThreads < 256)
-    return {{64, 64, 16 * wordsOfK}, 32};
-  return {{128, 128, 8 * wordsOfK}, 64};
+    return {{64, 64, 16}, 32};
+  return {{128, 128, std::max<int64_t>(16 / product.inputBytes, 8)}, 64};
 }
 
 int64_t workgroupBytesOf(const Product &product,
                          const ProductSchedule &schedule,
                          const MatrixShape *shape, int64_t lanes) {
   auto [m, n, k] = schedule.tile;
-  int64_t bytes = product.inputBytes;
+  int64_t bytes = shape ? product.inputBytes : product.accumulatorBytes;
   int64_t staged =
       (m * stagedRowLength(k, bytes) + k * stagedRowLength(n, bytes)) * bytes;
   int64_t exchange = exchangeReserve(schedule.kernel.threads);
@@ -182,6 +187,15 @@ FailureOr<ProductSchedule> scheduleProduct(const Product &product,
   for (size_t dim = 0; dim < tile.size(); ++dim)
     tile[dim] = std::max(
         least[dim], std::min(ideal[dim], powerOfTwoAbove(product.sizes[dim])));
+  // Large tiles save loads only while there are enough of them for all cores.
+  auto count = [&](size_t dim) {
+    return llvm::divideCeilSigned(product.sizes[dim], tile[dim]);
+  };
+  while (!user.tile && count(0) * count(1) < enoughTiles &&
+         std::max(tile[0], tile[1]) > 64) {
+    tile[tile[1] > tile[0]] /= 2;
+    perThread /= 2;
+  }
   tile = user.tile.value_or(tile);
   // A product with few results spreads its sums over the lanes instead.
   int64_t lanes = std::max<int64_t>(target.subgroupSize, 8);

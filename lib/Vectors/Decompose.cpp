@@ -231,13 +231,8 @@ void rewrite(RewriterBase &rewriter, vector::ScanOp op) {
 Value transposeFactor(OpBuilder &builder, Value factor) {
   Value narrow = beforeWidening(factor);
   Value turned = transpose(builder, narrow, {1, 0});
-  if (narrow == factor)
-    return turned;
-  return builder
-      .create(factor.getLoc(),
-              factor.getDefiningOp()->getName().getIdentifier(), turned,
-              withElement(turned, getElementTypeOrSelf(factor)))
-      ->getResult(0);
+  return narrow == factor ? turned
+                          : widenLike(builder, factor.getDefiningOp(), turned);
 }
 
 void rewrite(RewriterBase &rewriter, vector::ContractionOp op) {

@@ -10,6 +10,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -52,8 +53,16 @@ private:
       if (version.layout == layout)
         return version.registers;
     Operation *bookmark = bookmarks.lookup_or(value, value.getDefiningOp());
-    Site site(bookmark, value.getLoc(), team, facts);
     const Layout *home = placement.home(value);
+    // Leaving matrices is costly, so only the branch that needs it does it.
+    if (home && home->fragment && *home != layout &&
+        asker->getBlock() != bookmark->getBlock() &&
+        isa<scf::IfOp>(asker->getParentOp())) {
+      Site site = siteAt(asker);
+      return convert(site, value, *home, layout);
+    }
+    Site site(bookmark, value.getLoc(), team, facts);
+    llvm::SaveAndRestore asking(asker, bookmark);
     Registers registers;
     if (home && *home != layout)
       registers = convert(site, value, *home, layout);
@@ -295,6 +304,7 @@ private:
     for (const Edge &edge : edges) {
       const Layout &layout = *placement.home(edge.targets.front());
       for (OpOperand *source : edge.sources) {
+        asker = source->getOwner();
         Registers registers = get(source->get(), layout);
         send(*source,
              layout.fragment
@@ -308,6 +318,7 @@ private:
   }
 
   void lower(Operation *op) {
+    asker = op;
     if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
       return lowerEdges(op);
     if (op->hasTrait<OpTrait::IsTerminator>() &&
@@ -346,6 +357,8 @@ private:
   /// Where code goes for a vector that no op of ours computes.
   DenseMap<Value, Operation *> bookmarks;
   SmallVector<Operation *> dead, carriers;
+  /// The op whose code is being emitted.
+  Operation *asker = nullptr;
 };
 
 } // namespace

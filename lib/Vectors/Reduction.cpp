@@ -137,6 +137,14 @@ Value emitIdentity(OpBuilder &builder, Location loc, CombiningKind kind,
   return arith::ConstantOp::create(builder, loc, value);
 }
 
+Value widenLike(OpBuilder &builder, Operation *op, Value vector) {
+  Type type = cast<VectorType>(vector.getType())
+                  .clone(getElementTypeOrSelf(op->getResult(0)));
+  return builder
+      .create(op->getLoc(), op->getName().getIdentifier(), vector, type)
+      ->getResult(0);
+}
+
 Value beforeWidening(Value value) {
   Operation *op = value.getDefiningOp();
   return isa_and_nonnull<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(op)

@@ -46,6 +46,9 @@ mlir::Value emitIdentity(mlir::OpBuilder &builder, mlir::Location loc,
 
 /// The value before `arith.extf`, `extsi` or `extui`, if there is one.
 mlir::Value beforeWidening(mlir::Value value);
+/// Applies such an op to a vector of another shape.
+mlir::Value widenLike(mlir::OpBuilder &builder, mlir::Operation *op,
+                      mlir::Value vector);
 
 } // namespace lanewise
 

@@ -17,6 +17,8 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
+/// The multiply-adds that one thread may have unrolled for one op.
+constexpr int64_t maxWorkPerThread = 4096;
 /// How many ops may be fused into one loop.
 constexpr unsigned maxFusedDepth = 12;
 
@@ -423,7 +425,7 @@ private:
 } // namespace
 
 int64_t maxElementsInRegisters(int64_t threads) {
-  return std::max<int64_t>(1024, 128 * threads);
+  return std::max<int64_t>(256, 64 * threads);
 }
 
 void spillLargeVectors(Operation *function, int64_t threads) {

@@ -8,9 +8,6 @@
 
 namespace lanewise {
 
-/// The multiply-adds that one thread may have unrolled for one op.
-constexpr int64_t maxWorkPerThread = 4096;
-
 /// The most elements that a vector may have in the registers of `threads`.
 int64_t maxElementsInRegisters(int64_t threads);
 
