@@ -24,7 +24,7 @@ enum class Feature : uint8_t {
   PreserveFloat16,
   PreserveFloat32,
   PreserveFloat64,
-  /// Lane and subgroup ids and shuffles, in full subgroups of `subgroupSize`.
+  /// Ids, shuffles and ballots, in full subgroups of `subgroupSize`.
   Subgroups,
   /// `VK_KHR_cooperative_matrix` with the Vulkan memory model.
   CooperativeMatrix,

@@ -1,1 +1,3 @@
-lanewise_compiler_part(LanewiseAnalysis CleanUp.cpp Edges.cpp Effects.cpp Facts.cpp Index.cpp Iterations.cpp ShapeQueries.cpp View.cpp)
+lanewise_compiler_part(LanewiseAnalysis
+  CleanUp.cpp Edges.cpp Effects.cpp Facts.cpp Index.cpp Iterations.cpp
+  LaunchedKernel.cpp ShapeQueries.cpp View.cpp)

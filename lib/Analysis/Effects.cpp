@@ -50,8 +50,12 @@ Effects &Effects::operator|=(const Effects &other) {
 }
 
 bool inWorkgroupMemory(Value memref) {
-  return gpu::GPUDialect::isWorkgroupMemoryAddressSpace(
-      cast<BaseMemRefType>(rootOf(memref).getType()).getMemorySpace());
+  Attribute space =
+      cast<BaseMemRefType>(rootOf(memref).getType()).getMemorySpace();
+  // Older programs spell the address space as CUDA numbers it.
+  auto number = dyn_cast_if_present<IntegerAttr>(space);
+  return number ? number.getValue() == 3
+                : gpu::GPUDialect::isWorkgroupMemoryAddressSpace(space);
 }
 
 MemRefType inWorkgroupMemory(MemRefType type) {

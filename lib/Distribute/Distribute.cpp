@@ -88,6 +88,7 @@ LogicalResult distribute(LaunchedKernel &kernel, const Options &options) {
   int64_t reserve = exchangeReserve(schedule.threads);
 
   decomposeVectors(kernel.function);
+  widenEmulatedSums(body, target);
   stageFactors(body, schedule, target, target.workgroupBytes - reserve);
   if (!schedule.bounded)
     spillLargeVectors(kernel.function, schedule.threads);

@@ -3,7 +3,7 @@
 #ifndef LANEWISE_DISTRIBUTE_DISTRIBUTE_H
 #define LANEWISE_DISTRIBUTE_DISTRIBUTE_H
 
-#include "Legalize/Memory/LaunchedKernel.h"
+#include "Analysis/LaunchedKernel.h"
 #include "Pipeline/Options.h"
 #include "Vectors/Team.h"
 
@@ -13,6 +13,9 @@ namespace lanewise {
 
 mlir::LogicalResult runDistribute(mlir::ModuleOp module,
                                   const Options &options);
+
+/// Sums contractions of types that the target emulates in `f32`.
+void widenEmulatedSums(mlir::Block &kernel, const Target &target);
 
 /// Copies the factors of contractions into workgroup memory, up to `budget`
 /// bytes, and loops over the sums of those that are too large to unroll.

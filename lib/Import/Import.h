@@ -29,8 +29,8 @@ mlir::LogicalResult checkDialectsAndTypes(mlir::func::FuncOp entry,
 /// After it: every op, where it stands, and the target's limits.
 mlir::LogicalResult checkOps(mlir::func::FuncOp entry, const Target &target);
 
-/// A contiguous buffer of the same sizes.
-mlir::Value allocateLike(mlir::OpBuilder &builder, mlir::Value memref);
+/// A new, contiguous buffer with the same contents.
+mlir::Value copyOf(mlir::OpBuilder &builder, mlir::Value memref);
 
 /// Leaves no `affine` op.
 void lowerAffine(mlir::Operation *root);

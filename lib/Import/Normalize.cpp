@@ -83,9 +83,7 @@ void lowerMemoryOp(RewriterBase &rewriter, Operation *op) {
   Location loc = op->getLoc();
   FactCache facts;
   IndexBuilder index(rewriter, loc, facts);
-  auto castTo = [&](Type type, Value memref) {
-    return rewriter.createOrFold<memref::CastOp>(loc, type, memref);
-  };
+
   TypeSwitch<Operation *>(op)
       .Case<memref::DeallocOp, memref::PrefetchOp,
             bufferization::DeallocTensorOp>([&](auto) { rewriter.eraseOp(op); })
@@ -97,9 +95,16 @@ void lowerMemoryOp(RewriterBase &rewriter, Operation *op) {
       .Case([&](bufferization::CloneOp clone) {
         if (!isa<MemRefType>(clone.getInput().getType()))
           return;
-        Value copy = allocateLike(rewriter, clone.getInput());
-        memref::CopyOp::create(rewriter, loc, clone.getInput(), copy);
-        rewriter.replaceOp(op, castTo(clone.getType(), copy));
+        rewriter.replaceOpWithNewOp<memref::CastOp>(
+            op, clone.getType(), copyOf(rewriter, clone.getInput()));
+      })
+      .Case([&](bufferization::ToTensorOp snapshot) {
+        // Bufferization needs a buffer that nothing else reaches.
+        Value buffer = snapshot.getBuffer();
+        if (snapshot.getRestrict() || !isa<MemRefType>(buffer.getType()))
+          return;
+        snapshot.getBufferMutable().assign(copyOf(rewriter, buffer));
+        snapshot.setRestrict(true);
       })
       .Case([&](memref::ReallocOp realloc) {
         Value old = realloc.getSource();
@@ -147,13 +152,6 @@ void lowerGpuHostOp(RewriterBase &rewriter, Operation *op) {
   }
 }
 
-bool isWorkgroupSpace(Type type) {
-  Attribute space = cast<BaseMemRefType>(type).getMemorySpace();
-  auto number = dyn_cast_or_null<IntegerAttr>(space);
-  return gpu::GPUDialect::isWorkgroupMemoryAddressSpace(space) ||
-         (number && number.getValue() == 3);
-}
-
 /// Turns each way to ask for a thread program's memory into a `memref.alloca`,
 /// marked if the workgroup shares it.
 void exposeThreadMemory(gpu::LaunchOp launch) {
@@ -170,11 +168,11 @@ void exposeThreadMemory(gpu::LaunchOp launch) {
   Value dynamic;
   launch.walk([&](Operation *op) {
     if (isa<memref::AllocOp, memref::AllocaOp>(op) &&
-        isWorkgroupSpace(op->getResultTypes()[0]))
+        inWorkgroupMemory(op->getResult(0)))
       op->setAttr(sharedAttr, builder.getUnitAttr());
     Value replacement;
     if (auto use = dyn_cast<memref::GetGlobalOp>(op);
-        use && isWorkgroupSpace(use.getType())) {
+        use && inWorkgroupMemory(use)) {
       Value &memory = globals[use.getNameAttr()];
       replacement = memory =
           memory ? memory : allocate(use.getType(), use.getLoc(), true);
@@ -255,11 +253,13 @@ void rewriteEach(Operation *root,
 
 } // namespace
 
-Value allocateLike(OpBuilder &builder, Value memref) {
-  return memref::AllocOp::create(
+Value copyOf(OpBuilder &builder, Value memref) {
+  Value copy = memref::AllocOp::create(
       builder, memref.getLoc(),
       memref::getMixedSizes(builder, memref.getLoc(), memref),
       cast<MemRefType>(memref.getType()).getElementType());
+  memref::CopyOp::create(builder, memref.getLoc(), memref, copy);
+  return copy;
 }
 
 void lowerAffine(Operation *root) {

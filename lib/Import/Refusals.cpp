@@ -2,6 +2,7 @@
 
 #include "Analysis/Effects.h"
 #include "Analysis/View.h"
+
 #include "Import/Import.h"
 #include "Legalize/Threads/Collectives.h"
 
@@ -9,6 +10,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/VectorInterfaces.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
@@ -45,8 +47,7 @@ StringRef whyRefused(StringRef name) {
       .Cases({"memref.dma_start", "memref.dma_wait", "affine.dma_start",
               "affine.dma_wait"},
              "Vulkan has no DMA; use 'memref.copy'")
-      .Cases({"memref.reshape", "tensor.reshape"},
-             "it is not handled yet; use 'expand_shape' and 'collapse_shape'")
+
       .Cases({"tensor.gather", "tensor.scatter", "tensor.bitcast"},
              "it is not handled yet; write it as a 'linalg.generic'")
       .StartsWith("linalg.winograd",
@@ -107,6 +108,35 @@ SmallVector<Value> valuesMadeBy(Operation *op) {
   return values;
 }
 
+LogicalResult checkEach(Operation *root,
+                        function_ref<LogicalResult(Operation *)> check) {
+  return failure(root->walk<WalkOrder::PreOrder>(
+                         [&](Operation *op) -> WalkResult { return check(op); })
+                     .wasInterrupted());
+}
+
+LogicalResult checkWorkgroupMemory(gpu::LaunchOp launch, const Target &target) {
+  uint64_t bytes = 0;
+  return checkEach(launch, [&](Operation *op) -> LogicalResult {
+    if (!isa<memref::AllocOp, memref::AllocaOp>(op) ||
+        !inWorkgroupMemory(op->getResult(0)))
+      return success();
+    auto type = cast<MemRefType>(op->getResultTypes()[0]);
+    if (!type.hasStaticShape())
+      return emitError(op->getLoc())
+             << "workgroup memory is sized when a kernel is compiled; give it "
+                "a static shape";
+    bytes = llvm::SaturatingMultiplyAdd<uint64_t>(
+        type.getNumElements(), storageBytes(type.getElementType()), bytes);
+    if (std::cmp_less_equal(bytes, target.workgroupBytes))
+      return success();
+    return emitError(op->getLoc())
+           << "the kernel needs " << bytes
+           << " bytes of workgroup memory, but the target '" << target.name
+           << "' has " << target.workgroupBytes << "; use smaller tiles";
+  });
+}
+
 LogicalResult checkLaunch(gpu::LaunchOp launch, const Target &target) {
   auto refuse = [&] { return emitError(launch.getLoc()); };
   if (launch->getParentOfType<gpu::LaunchOp>() || launch.hasClusterSize() ||
@@ -128,29 +158,7 @@ LogicalResult checkLaunch(gpu::LaunchOp launch, const Target &target) {
                     << "', which allows 1 to " << target.maxThreads
                     << " in all and " << target.maxWorkgroupSize[2]
                     << " along z; use fewer threads and more blocks";
-  uint64_t bytes = 0;
-  return failure(
-      launch
-          .walk([&](Operation *op) -> WalkResult {
-            if (!isa<memref::AllocOp, memref::AllocaOp>(op) ||
-                !inWorkgroupMemory(op->getResult(0)))
-              return success();
-            auto type = cast<MemRefType>(op->getResultTypes()[0]);
-            if (!type.hasStaticShape())
-              return LogicalResult(emitError(op->getLoc())
-                                   << "workgroup memory needs a static shape");
-            bytes = llvm::SaturatingMultiplyAdd<uint64_t>(
-                type.getNumElements(), storageBytes(type.getElementType()),
-                bytes);
-            if (bytes <= static_cast<uint64_t>(target.workgroupBytes))
-              return success();
-            return LogicalResult(
-                emitError(op->getLoc())
-                << "the kernel needs " << bytes
-                << " bytes of workgroup memory, but the target '" << target.name
-                << "' has " << target.workgroupBytes << "; use smaller tiles");
-          })
-          .wasInterrupted());
+  return checkWorkgroupMemory(launch, target);
 }
 
 LogicalResult checkOp(Operation *op, const Target &target) {
@@ -166,6 +174,12 @@ LogicalResult checkOp(Operation *op, const Target &target) {
       return emitError(value.getLoc())
              << value.getType() << " has no rank, which is compiled into a "
              << "kernel; give it one, with '?' for sizes that vary";
+  if (auto transfer = dyn_cast<VectorTransferOpInterface>(op);
+      transfer && transfer.getVectorType().getElementType() !=
+                      transfer.getShapedType().getElementType())
+    return refuse() << "the vector's elements are not the array's; transfer "
+                       "those, and use 'vector.bitcast'";
+
   if (auto launch = dyn_cast<gpu::LaunchOp>(op))
     return checkLaunch(launch, target);
   if (!name.starts_with("gpu.") || isa<gpu::BarrierOp>(op))
@@ -177,13 +191,6 @@ LogicalResult checkOp(Operation *op, const Target &target) {
   if (!op->getParentOfType<gpu::LaunchOp>())
     return refuse() << "only a thread has that; put it in a 'gpu.launch'";
   return success();
-}
-
-LogicalResult checkEach(Operation *root,
-                        function_ref<LogicalResult(Operation *)> check) {
-  return failure(root->walk<WalkOrder::PreOrder>(
-                         [&](Operation *op) -> WalkResult { return check(op); })
-                     .wasInterrupted());
 }
 
 } // namespace

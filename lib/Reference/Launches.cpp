@@ -253,6 +253,12 @@ LogicalResult serialize(gpu::LaunchOp launch, int64_t subgroupSize) {
 
 LogicalResult serializeLaunches(ModuleOp module, int64_t subgroupSize) {
   spellHostOps(module);
+  // A tile program already runs in order.
+  module.walk([](gpu::BarrierOp barrier) {
+    if (!barrier->getParentOfType<gpu::LaunchOp>() &&
+        !barrier->getParentOfType<gpu::GPUModuleOp>())
+      barrier.erase();
+  });
   if (collect<gpu::LaunchOp, gpu::LaunchFuncOp>(module).empty())
     return success();
   // Values that wait in memory between turns are no longer affine symbols.

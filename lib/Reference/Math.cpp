@@ -58,6 +58,10 @@ SmallVector<Value> onScalars(Speller &b, Operation *op, ValueRange scalars) {
     return {callLibrary(b, op, scalars.front())};
   if (isa<math::IsInfOp, math::IsNormalOp>(op))
     return {classify(b, op, scalars.front())};
+  // Stock MLIR swaps the two limits.
+  if (isa<math::ClampFOp>(op))
+    return {arith::MaximumFOp::create(
+        b, arith::MinimumFOp::create(b, scalars[0], scalars[2]), scalars[1])};
   if (isa<math::IPowIOp>(op) && scalars.front().getType().isIndex()) {
     Value base = b.convert(scalars.front(), b.getI64Type());
     Value power = b.convert(scalars.back(), b.getI64Type());
@@ -99,7 +103,7 @@ void spell(Operation *op) {
     b.replace(op, onVectors(b, op));
   else if (needsLibrary(op) && isa<RankedTensorType>(type))
     b.replace(op, onTensor(b, op, op->getOperand(0)));
-  else if (!isa<TensorType>(type))
+  else if (!isa<TensorType>(type) || isa<math::ClampFOp>(op))
     b.replace(op, onScalars(b, op, SmallVector<Value>(op->getOperands())));
 }
 

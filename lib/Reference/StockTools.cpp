@@ -37,7 +37,7 @@ constexpr StringLiteral pipeline =
     "affine-expand-index-ops,"
     "lower-affine,"
     "convert-math-to-funcs,"
-    "math-expand-ops{ops=clampf},"
+
     "convert-scf-to-cf,"
     "convert-vector-to-llvm{force-32bit-vector-indices=false},"
     "convert-to-llvm,"

@@ -203,7 +203,9 @@ void spellVectorArithmetic(ModuleOp module) {
   for (Operation *op :
        collect<vector::ContractionOp, vector::MultiDimReductionOp,
                vector::ReductionOp, vector::OuterProductOp>(module))
+    // Stock MLIR drops the accumulator of a reduction over no dimension.
     if (isa<vector::ContractionOp>(op) ||
+        op->getResultTypes()[0] == op->getOperandTypes()[0] ||
         isa<vector::MaskOp>(op->getParentOp()))
       llvm::TypeSwitch<Operation *>(op)
           .Case<vector::ContractionOp, vector::MultiDimReductionOp,

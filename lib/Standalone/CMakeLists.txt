@@ -2,5 +2,4 @@ lanewise_compiler_part(LanewiseStandalone
   FoldViews.cpp
   Footprint.cpp
   LowerTransfers.cpp
-  Scratch.cpp
-  TransferOrder.cpp)
+  Scratch.cpp)

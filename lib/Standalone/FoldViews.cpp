@@ -5,7 +5,7 @@
 
 #include "Analysis/View.h"
 #include "Standalone/Footprint.h"
-#include "Standalone/TransferOrder.h"
+#include "Vectors/TransferOrder.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"

@@ -6,7 +6,7 @@
 
 #include "Analysis/View.h"
 #include "Standalone/Scratch.h"
-#include "Standalone/TransferOrder.h"
+#include "Vectors/TransferOrder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -1,6 +1,6 @@
 #include "Standalone/Scratch.h"
 
-#include "Standalone/TransferOrder.h"
+#include "Vectors/TransferOrder.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

@@ -70,12 +70,6 @@ void selectToBranch(arith::SelectOp op) {
                                          yield(op.getFalseValue()));
 }
 
-Value copyOf(OpBuilder &builder, Value memref) {
-  Value copy = allocateLike(builder, memref);
-  memref::CopyOp::create(builder, memref.getLoc(), memref, copy);
-  return copy;
-}
-
 void assertSameSizes(OpBuilder &builder, Value a, Value b) {
   FactCache facts;
   IndexBuilder index(builder, a.getLoc(), facts);

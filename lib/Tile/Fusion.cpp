@@ -17,10 +17,9 @@ bool isVectorizable(LinalgOp op) {
     return false;
   for (OpOperand &operand : op->getOpOperands()) {
     AffineMap map = op.getMatchingIndexingMap(&operand);
-    bool isOutput = op.isDpsInit(&operand);
-    if (!map.isProjectedPermutation(/*allowZeroInResults=*/!isOutput))
+    if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
       return false;
-    if (!isOutput)
+    if (!op.isDpsInit(&operand))
       continue;
     for (auto [loop, kind] : llvm::enumerate(op.getIteratorTypesArray()))
       if (map.isFunctionOfDim(loop) != (kind == utils::IteratorType::parallel))
@@ -38,8 +37,10 @@ bool isVectorizable(LinalgOp op) {
 Group::Member memberThrough(LinalgOp op, OpOperand &link, ArrayRef<int> dims) {
   Group::Member member{op, DimMap(op.getNumLoops(), noDim)};
   for (auto [result, dim] : llvm::enumerate(dims))
-    member.loops[op.getMatchingIndexingMap(&link).getDimPosition(result)] = dim;
-  int next = static_cast<int>(dims.size());
+    if (dim != noDim)
+      member.loops[op.getMatchingIndexingMap(&link).getDimPosition(result)] =
+          dim;
+  int next = static_cast<int>(op.getNumParallelLoops());
   for (int &loop : member.loops)
     if (loop == noDim)
       loop = next++;
@@ -67,14 +68,23 @@ bool tryJoin(Group &group, LinalgOp op) {
   if (static_cast<int>(op.getNumParallelLoops()) != group.parallelRank ||
       (op.getNumReductionLoops() > 0 && group.reducer()))
     return false;
-  AffineMap parallel = op.getMatchingIndexingMap(op.getDpsInitOperand(0));
+  auto covers = [&](OpOperand &link, ArrayRef<int> dims) {
+    SmallVector<utils::IteratorType> kinds = op.getIteratorTypesArray();
+    return llvm::all_of(
+        llvm::zip_equal(op.getMatchingIndexingMap(&link).getResults(), dims),
+        [&](auto pair) {
+          auto loop = dyn_cast<AffineDimExpr>(std::get<0>(pair));
+          return std::get<1>(pair) == noDim
+                     ? !loop
+                     : loop && kinds[loop.getPosition()] ==
+                                   utils::IteratorType::parallel;
+        });
+  };
   for (const Group::Member &member : group.members)
     for (OpOperand &written : LinalgOp(member.op).getDpsInitsMutable())
       for (OpOperand &link : op->getOpOperands()) {
         if (link.get() != written.get() ||
-            !std::ranges::is_permutation(
-                op.getMatchingIndexingMap(&link).getResults(),
-                parallel.getResults()))
+            !covers(link, member.dimsOf(written)))
           continue;
         Group::Member next = memberThrough(op, link, member.dimsOf(written));
         if (!keepsOrder(group, next))
@@ -128,10 +138,12 @@ SmallVector<Group> findGroups(Block &block) {
     }
     if (open && tryJoin(groups.back(), op))
       continue;
-    int rank = static_cast<int>(op.getNumParallelLoops());
-    groups.push_back({rank,
-                      {memberThrough(op, *op.getDpsInitOperand(0),
-                                     llvm::to_vector(llvm::seq(rank)))}});
+    OpOperand &output = *op.getDpsInitOperand(0);
+    int rank = 0;
+    DimMap dims;
+    for (AffineExpr index : op.getMatchingIndexingMap(&output).getResults())
+      dims.push_back(isa<AffineDimExpr>(index) ? rank++ : noDim);
+    groups.push_back({rank, {memberThrough(op, output, dims)}});
     open = true;
   }
   return groups;

@@ -75,7 +75,8 @@ int64_t workgroupBytesOf(const Product &product,
                          const ProductSchedule &schedule,
                          const MatrixShape *shape, int64_t lanes) {
   auto [m, n, k] = schedule.tile;
-  int64_t bytes = shape ? product.inputBytes : product.accumulatorBytes;
+  int64_t bytes = shape ? product.inputBytes
+                        : std::max<int64_t>(product.accumulatorBytes, 4);
   int64_t staged =
       (m * stagedRowLength(k, bytes) + k * stagedRowLength(n, bytes)) * bytes;
   int64_t exchange = exchangeReserve(schedule.kernel.threads);

@@ -123,11 +123,8 @@ void isolateResults(func::FuncOp entry) {
       value = cast.getSource();
     if (!value.getDefiningOp<memref::AllocOp>() ||
         value.getType() != contiguous(value.getType()) ||
-        !taken.insert(value).second) {
-      Value copy = allocateLike(builder, value);
-      memref::CopyOp::create(builder, value.getLoc(), value, copy);
-      value = copy;
-    }
+        !taken.insert(value).second)
+      value = copyOf(builder, value);
     result.set(value);
   }
   updateType(entry);

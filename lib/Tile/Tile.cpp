@@ -1,5 +1,6 @@
 #include "Tile/Tile.h"
 
+#include "Analysis/View.h"
 #include "Import/Import.h"
 #include "Tile/Fusion.h"
 #include "Vectors/Decompose.h"
@@ -13,6 +14,25 @@ using namespace mlir;
 
 namespace lanewise {
 namespace {
+
+/// A reshape's source is contiguous, so it is a view with the sizes that it
+/// loads.
+void lowerReshapes(func::FuncOp entry) {
+  entry.walk([](memref::ReshapeOp op) {
+    IRRewriter rewriter(op);
+    FactCache facts;
+    IndexBuilder index(rewriter, op.getLoc(), facts);
+    auto type = cast<MemRefType>(op.getType());
+    Indices sizes = asIndices(type.getShape());
+    for (int64_t dim = 0; dim < type.getRank(); ++dim)
+      if (type.isDynamicDim(dim))
+        sizes[dim] = index.of(OpFoldResult(memref::LoadOp::create(
+            rewriter, op.getLoc(), op.getShape(), index.emit(Index(dim)))));
+    rewriter.replaceOp(
+        op, viewAs(index, type, op.getSource(),
+                   {.sizes = sizes, .strides = rowMajorStrides(index, sizes)}));
+  });
+}
 
 void lowerCopies(func::FuncOp entry) {
   entry.walk([](memref::CopyOp copy) {
@@ -42,6 +62,7 @@ LogicalResult runTile(ModuleOp module, const Options &options) {
   lowerResults(entry);
   if (failed(bufferize(module)))
     return failure();
+  lowerReshapes(entry);
   isolateResults(entry);
   if (failed(resolveBufferChoices(entry)))
     return failure();

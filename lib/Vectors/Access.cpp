@@ -68,6 +68,12 @@ Value guarded(IndexBuilder &index, Predicate active, Value otherwise,
 } // namespace
 
 std::optional<Access> Access::of(Operation *op) {
+  // The verifier lets a transfer change the element type, but gives it no
+  // meaning.
+  if (auto transfer = dyn_cast<VectorTransferOpInterface>(op);
+      transfer && transfer.getVectorType().getElementType() !=
+                      transfer.getShapedType().getElementType())
+    return std::nullopt;
   auto with = [](Access access, Value Access::*field, Value value) {
     access.*field = value;
     return access;

@@ -1,9 +1,9 @@
 // `vector.mask`, which each maskable op takes in its own way.
 
-#include "Standalone/TransferOrder.h"
 #include "Vectors/Decompose.h"
 #include "Vectors/Rearrangement.h"
 #include "Vectors/Reduction.h"
+#include "Vectors/TransferOrder.h"
 
 #include "mlir/IR/TypeUtilities.h"
 

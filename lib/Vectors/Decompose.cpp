@@ -2,38 +2,18 @@
 
 #include "Vectors/Rearrangement.h"
 #include "Vectors/Reduction.h"
+#include "Vectors/TransferOrder.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-#include <numeric>
-
 using namespace mlir;
 using vector::CombiningKind;
 
 namespace lanewise {
 namespace {
-
-Type withElement(Value value, Type element) {
-  auto type = dyn_cast<VectorType>(value.getType());
-  return type ? Type(type.clone(element)) : element;
-}
-
-Value reshape(OpBuilder &builder, Value value, ArrayRef<int64_t> shape) {
-  if (shapeOf(value) == shape)
-    return value;
-  return vector::ShapeCastOp::create(
-      builder, value.getLoc(),
-      VectorType::get(shape, getElementTypeOrSelf(value)), value);
-}
-
-Value transpose(OpBuilder &builder, Value value, ArrayRef<int64_t> order) {
-  if (isIdentityPermutation(order))
-    return value;
-  return vector::TransposeOp::create(builder, value.getLoc(), value, order);
-}
 
 Value zeros(OpBuilder &builder, Location loc, Type type) {
   return arith::ConstantOp::create(builder, loc, builder.getZeroAttr(type));
@@ -44,12 +24,7 @@ Value zeros(OpBuilder &builder, Location loc, Type type) {
 struct PlainTransfer {
   explicit PlainTransfer(VectorTransferOpInterface op) {
     AffineMap original = op.getPermutationMap();
-    for (int dim = 0; dim < op.getVectorType().getRank(); ++dim)
-      if (!op.isBroadcastDim(dim))
-        dims.push_back(dim);
-    llvm::sort(dims, [&](int a, int b) {
-      return original.getDimPosition(a) < original.getDimPosition(b);
-    });
+    llvm::append_range(dims, memoryOrder(original));
     map = original.getSubMap(SmallVector<unsigned>(dims.begin(), dims.end()));
     inBounds =
         Builder(op->getContext())
@@ -87,8 +62,8 @@ void rewrite(RewriterBase &rewriter, vector::TransferReadOp op) {
 void rewrite(RewriterBase &rewriter, vector::TransferWriteOp op) {
   PlainTransfer plain(op);
   op.getValueToStoreMutable().assign(
-      transpose(rewriter, op.getValueToStore(),
-                Shape(plain.dims.begin(), plain.dims.end())));
+      transposed(rewriter, op.getValueToStore(),
+                 Shape(plain.dims.begin(), plain.dims.end())));
   op.setPermutationMap(plain.map);
   op.setInBoundsAttr(plain.inBounds);
 }
@@ -118,81 +93,9 @@ void rewrite(RewriterBase &rewriter, vector::CompressStoreOp op) {
       ranksIn(rewriter, op.getMask()), op.getMask(), op.getValueToStore());
 }
 
-unsigned bitsOf(Type element) {
-  return element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
-}
-
-/// Between element types of one width, of which one is an integer.
-Value reinterpret(OpBuilder &builder, Value value, Type element) {
-  Type from = getElementTypeOrSelf(value), to = withElement(value, element);
-  if (from == element)
-    return value;
-  if (from.isIndex() || element.isIndex())
-    return arith::IndexCastOp::create(builder, value.getLoc(), to, value);
-  return arith::BitcastOp::create(builder, value.getLoc(), to, value);
-}
-
-/// `0, bits, 2 * bits, ...` along the last dimension.
-Value shiftsFor(OpBuilder &builder, Location loc, VectorType type,
-                unsigned bits) {
-  SmallVector<APInt> amounts;
-  for (int64_t part = 0; part < type.getShape().back(); ++part)
-    amounts.emplace_back(type.getElementTypeBitWidth(), part * bits);
-  Value row = arith::ConstantOp::create(
-      builder, loc,
-      DenseElementsAttr::get(
-          VectorType::get(type.getShape().back(), type.getElementType()),
-          amounts));
-  return vector::BroadcastOp::create(builder, loc, type, row);
-}
-
-/// Cuts the elements of a 1-D vector into pieces of `bits`, lowest first.
-Value splitBits(OpBuilder &builder, Value value, unsigned bits) {
-  Location loc = value.getLoc();
-  int64_t count = numElements(value);
-  int64_t parts = bitsOf(getElementTypeOrSelf(value)) / bits;
-  if (parts == 1)
-    return value;
-  Value copies = spread(builder, value, {0}, {count, parts});
-  Value shifted = arith::ShRUIOp::create(
-      builder, loc, copies,
-      shiftsFor(builder, loc, cast<VectorType>(copies.getType()), bits));
-  Value pieces = arith::TruncIOp::create(
-      builder, loc, withElement(shifted, builder.getIntegerType(bits)),
-      shifted);
-  return reshape(builder, pieces, count * parts);
-}
-
-Value joinBits(OpBuilder &builder, Value value, unsigned bits) {
-  Location loc = value.getLoc();
-  unsigned narrow = bitsOf(getElementTypeOrSelf(value));
-  int64_t parts = bits / narrow, count = numElements(value) / parts;
-  if (parts == 1)
-    return value;
-  auto type = VectorType::get({count, parts}, builder.getIntegerType(bits));
-  Value pieces = arith::ExtUIOp::create(
-      builder, loc, type, reshape(builder, value, type.getShape()));
-  Value placed = arith::ShLIOp::create(builder, loc, pieces,
-                                       shiftsFor(builder, loc, type, narrow));
-  return vector::MultiDimReductionOp::create(
-      builder, loc, CombiningKind::OR, placed,
-      zeros(builder, loc, VectorType::get(count, type.getElementType())),
-      ArrayRef<int64_t>{1});
-}
-
 void rewrite(RewriterBase &rewriter, vector::BitCastOp op) {
-  Type element = getElementTypeOrSelf(op.getResult());
-  unsigned from = bitsOf(getElementTypeOrSelf(op.getSource()));
-  unsigned to = bitsOf(element);
-  Value bits =
-      reinterpret(rewriter, op.getSource(), rewriter.getIntegerType(from));
-  if (from != to) {
-    bits = reshape(rewriter, bits, numElements(bits));
-    bits =
-        joinBits(rewriter, splitBits(rewriter, bits, std::gcd(from, to)), to);
-    bits = reshape(rewriter, bits, shapeOf(op));
-  }
-  rewriter.replaceOp(op, reinterpret(rewriter, bits, element));
+  rewriter.replaceOp(
+      op, expandBitcast(rewriter, op.getSource(), op.getResultVectorType()));
 }
 
 void rewrite(RewriterBase &rewriter, vector::OuterProductOp op) {
@@ -230,7 +133,7 @@ void rewrite(RewriterBase &rewriter, vector::ScanOp op) {
 /// Transposes before any widening, so that matrices can load the narrow form.
 Value transposeFactor(OpBuilder &builder, Value factor) {
   Value narrow = beforeWidening(factor);
-  Value turned = transpose(builder, narrow, {1, 0});
+  Value turned = transposed(builder, narrow, {1, 0});
   return narrow == factor ? turned
                           : widenLike(builder, factor.getDefiningOp(), turned);
 }
@@ -304,20 +207,23 @@ void rewriteAll(Operation *root) {
 
 } // namespace
 
+Type withElement(Value value, Type element) {
+  auto type = dyn_cast<VectorType>(value.getType());
+  return type ? Type(type.clone(element)) : element;
+}
+
+Value reshape(OpBuilder &builder, Value value, ArrayRef<int64_t> shape) {
+  if (shapeOf(value) == shape)
+    return value;
+  return vector::ShapeCastOp::create(
+      builder, value.getLoc(),
+      VectorType::get(shape, getElementTypeOrSelf(value)), value);
+}
+
 Value spread(OpBuilder &builder, Value value, ArrayRef<int> dims,
              ArrayRef<int64_t> shape) {
-  Shape order;
-  for (int dim = 0; dim < std::ssize(shape); ++dim)
-    if (!llvm::is_contained(dims, dim))
-      order.push_back(dim);
-  llvm::append_range(order, dims);
-  if (order.size() > dims.size())
-    value = vector::BroadcastOp::create(
-        builder, value.getLoc(),
-        VectorType::get(applyPermutation(shape, order),
-                        getElementTypeOrSelf(value)),
-        value);
-  return transpose(builder, value, invertPermutationVector(order));
+  return spread(builder, value, Shape(dims.begin(), dims.end()),
+                VectorType::get(shape, getElementTypeOrSelf(value)));
 }
 
 Value widen(OpBuilder &builder, Value value, Type element) {
@@ -331,9 +237,9 @@ Value widen(OpBuilder &builder, Value value, Type element) {
     return from.isInteger()
                ? Value(arith::SIToFPOp::create(builder, loc, to, value))
                : arith::FPToSIOp::create(builder, loc, to, value);
-  if (bitsOf(from) == bitsOf(element))
+  if (from.getIntOrFloatBitWidth() == element.getIntOrFloatBitWidth())
     return widen(builder, widen(builder, value, builder.getF32Type()), element);
-  bool wider = bitsOf(element) > bitsOf(from);
+  bool wider = element.getIntOrFloatBitWidth() > from.getIntOrFloatBitWidth();
   if (from.isInteger())
     return wider ? Value(arith::ExtSIOp::create(builder, loc, to, value))
                  : arith::TruncIOp::create(builder, loc, to, value);

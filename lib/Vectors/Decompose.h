@@ -22,6 +22,14 @@ void decomposeVectors(mlir::Operation *root);
 /// Replaces the op by its body, with the mask applied.
 void applyMask(mlir::RewriterBase &rewriter, mlir::vector::MaskOp op);
 
+mlir::Value expandBitcast(mlir::OpBuilder &builder, mlir::Value value,
+                          mlir::VectorType type);
+
+/// The type of `value`, a scalar or a vector, with another element type.
+mlir::Type withElement(mlir::Value value, mlir::Type element);
+mlir::Value reshape(mlir::OpBuilder &builder, mlir::Value value,
+                    llvm::ArrayRef<int64_t> shape);
+
 /// Gives `value` the given shape, its dimensions following those in `dims`.
 mlir::Value spread(mlir::OpBuilder &builder, mlir::Value value,
                    llvm::ArrayRef<int> dims, llvm::ArrayRef<int64_t> shape);

@@ -81,10 +81,11 @@ def test_ops_that_read_other_tiles_do_not_fuse():
     assert_array_equal(harness.run(source, a, draw(70, 70), draw(70, 70)).args[2], a - a.T)
 
 
-@pytest.mark.parametrize("kept, axis", [("d0", 1), ("d1", 0), ("", (0, 1))])
+@pytest.mark.parametrize("kept, axis", [("d0", 1), ("d1", 0), ("", (0, 1)), ("0", (0, 1))])
 def test_reduction_ignores_padding(device, kept, axis):
-    result = {"d0": "tensor<45xf32>", "d1": "tensor<1030xf32>", "": "tensor<f32>"}[kept]
-    iterators = {"d0": "pr", "d1": "rp", "": "rr"}[kept]
+    shape = {"d0": [45], "d1": [1030], "": [], "0": [1]}[kept]
+    result = f"tensor<{''.join(f'{size}x' for size in shape)}f32>"
+    iterators = {"d0": "pr", "d1": "rp"}.get(kept, "rr")
     source = f"""
     func.func @main(%a: tensor<45x1030xf32>, %o: {result}) -> {result} {{
       %r = {generic(["d0, d1", kept], iterators)}
@@ -96,7 +97,7 @@ def test_reduction_ignores_padding(device, kept, axis):
       return %r : {result}
     }}"""
     a = -rng.uniform(1, 100, (45, 1030)).astype(np.float32)
-    start = np.full(a.max(axis).shape, -1000, np.float32)
+    start = np.full(shape, -1000, np.float32)
     assert_array_equal(harness.run(source, a, start, device=device).results[0], a.max(axis))
 
 
@@ -222,3 +223,17 @@ def test_a_strided_argument_has_the_layout_that_it_declares():
     m[2, 2] = m[0, 1]
     assert_array_equal(out.args[0], m)
     assert out.results[0] == 7
+
+
+def test_a_reshape_and_a_snapshot_of_a_memref():
+    source = """
+    func.func @main(%m: memref<6x4xf32>, %shape: tensor<2xi32>) -> tensor<?x?xf32> {
+      %c0 = arith.constant 0 : index
+      %mark = arith.constant 99.0 : f32
+      %t = bufferization.to_tensor %m : memref<6x4xf32> to tensor<6x4xf32>
+      memref.store %mark, %m[%c0, %c0] : memref<6x4xf32>
+      %r = tensor.reshape %t(%shape) : (tensor<6x4xf32>, tensor<2xi32>) -> tensor<?x?xf32>
+      return %r : tensor<?x?xf32>
+    }"""
+    m = draw(6, 4)
+    assert_array_equal(harness.run(source, m, np.int32([3, 8])).results[0], m.reshape(3, 8))

@@ -5,7 +5,7 @@
 #ifndef LANEWISE_LEGALIZE_MEMORY_ARENA_H
 #define LANEWISE_LEGALIZE_MEMORY_ARENA_H
 
-#include "Legalize/Memory/LaunchedKernel.h"
+#include "Analysis/LaunchedKernel.h"
 #include "lanewise/Target.h"
 
 namespace lanewise {

@@ -8,7 +8,6 @@ lanewise_compiler_part(LanewiseMemory
   Combine.cpp
   DivergentLoops.cpp
   Fields.cpp
-  LaunchedKernel.cpp
   Memory.cpp
   Stores.cpp
   WordRewriter.cpp)

@@ -4,7 +4,7 @@
 #ifndef LANEWISE_LEGALIZE_MEMORY_CHECKS_H
 #define LANEWISE_LEGALIZE_MEMORY_CHECKS_H
 
-#include "Legalize/Memory/LaunchedKernel.h"
+#include "Analysis/LaunchedKernel.h"
 #include "lanewise/Target.h"
 
 namespace lanewise {

@@ -1,4 +1,4 @@
-#include "Standalone/TransferOrder.h"
+#include "Vectors/TransferOrder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

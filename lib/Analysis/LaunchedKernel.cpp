@@ -1,4 +1,4 @@
-#include "Legalize/Memory/LaunchedKernel.h"
+#include "Analysis/LaunchedKernel.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

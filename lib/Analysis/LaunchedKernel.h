@@ -1,7 +1,7 @@
 // A kernel with its launches, whose arguments must change together.
 
-#ifndef LANEWISE_LEGALIZE_MEMORY_LAUNCHEDKERNEL_H
-#define LANEWISE_LEGALIZE_MEMORY_LAUNCHEDKERNEL_H
+#ifndef LANEWISE_ANALYSIS_LAUNCHEDKERNEL_H
+#define LANEWISE_ANALYSIS_LAUNCHEDKERNEL_H
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
@@ -24,4 +24,4 @@ llvm::SmallVector<LaunchedKernel> findKernels(mlir::ModuleOp module);
 
 } // namespace lanewise
 
-#endif // LANEWISE_LEGALIZE_MEMORY_LAUNCHEDKERNEL_H
+#endif // LANEWISE_ANALYSIS_LAUNCHEDKERNEL_H

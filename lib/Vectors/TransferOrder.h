@@ -1,8 +1,8 @@
 // A transfer's vector has two orders: its own, and the order in memory, which
 // has no broadcast dimensions. Masks are written in the second.
 
-#ifndef LANEWISE_STANDALONE_TRANSFERORDER_H
-#define LANEWISE_STANDALONE_TRANSFERORDER_H
+#ifndef LANEWISE_VECTORS_TRANSFERORDER_H
+#define LANEWISE_VECTORS_TRANSFERORDER_H
 
 #include "mlir/IR/Builders.h"
 #include "mlir/Interfaces/VectorInterfaces.h"
@@ -36,4 +36,4 @@ mlir::MutableOperandRange maskOperand(mlir::VectorTransferOpInterface transfer);
 
 } // namespace lanewise
 
-#endif // LANEWISE_STANDALONE_TRANSFERORDER_H
+#endif // LANEWISE_VECTORS_TRANSFERORDER_H
