@@ -1,5 +1,7 @@
 #include "Tile/Schedule.h"
 
+#include "lanewise/Program.h"
+
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/StringExtras.h"
@@ -46,6 +48,12 @@ const MatrixShape *largestShape(const Product &product, const Target &target,
   return best;
 }
 
+bool isKnownLarge(const Product &product) {
+  auto [m, n, k] = product.sizes;
+  return std::max({m, n, k}) < maxDimension &&
+         m * n >= (int64_t{1} << 26) / std::max<int64_t>(k, 1);
+}
+
 /// The tile for a large product, and how many of its results a thread holds.
 std::pair<ProductSizes, int64_t> idealTile(const Product &product,
                                            const Target &target,
@@ -54,15 +62,17 @@ std::pair<ProductSizes, int64_t> idealTile(const Product &product,
   int64_t lanes = target.subgroupSize;
 
   if (target.has(Quirk::CheapUniformLoads)) {
+    // Such a driver compiles a kernel in seconds, and more for a larger tile,
+    // which only a product that is known to be long earns back.
+    int64_t scale = isKnownLarge(product) ? 2 : 1;
     if (shape)
-      return {{4 * shape->m, 4 * shape->n, shape->k},
+      return {{2 * scale * shape->m, 2 * scale * shape->n, shape->k},
               16 * shape->m * shape->n / lanes};
     if (kernel.staging)
-      return {{64, 64, 16}, 64};
-    // Short sums gain little from tall tiles, which the driver compiles slowly.
-    return {{std::clamp<int64_t>(powerOfTwoAbove(product.sizes[2]) / 8, 8, 32),
-             4 * lanes, 4},
-            128};
+      return {{64, 64, 8}, 128};
+    int64_t rows =
+        std::clamp<int64_t>(powerOfTwoAbove(product.sizes[2]) / 8, 8, 32);
+    return {{rows, 4 * scale * lanes, 4}, 128 * scale};
   }
   if (shape)
     return {{128, 128, 2 * shape->k}, 128};
@@ -181,6 +191,11 @@ FailureOr<ProductSchedule> scheduleProduct(const Product &product,
   }
   kernel.matrices = shape != nullptr;
   kernel.bounded = true;
+  // Matrices cannot be masked, so edges pass through workgroup memory anyway.
+  if (shape && (product.sizes[0] % shape->m || product.sizes[1] % shape->n ||
+                product.sizes[2] % shape->k ||
+                llvm::is_contained(product.sizes, maxDimension)))
+    kernel.staging = user.staging.value_or(true);
 
   auto [ideal, perThread] = idealTile(product, target, kernel, shape);
   ProductSizes least = shape ? ProductSizes{shape->m, shape->n, shape->k}

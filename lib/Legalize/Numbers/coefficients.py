@@ -8,7 +8,7 @@ final result under a quarter of a unit in the last place.
 from collections.abc import Callable
 from typing import Any
 
-import mpmath as mp  # type: ignore
+import mpmath as mp
 
 Real = Any
 PRECISIONS = {"F32": 24, "F64": 53}
