@@ -1,5 +1,6 @@
 #include "Import/Import.h"
 
+#include "Analysis/ShapeQueries.h"
 #include "Dialect/Dialect.h"
 #include "Import/Types/ExpandVectorMemrefs.h"
 #include "Import/Types/FixVscale.h"
@@ -30,6 +31,8 @@ func::FuncOp entryOf(ModuleOp module) {
 }
 
 void simplify(Operation *root) {
+  // MLIR's folder would ask the wrong dimension of some subviews.
+  resolveViewSizes(root);
   MLIRContext *context = root->getContext();
   auto isOurs = [](Dialect *dialect) {
     return isa<vector::VectorDialect>(dialect);

@@ -70,6 +70,23 @@ void lowerIndexOp(RewriterBase &rewriter, Operation *op) {
       });
 }
 
+/// Large tensors stay resources, which go to the data file as they are.
+void densifyConstant(RewriterBase &, Operation *op) {
+  auto constant = dyn_cast<arith::ConstantOp>(op);
+  if (!constant)
+    return;
+  if (auto sparse = dyn_cast<SparseElementsAttr>(constant.getValue()))
+    constant.setValueAttr(DenseElementsAttr::get(
+        sparse.getType(), llvm::to_vector(sparse.getValues<Attribute>())));
+  auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
+  bool isSplat = false;
+  if (resource && isa<VectorType>(resource.getType()) &&
+      DenseElementsAttr::isValidRawBuffer(resource.getType(),
+                                          resource.getData(), isSplat))
+    constant.setValueAttr(DenseElementsAttr::getFromRawBuffer(
+        resource.getType(), resource.getData()));
+}
+
 void inlineBody(RewriterBase &rewriter, Operation *op) {
   if (!op->getRegion(0).hasOneBlock())
     return;
@@ -284,6 +301,7 @@ void normalize(ModuleOp module) {
   func::FuncOp entry = entryOf(module);
   lowerAffine(entry);
   rewriteEach(entry, lowerIndexOp);
+  rewriteEach(entry, densifyConstant);
   rewriteEach(entry, lowerGpuHostOp);
   entry.walk(exposeThreadMemory);
   simplifyTypes(module);

@@ -74,6 +74,11 @@ LogicalResult checkType(Type type, Location loc, const Target &target) {
   if (auto memref = dyn_cast<MemRefType>(type); memref && !memref.isStrided())
     return refuse()
            << "a layout must be strided; run 'mlir-opt --normalize-memrefs'";
+  if (auto memref = dyn_cast<BaseMemRefType>(type);
+      memref && memref.getMemorySpace() &&
+      !isa<IntegerAttr, gpu::AddressSpaceAttr>(memref.getMemorySpace()))
+    return refuse()
+           << "its memory space is unknown; use '#gpu.address_space', or none";
   if (auto vector = dyn_cast<VectorType>(type)) {
     // Saturating, since the count may not fit 64 bits.
     uint64_t count = 1;
@@ -174,6 +179,11 @@ LogicalResult checkOp(Operation *op, const Target &target) {
       return emitError(value.getLoc())
              << value.getType() << " has no rank, which is compiled into a "
              << "kernel; give it one, with '?' for sizes that vary";
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isa<VectorType>(constant.getType()) &&
+      !isa<DenseElementsAttr>(constant.getValue()))
+    return refuse()
+           << "the vector's values are not in this file; write them as 'dense'";
   if (auto transfer = dyn_cast<VectorTransferOpInterface>(op);
       transfer && transfer.getVectorType().getElementType() !=
                       transfer.getShapedType().getElementType())

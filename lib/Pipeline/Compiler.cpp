@@ -5,7 +5,7 @@
 #include "Emit/Emit.h"
 #include "Pipeline/Pipeline.h"
 
-#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
@@ -39,6 +39,10 @@ public:
     registerDialects(registry);
     context.appendDialectRegistry(registry);
     context.loadAllAvailableDialects();
+    // Programs written for other tools carry its attributes. It loads on first
+    // use.
+    registry.insert<spirv::SPIRVDialect>();
+    context.appendDialectRegistry(registry);
     context.printOpOnDiagnostic(false);
   }
 

@@ -1,6 +1,7 @@
 // The stages and the standalone transformations, as MLIR passes.
 
 #include "Analysis/CleanUp.h"
+#include "Import/Import.h"
 #include "Import/Types/ExpandVectorMemrefs.h"
 #include "Import/Types/FixVscale.h"
 #include "Pipeline/Pipeline.h"
@@ -133,6 +134,8 @@ struct LegalizeVectorsPass
     : StandalonePass<LegalizeVectorsPass, impl::LegalizeVectorsPassBase> {
   using StandalonePass::StandalonePass;
   LogicalResult transform(Operation *root) {
+    // Only `scf` loops can carry a vector in pieces.
+    lowerAffine(root);
     fixVscale(root, vscale);
     if (failed(expandVectorMemrefs(root, /*changeSignatures=*/false)) ||
         failed(foldViews(root)))

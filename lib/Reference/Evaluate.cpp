@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -122,8 +123,8 @@ Compiled<Outputs> evaluate(const Source &source,
       bufferization::BufferizationDialect, cf::ControlFlowDialect,
       func::FuncDialect, gpu::GPUDialect, index::IndexDialect,
       linalg::LinalgDialect, math::MathDialect, memref::MemRefDialect,
-      scf::SCFDialect, tensor::TensorDialect, ub::UBDialect,
-      vector::VectorDialect>();
+      scf::SCFDialect, tensor::TensorDialect, spirv::SPIRVDialect,
+      ub::UBDialect, vector::VectorDialect>();
   std::string why;
   ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
     if (!why.empty() || diagnostic.getSeverity() != DiagnosticSeverity::Error)

@@ -169,6 +169,43 @@ void rewrite(RewriterBase &rewriter, vector::ContractionOp op) {
       rewriter.getArrayAttr({kinds[m], kinds[n], kinds[k]}));
 }
 
+/// Prints the same text, one scalar at a time.
+void printElements(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape,
+                   ValueRange &elements) {
+  using vector::PrintPunctuation;
+  if (shape.empty()) {
+    vector::PrintOp::create(builder, loc, elements.front(),
+                            PrintPunctuation::NoPunctuation);
+    elements = elements.drop_front();
+    return;
+  }
+  for (int64_t i = 0; i < shape.front(); ++i) {
+    vector::PrintOp::create(builder, loc,
+                            i == 0 ? PrintPunctuation::Open
+                                   : PrintPunctuation::Comma);
+    printElements(builder, loc, shape.drop_front(), elements);
+  }
+  vector::PrintOp::create(builder, loc, PrintPunctuation::Close);
+}
+
+void rewrite(RewriterBase &rewriter, vector::PrintOp op) {
+  if (!op.getSource() || !isa<VectorType>(op.getSource().getType()))
+    return;
+  Shape shape(shapeOf(op.getSource()));
+  if (shape.empty())
+    shape = {1};
+  ValueRange elements =
+      vector::ToElementsOp::create(rewriter, op.getLoc(), op.getSource())
+          .getElements();
+  printElements(rewriter, op.getLoc(), shape, elements);
+  vector::PrintOp::create(rewriter, op.getLoc(), op.getPunctuation());
+  // As text, a bare `vector.print` would take the next op's result as its
+  // operand.
+  vector::PrintOp::create(rewriter, op.getLoc(),
+                          vector::PrintPunctuation::NoPunctuation);
+  rewriter.eraseOp(op);
+}
+
 void rewrite(RewriterBase &rewriter, scf::IndexSwitchOp op) {
   Location loc = op.getLoc();
   // Each case nests in the `else` of the one before.
@@ -252,7 +289,7 @@ void decomposeVectors(Operation *root) {
   rewriteAll<vector::TransferReadOp, vector::TransferWriteOp,
              vector::ExpandLoadOp, vector::CompressStoreOp, vector::BitCastOp,
              vector::OuterProductOp, vector::ReductionOp, vector::ScanOp,
-             vector::ContractionOp>(root);
+             vector::ContractionOp, vector::PrintOp>(root);
 }
 
 } // namespace lanewise

@@ -83,8 +83,10 @@ Value maskElement(IndexBuilder &index, Indices coords, ArrayRef<Index> bounds) {
 } // namespace
 
 bool isGenerator(Operation *op) {
-  return isa<arith::ConstantOp, ub::PoisonOp, vector::StepOp,
-             vector::CreateMaskOp, vector::ConstantMaskOp>(op);
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return isa<DenseElementsAttr>(constant.getValue());
+  return isa<ub::PoisonOp, vector::StepOp, vector::CreateMaskOp,
+             vector::ConstantMaskOp>(op);
 }
 
 bool isSplat(Value vector) {
