@@ -179,6 +179,10 @@ LogicalResult checkOp(Operation *op, const Target &target) {
       return emitError(value.getLoc())
              << value.getType() << " has no rank, which is compiled into a "
              << "kernel; give it one, with '?' for sizes that vary";
+  if (auto tiles = op->getAttrOfType<DenseI64ArrayAttr>("static_inner_tiles");
+      tiles && ShapedType::isDynamicShape(tiles.asArrayRef()))
+    return refuse()
+           << "dynamic tile sizes are not handled yet; make them constants";
   if (auto constant = dyn_cast<arith::ConstantOp>(op);
       constant && isa<VectorType>(constant.getType()) &&
       !isa<DenseElementsAttr>(constant.getValue()))

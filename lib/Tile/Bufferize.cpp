@@ -109,7 +109,7 @@ LogicalResult bufferize(ModuleOp module) {
       return success();
     return LogicalResult(emitError(op->getLoc())
                          << "cannot run this form of '" << op->getName()
-                         << "' yet; give it tensors and static tile sizes");
+                         << "' yet; write it as a 'linalg.generic'");
   });
   if (decomposed.wasInterrupted())
     return failure();
