@@ -132,8 +132,18 @@ def test_inner_tiles_have_no_masks():
           outs(%c : memref<509x509xf32>)
       return
     }"""
-    loops = re.findall(r"scf\.for .*?scf\.yield", stage(source, "distribute", "nvidia"), re.S)
-    assert ["maskedload" in loop or "scf.if" in loop for loop in loops] == [False, True]
+
+    def masked(pattern, text):
+        return ["masked" in part or "scf.if" in part for part in re.findall(pattern, text, re.S)]
+
+    # Without staging, inner and edge tiles each have a loop.
+    direct = stage(source, "distribute", "lavapipe")
+    assert masked(r"scf\.for .*?scf\.yield", direct) == [False, True]
+    # With it, each of the two copies in a loop has an unmasked and a masked form.
+    staged = stage(source, "distribute", "nvidia")
+    loop = re.search(r"scf\.for .*?gpu\.barrier", staged, re.S)[0]
+    assert masked(r"= scf\.if [^{]*\{(.*?)scf\.yield", loop) == [False, False]
+    assert loop.count("} else {") == 2 and "maskedload" in loop
 
 
 def test_scalar_effects_happen_once_and_all_lanes_see_them(device):

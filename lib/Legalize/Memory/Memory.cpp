@@ -32,13 +32,9 @@ static Value argumentFor(LaunchedKernel &kernel, memref::GetGlobalOp global) {
 
 /// Leaves accesses as the only ops that need a view.
 static void prepare(LaunchedKernel &kernel) {
-  kernel.function.walk([&](Operation *op) {
-    if (auto global = dyn_cast<memref::GetGlobalOp>(op)) {
-      global.replaceAllUsesWith(argumentFor(kernel, global));
-      global.erase();
-    } else if (isa<memref::DeallocOp, memref::PrefetchOp>(op)) {
-      op->erase();
-    }
+  kernel.function.walk([&](memref::GetGlobalOp global) {
+    global.replaceAllUsesWith(argumentFor(kernel, global));
+    global.erase();
   });
   expandPrivateAtomics(kernel.body());
 }
