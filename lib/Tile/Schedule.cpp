@@ -191,6 +191,9 @@ FailureOr<ProductSchedule> scheduleProduct(const Product &product,
   }
   kernel.matrices = shape != nullptr;
   kernel.bounded = true;
+  // An operand that each result uses alone gains nothing from staging.
+  if (std::min(product.sizes[0], product.sizes[1]) == 1)
+    kernel.staging = user.staging.value_or(false);
   // Matrices cannot be masked, so edges pass through workgroup memory anyway.
   if (shape && (product.sizes[0] % shape->m || product.sizes[1] % shape->n ||
                 product.sizes[2] % shape->k ||
@@ -212,7 +215,12 @@ FailureOr<ProductSchedule> scheduleProduct(const Product &product,
     tile[tile[1] > tile[0]] /= 2;
     perThread /= 2;
   }
-  tile = user.tile.value_or(tile);
+  if (user.tile) {
+    // A longer step than ours gets more threads, so that none has more code.
+    tile = *user.tile;
+    perThread =
+        std::clamp<int64_t>(perThread * ideal[2] / tile[2], 16, perThread);
+  }
   // A product with few results spreads its sums over the lanes instead.
   int64_t lanes = std::max<int64_t>(target.subgroupSize, 8);
   if (!user.tile && !shape && tile[0] * tile[1] < lanes)
@@ -225,10 +233,13 @@ FailureOr<ProductSchedule> scheduleProduct(const Product &product,
     return workgroupBytesOf(product, schedule, shape, target.subgroupSize) <=
            target.workgroupBytes;
   };
-  while (!fits() && !user.tile && (tile[0] > least[0] || tile[1] > least[1]))
-    tile[tile[1] > least[1] && tile[1] >= tile[0] ? 1
-         : tile[0] > least[0]                     ? 0
-                                                  : 1] /= 2;
+  while (!fits() && !user.tile && tile != least) {
+    auto room = [&](size_t dim) {
+      return tile[dim] > least[dim] ? tile[dim] : 0;
+    };
+    tile[std::max({1, 0, 2},
+                  [&](size_t a, size_t b) { return room(a) < room(b); })] /= 2;
+  }
 
   auto refuse = [&] {
     return emitError(loc) << "schedule: a " << tile[0] << "x" << tile[1] << "x"

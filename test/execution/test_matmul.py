@@ -162,3 +162,11 @@ def test_a_schedule_that_the_target_cannot_meet():
     source = Product.parse("64x64x64", "f16-f32").on_tensors()
     flags = ["--schedule", "matrices=on"]
     assert "matrices" in harness.refusal(source, device=harness.BASELINE, flags=flags)
+
+
+@pytest.mark.parametrize("staging", ["on", "off"])
+@pytest.mark.parametrize("shape", ["1x1x5000", "2x2x5000", "1x3000x70", "3000x1x70"])
+def test_a_thin_product_always_gets_a_tile_that_fits(profile, shape, staging):
+    source = Product.parse(shape, "f32-f32").on_tensors()
+    compiled = harness.compile_for(source, profile, ["--schedule", f"staging={staging}"])
+    assert len(compiled.kernels) == 1
