@@ -6,6 +6,8 @@
 #include "lanewise/Program.h"
 #include "lanewise/Target.h"
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,6 +20,10 @@ struct Source {
   std::string contents;
 };
 
+/// Told that `stage` has finished `done` of its `total` parts.
+using Progress =
+    std::function<void(const std::string &stage, int64_t done, int64_t total)>;
+
 struct CompileOptions {
   Target target;
   /// Empty for `main`, else the only public function.
@@ -26,6 +32,14 @@ struct CompileOptions {
   std::string schedule;
   int64_t vscale = 1;
   bool fastMath = false;
+  /// Schedules by the name of their problem. `schedule` overrides them.
+  std::map<std::string, std::string> tuned;
+  /// Whether kernels report an access outside its buffer as an error.
+  bool checkAccesses = false;
+  /// A device that is to run `target`'s tiles, layouts and barriers.
+  std::optional<Target> emulateOn;
+  /// May be empty.
+  Progress progress;
 };
 
 /// A value, or the located messages that say why there is none.

@@ -54,8 +54,10 @@ public:
         parseSchedule(given.schedule, given.target, file);
     if (failed(schedule) || failed(parse(source, file)))
       return failure();
-    options = {given.target, given.entry, *schedule, given.vscale,
-               given.fastMath};
+    options = {given.target,   given.entry, *schedule,          given.vscale,
+               given.fastMath, given.tuned, given.checkAccesses};
+    if (given.progress)
+      options.progress = given.progress;
     for (const Stage &stage : stages()) {
       if (failed(runStage(stage, *module, options)))
         return failure();

@@ -4,16 +4,30 @@
 #define LANEWISE_PIPELINE_OPTIONS_H
 
 #include "Tile/Schedule.h"
-#include "lanewise/Target.h"
+#include "lanewise/Compiler.h"
 
 namespace lanewise {
 
+class Explainer;
+
+/// The fields are those of `CompileOptions`.
 struct Options {
   Target target;
   std::string entry;
   ScheduleOverrides schedule;
   int64_t vscale = 1;
   bool fastMath = false;
+  std::map<std::string, std::string> tuned;
+  bool checkAccesses = false;
+  /// When emulating, what both `target` and the device can do.
+  std::optional<Target> standIn;
+  /// Never empty.
+  Progress progress = [](const std::string &, int64_t, int64_t) {};
+  /// Is told the stages' decisions, unless null.
+  Explainer *explainer = nullptr;
+
+  /// What the kernels are finally written for.
+  const Target &machine() const { return standIn ? *standIn : target; }
 };
 
 } // namespace lanewise
