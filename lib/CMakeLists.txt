@@ -19,5 +19,6 @@ add_subdirectory(Legalize)
 add_subdirectory(Emit)
 add_subdirectory(Pipeline)
 
+add_subdirectory(Explain)
 add_subdirectory(Standalone)
 add_subdirectory(Reference)

@@ -181,6 +181,12 @@ FailureOr<int64_t> placeAllocations(LaunchedKernel &kernel, Owner owner,
         !inWorkgroupMemory(op->getResult(0)))
       allocations.push_back(op);
   });
+  return placeAllocations(kernel, allocations, owner, budget);
+}
+
+FailureOr<int64_t> placeAllocations(LaunchedKernel &kernel,
+                                    ArrayRef<Operation *> allocations,
+                                    Owner owner, int64_t budget) {
   Allocator allocator(kernel, owner, budget);
   for (Operation *op : allocations)
     if (failed(allocator.place(op)))

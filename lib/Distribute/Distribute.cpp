@@ -2,7 +2,7 @@
 
 #include "Analysis/CleanUp.h"
 #include "Dialect/Dialect.h"
-
+#include "Explain/Explainer.h"
 #include "Vectors/Decompose.h"
 #include "Vectors/Lowering.h"
 #include "Vectors/Spill.h"
@@ -105,7 +105,10 @@ LogicalResult distribute(LaunchedKernel &kernel, const Options &options) {
 
   Team team = formTeam(kernel, schedule, target);
   team.exchangeBytes = *spare + reserve;
-  lowerVectors(kernel.function.getBody(), team);
+  lowerVectors(kernel.function.getBody(), team,
+               options.explainer
+                   ? options.explainer->watch(kernel.function, schedule, team)
+                   : nullptr);
   lowerThreadLoops(body, team);
   kernel.function->removeAttr(tileProgramAttr);
   return success();

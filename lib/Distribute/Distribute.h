@@ -44,6 +44,11 @@ enum class Owner : uint8_t { Workgroup, Thread };
 /// left of the budget.
 mlir::FailureOr<int64_t> placeAllocations(LaunchedKernel &kernel, Owner owner,
                                           int64_t budget);
+/// The same for some of them.
+mlir::FailureOr<int64_t>
+placeAllocations(LaunchedKernel &kernel,
+                 llvm::ArrayRef<mlir::Operation *> allocations, Owner owner,
+                 int64_t budget);
 
 } // namespace lanewise
 

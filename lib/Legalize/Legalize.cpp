@@ -5,6 +5,7 @@
 #include "Legalize/Memory/Memory.h"
 #include "Legalize/Numbers/Numbers.h"
 #include "Legalize/Threads/Collectives.h"
+#include "Legalize/Threads/Emulation.h"
 #include "Vectors/Lowering.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -35,7 +36,10 @@ static void exportTables(ModuleOp module) {
 
 LogicalResult runLegalize(ModuleOp module, const Options &options) {
   for (LaunchedKernel &kernel : findKernels(module)) {
-    if (failed(lowerCollectives(kernel.function, options.target)))
+    if (failed(lowerCollectives(kernel.function, options.target,
+                                options.machine())) ||
+        (options.standIn && failed(emulateWorkgroupMemory(
+                                kernel, options.standIn->workgroupBytes))))
       return failure();
     if (!hasOnlyNativeVectors(kernel.function)) {
       legalizeVectors(kernel.function);
@@ -45,11 +49,11 @@ LogicalResult runLegalize(ModuleOp module, const Options &options) {
       return failure();
   }
   exportTables(module);
-  if (failed(legalizeMemory(module, options.target)))
+  if (failed(legalizeMemory(module, options.machine())))
     return failure();
   for (LaunchedKernel &kernel : findKernels(module))
-    if (failed(
-            legalizeNumbers(kernel.function, options.target, options.fastMath)))
+    if (failed(legalizeNumbers(kernel.function, options.machine(),
+                               options.fastMath)))
       return failure();
   cleanUp(module);
   return success();

@@ -11,7 +11,7 @@
 using namespace mlir;
 
 LogicalResult lanewise::emitBinaries(ModuleOp module, const Options &options) {
-  FailureOr<Program> program = emitProgram(module, options.target);
+  FailureOr<Program> program = emitProgram(module, options.machine());
   if (failed(program))
     return failure();
   MLIRContext *context = module.getContext();

@@ -3,6 +3,8 @@
 #include "lanewise/Compiler.h"
 
 #include "Emit/Emit.h"
+#include "Explain/Explainer.h"
+#include "Legalize/Threads/Emulation.h"
 #include "Pipeline/Pipeline.h"
 
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
@@ -48,19 +50,18 @@ public:
 
   /// Runs the stages up to and including `last`, or all that leave IR.
   LogicalResult run(const Source &source, const CompileOptions &given,
-                    StringRef last) {
+                    StringRef last, Explainer *explainer = nullptr) {
     Location file = FileLineColLoc::get(&context, source.name, 0, 0);
-    FailureOr<ScheduleOverrides> schedule =
-        parseSchedule(given.schedule, given.target, file);
-    if (failed(schedule) || failed(parse(source, file)))
+    FailureOr<Options> resolved = resolveOptions(given, file);
+    if (failed(resolved) || failed(parse(source, file)))
       return failure();
-    options = {given.target,   given.entry, *schedule,          given.vscale,
-               given.fastMath, given.tuned, given.checkAccesses};
-    if (given.progress)
-      options.progress = given.progress;
+    options = std::move(*resolved);
+    options.explainer = explainer;
     for (const Stage &stage : stages()) {
       if (failed(runStage(stage, *module, options)))
         return failure();
+      if (explainer)
+        explainer->afterStage(stage.name, *module);
       if (stage.name == last)
         break;
     }
@@ -95,12 +96,42 @@ private:
 
 } // namespace
 
+FailureOr<Options> resolveOptions(const CompileOptions &given, Location loc) {
+  FailureOr<ScheduleOverrides> schedule =
+      parseSchedule(given.schedule, given.target, loc);
+  if (failed(schedule))
+    return failure();
+  Options options{given.target,   given.entry, *schedule,          given.vscale,
+                  given.fastMath, given.tuned, given.checkAccesses};
+  if (given.emulateOn)
+    options.standIn = fitToDevice(options.target, *given.emulateOn);
+  if (given.progress)
+    options.progress = given.progress;
+  return options;
+}
+
 Compiled<Program> compile(const Source &source, const CompileOptions &options) {
   Session session;
   if (failed(session.run(source, options, lastStage)))
     return {std::nullopt, session.diagnostics};
-  std::optional<Program> program = emitProgram(*session.module, options.target);
+  std::optional<Program> program =
+      emitProgram(*session.module, session.options.machine());
   return {std::move(program), session.diagnostics};
+}
+
+Compiled<Explanation> explain(const Source &source,
+                              const CompileOptions &options,
+                              bool withListings) {
+  Session session;
+  Explainer explainer(options.target, source.name, withListings);
+  if (failed(session.run(source, options, lastStage, &explainer)))
+    return {std::nullopt, session.diagnostics};
+  FailureOr<Program> program =
+      emitProgram(*session.module, session.options.machine());
+  if (failed(program))
+    return {std::nullopt, session.diagnostics};
+  return {explainer.finish(*session.module, std::move(*program)),
+          session.diagnostics};
 }
 
 Compiled<std::string> compileTo(const Source &source,

@@ -17,6 +17,10 @@ struct Stage {
   llvm::StringRef (*objection)(mlir::Operation *);
 };
 
+/// Refuses a schedule that the target cannot meet, at `loc`.
+mlir::FailureOr<Options> resolveOptions(const CompileOptions &given,
+                                        mlir::Location loc);
+
 /// All but the last, `emit`, which makes a `Program` instead of IR.
 llvm::ArrayRef<Stage> stages();
 

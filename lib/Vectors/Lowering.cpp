@@ -34,6 +34,14 @@ public:
     lower(region);
   }
 
+  void showLayouts(Region &region, const LayoutObserver &observe) {
+    region.walk([&](Operation *op) {
+      for (Value result : op->getResults())
+        for (const Distributed &version : versions.lookup(result))
+          observe(result, version.layout);
+    });
+  }
+
   void finish() {
     for (Operation *op : dead)
       op->dropAllReferences();
@@ -363,9 +371,11 @@ private:
 
 } // namespace
 
-void lowerVectors(Region &region, Team &team) {
+void lowerVectors(Region &region, Team &team, const LayoutObserver &observe) {
   Lowering lowering(region, team);
   lowering.lowerOpaque(region);
+  if (observe)
+    lowering.showLayouts(region, observe);
   lowering.finish();
 }
 

@@ -8,10 +8,14 @@
 
 namespace lanewise {
 
+/// Is told each layout that a vector is held in.
+using LayoutObserver = std::function<void(mlir::Value, const Layout &)>;
+
 /// The vectors in `region` must be decomposed and small enough for registers.
 /// A team of several threads leaves parallel loops, which belong to one thread
 /// an iteration, as they are.
-void lowerVectors(mlir::Region &region, Team &team);
+void lowerVectors(mlir::Region &region, Team &team,
+                  const LayoutObserver &observe = nullptr);
 
 /// Whether `type` is no vector, or one that every device has.
 bool isNative(mlir::Type type);

@@ -1,4 +1,12 @@
-add_executable(lanewise Faults.cpp Main.cpp Options.cpp Reports.cpp Run.cpp Source.cpp)
+foreach(part css html js)
+  file(READ page/page.${part} page_${part})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.${part})
+endforeach()
+configure_file(page/Page.h.in Page.h @ONLY)
+
+add_executable(lanewise
+  Explain.cpp Faults.cpp Main.cpp Options.cpp Reports.cpp Run.cpp Source.cpp Tune.cpp)
+target_include_directories(lanewise PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(Options.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lanewise PRIVATE LanewiseRuntime LanewiseCompiler StaticMLIR)

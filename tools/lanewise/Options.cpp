@@ -46,6 +46,8 @@ public:
                 "`devices --json`"),
           value("--schedule", compile.schedule, "KEY=VALUE,...",
                 "Overrides the schedule, as in staging=on,tile=64x64x32"),
+          value("--tuning", options.tuning, "FILE",
+                "Takes schedules from a file that `tune` wrote"),
           value("--vscale", compile.vscale, "N",
                 "The size factor of scalable vectors. Default: 1")
               ->check(CLI::Range(1, 1 << 16).description("")),
@@ -54,9 +56,17 @@ public:
       flag->group(compilerGroup);
   }
 
+  void addFile() {
+    addProgram("FILE", "An MLIR file, or - for standard input");
+  }
+
   void addCall() {
     addProgram("PROGRAM", "An MLIR file, - for standard input, or a folder "
                           "that `compile` wrote");
+    addInputs();
+  }
+
+  void addInputs() {
     value("--input", options.inputs, "VALUE",
           "One for each argument: a .npy file, a number, or '2x2xf32=1 2 3 4'")
         ->allow_extra_args(false);
@@ -79,11 +89,16 @@ static void addCommands(CLI::App &app, Options &options) {
             "Receives resultN.npy, and argN.npy for each memref argument");
   run.app.add_flag("--check", options.check,
                    "Compares with stock MLIR on the CPU");
+  run.app
+      .add_flag("--emulate", options.emulate,
+                "Runs the tiles, layouts and barriers of --target on this "
+                "device, even if its subgroups or matrices differ")
+      ->group(compilerGroup);
 
   Command compile(app, options, "compile",
                   "Writes SPIR-V kernels and their launch plan",
                   compileCommand);
-  compile.addProgram("FILE", "An MLIR file, or - for standard input");
+  compile.addFile();
   compile.value("-o,--output-dir", options.outputFolder, "DIR",
                 "The folder to write");
   compile.value("--compile-to", options.stage, "STAGE",
@@ -96,9 +111,26 @@ static void addCommands(CLI::App &app, Options &options) {
              "The calls to time. Default: as many as fit in a second")
       ->check(CLI::Range(1, 1 << 20).description(""));
 
+  Command tune(app, options, "tune",
+               "Searches for faster schedules on the device", tuneCommand);
+  tune.addFile();
+  tune.addInputs();
+  tune.value("-o,--output", options.tuningOutput, "FILE",
+             "The tuning file to write or add to. Default: NAME.tuning.json");
+  tune.value("--budget", options.budgetSeconds, "SECONDS",
+             "No candidate starts after this time. Default: 30")
+      ->check(CLI::Range(0.0, 1e6).description(""));
+
+  Command explain(app, options, "explain",
+                  "Says what each kernel does, and why it is not faster",
+                  explainCommand);
+  explain.addFile();
+  explain.value("--html", options.page, "OUT",
+                "Also writes a page that draws each vector's layout");
+
   Command devices(app, options, "devices", "Lists the Vulkan devices",
                   devicesCommand);
-  for (Command *command : {&bench, &devices})
+  for (Command *command : {&bench, &explain, &devices})
     command->app.add_flag("--json", options.json, "Prints JSON");
 }
 

@@ -20,7 +20,12 @@ struct Options {
   DeviceOptions device;
   std::string outputFolder;
   std::string stage;
+  /// The tuning file to read, and the one that `tune` writes.
+  std::string tuning, tuningOutput;
+  std::string page;
   int64_t runs = 0;
+  double budgetSeconds = 30;
+  bool emulate = false;
   bool check = false;
   bool json = false;
 };
@@ -31,6 +36,8 @@ Options parseOptions(int argc, char **argv);
 void runCommand(const Options &options);
 void compileCommand(const Options &options);
 void benchCommand(const Options &options);
+void tuneCommand(const Options &options);
+void explainCommand(const Options &options);
 void devicesCommand(const Options &options);
 
 } // namespace lanewise

@@ -36,10 +36,10 @@ void lanewise::runCommand(const Options &options) {
 
   std::cout.flush();
   onCrashSay("stock MLIR crashed on this program, so there is no reference");
-  Verdict verdict = checkOutputs(
-      *call.source,
-      {options.compile.entry, options.compile.vscale, call.target.subgroupSize},
-      call.arguments, outputs);
+  Verdict verdict = checkOutputs(*call.source,
+                                 {options.compile.entry, options.compile.vscale,
+                                  call.settings.target.subgroupSize},
+                                 call.arguments, outputs);
   if (verdict.kind == Verdict::Kind::Differs)
     throw Error("check failed: ", verdict.message);
   if (verdict.kind == Verdict::Kind::NoReference)

@@ -4,62 +4,84 @@
 #include "Support/Files.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"
+#include "lanewise/Tuning.h"
 #include "lanewise/Values.h"
-
-#include <iostream>
 
 using namespace lanewise;
 namespace fs = std::filesystem;
 
-static void blameDriver() {
+void lanewise::blameCompiler() {
+  onCrashSay("the compiler crashed; please report it, with the program");
+}
+
+void lanewise::blameDriver() {
   onCrashSay("the Vulkan driver crashed; an index out of range can cause that, "
              "else try another --device or --target baseline");
 }
 
-static Source readSource(const std::string &path) {
+Source lanewise::readSource(const std::string &path) {
   if (path != "-")
     return {path, readFile(path)};
   return {"<stdin>", {std::istreambuf_iterator<char>(std::cin), {}}};
 }
 
-/// The value of `compiler(options)`, with its messages printed.
-template <typename Compiler>
-static auto compileFor(const Target &target, const Options &options,
-                       Compiler compiler) {
-  CompileOptions settings = options.compile;
-  settings.target = target;
-  onCrashSay("the compiler crashed; please report it, with the program");
-  auto compiled = compiler(settings);
-  std::cerr << compiled.diagnostics;
-  if (!compiled.value)
-    throw Refused();
-  return std::move(*compiled.value);
+Device lanewise::openDevice(const Options &options) {
+  blameDriver();
+  return Device(options.device);
 }
 
-static Program compileProgram(const Source &source, const Target &target,
-                              const Options &options) {
-  return compileFor(target, options, [&](const CompileOptions &settings) {
-    return compile(source, settings);
-  });
+static CompileOptions withTarget(const Options &options, Target target) {
+  CompileOptions settings = options.compile;
+  settings.target = std::move(target);
+  if (!options.tuning.empty())
+    settings.tuned = loadTuning(options.tuning, settings.target);
+  return settings;
+}
+
+CompileOptions lanewise::settingsFor(const Options &options) {
+  if (options.target != "native")
+    return withTarget(options, loadTarget(options.target));
+  blameDriver();
+  return withTarget(
+      options, chooseDevice(listDevices(), options.device.selector).target);
+}
+
+CompileOptions lanewise::settingsOn(const Device &device,
+                                    const Options &options) {
+  const Target &own = device.info().target;
+  CompileOptions settings = withTarget(
+      options, options.target == "native" ? own : loadTarget(options.target));
+  // No profile's answers are right on this device unless they allow for it.
+  if (own.has(Quirk::LoopLimit))
+    settings.target.quirks.insert(Quirk::LoopLimit);
+  if (options.emulate)
+    settings.emulateOn = own;
+  return settings;
+}
+
+std::vector<Array> lanewise::argumentsFor(const Program &program,
+                                          const Options &options, bool draws) {
+  return draws && options.inputs.empty()
+             ? randomArguments(program)
+             : parseArguments(program, options.inputs);
+}
+
+static Program compileProgram(const Source &source,
+                              const CompileOptions &settings) {
+  return compiled([&] { return compile(source, settings); });
 }
 
 void lanewise::compileCommand(const Options &options) {
   if (options.outputFolder.empty() && options.stage.empty())
     throw Error("give -o DIR, the folder to write, or --compile-to STAGE");
   Source source = readSource(options.program);
-  blameDriver();
-  Target target =
-      options.target == "native"
-          ? chooseDevice(listDevices(), options.device.selector).target
-          : loadTarget(options.target);
+  CompileOptions settings = settingsFor(options);
   if (options.stage.empty()) {
-    saveProgram(compileProgram(source, target, options), options.outputFolder);
+    saveProgram(compileProgram(source, settings), options.outputFolder);
     return;
   }
   std::string text =
-      compileFor(target, options, [&](const CompileOptions &settings) {
-        return compileTo(source, settings, options.stage);
-      });
+      compiled([&] { return compileTo(source, settings, options.stage); });
   if (!options.outputFolder.empty()) {
     fs::path file = fs::path(options.outputFolder) / (options.stage + ".mlir");
     if (std::error_code error; fs::equivalent(file, options.program, error))
@@ -79,21 +101,6 @@ static std::optional<Source> readUnlessFolder(const Options &options) {
   return std::nullopt;
 }
 
-static Device openDevice(const Options &options) {
-  blameDriver();
-  return Device(options.device);
-}
-
-static Target targetOn(const DeviceInfo &device, const std::string &profile) {
-  if (profile == "native")
-    return device.target;
-  Target target = loadTarget(profile);
-  // No profile's answers are right on this device unless they allow for it.
-  if (device.target.has(Quirk::LoopLimit))
-    target.quirks.insert(Quirk::LoopLimit);
-  return target;
-}
-
 static Program loadEntry(const Options &options) {
   Program program = loadProgram(options.program);
   const std::string &entry = options.compile.entry;
@@ -105,11 +112,7 @@ static Program loadEntry(const Options &options) {
 
 Call::Call(const Options &options, bool drawsInputs)
     : source(readUnlessFolder(options)), device(openDevice(options)),
-      target(targetOn(device.info(), options.target)),
-      executable(device, source ? compileProgram(*source, target, options)
+      settings(settingsOn(device, options)),
+      executable(device, source ? compileProgram(*source, settings)
                                 : loadEntry(options)),
-      arguments(drawsInputs && options.inputs.empty()
-                    ? randomArguments(executable.program())
-                    : parseArguments(executable.program(), options.inputs)) {
-  blameDriver();
-}
+      arguments(argumentsFor(executable.program(), options, drawsInputs)) {}

@@ -6,22 +6,49 @@
 #include "Options.h"
 
 #include <exception>
+#include <iostream>
 
 namespace lanewise {
 
 /// The compiler has refused the program, and its messages are printed.
 struct Refused : std::exception {};
 
+/// Says whose fault a crash is from now on.
+void blameCompiler();
+void blameDriver();
+
+/// The value that `compiler` returns, with its messages printed.
+template <typename Compiler>
+auto compiled(Compiler compiler) {
+  blameCompiler();
+  auto result = compiler();
+  blameDriver();
+  std::cerr << result.diagnostics;
+  if (!result.value)
+    throw Refused();
+  return std::move(*result.value);
+}
+
+Source readSource(const std::string &path);
+Device openDevice(const Options &options);
+
+/// How to compile; needs a device only for the target `native`.
+CompileOptions settingsFor(const Options &options);
+/// How to compile a program that is to run on `device`.
+CompileOptions settingsOn(const Device &device, const Options &options);
+
+/// `draws` is whether random values stand in when none is given.
+std::vector<Array> argumentsFor(const Program &program, const Options &options,
+                                bool draws);
+
 /// A program on its device, with its arguments.
 struct Call {
-  /// `drawsInputs` is whether random values stand in when none is given.
   Call(const Options &options, bool drawsInputs);
 
   /// Empty for a compiled folder.
   std::optional<Source> source;
   Device device;
-  /// What the source is compiled for.
-  Target target;
+  CompileOptions settings;
   Executable executable;
   std::vector<Array> arguments;
 };

@@ -1,6 +1,8 @@
 lanewise_compiler_part(LanewiseThreads
   Collectives.cpp
+  Convergence.cpp
   EmulatedMatrices.cpp
+  Emulation.cpp
   Lanes.cpp
   Matrices.cpp
   Reductions.cpp

@@ -2,6 +2,7 @@
 
 #include "Analysis/Index.h"
 #include "Dialect/Dialect.h"
+#include "Legalize/Threads/Emulation.h"
 #include "Legalize/Threads/Matrices.h"
 #include "Legalize/Threads/Reductions.h"
 
@@ -187,7 +188,8 @@ LogicalResult checkCollectives(Operation *root, const Target &target) {
           .wasInterrupted());
 }
 
-LogicalResult lowerCollectives(gpu::GPUFuncOp kernel, const Target &target) {
+LogicalResult lowerCollectives(gpu::GPUFuncOp kernel, const Target &target,
+                               const Target &machine) {
   if (failed(checkCollectives(kernel, target)))
     return failure();
   Geometry geometry(kernel, target);
@@ -199,11 +201,14 @@ LogicalResult lowerCollectives(gpu::GPUFuncOp kernel, const Target &target) {
     }
   });
   lowerReductions(kernel, geometry);
-  if (failed(lowerMatrices(kernel, geometry, target)))
+  Geometry actual(kernel, machine);
+  if ((actual.lanes != geometry.lanes &&
+       failed(emulateSubgroups(kernel, geometry, actual))) ||
+      failed(lowerMatrices(kernel, actual, machine)))
     return failure();
-  if (geometry.lanes > 1 && geometry.threads <= target.maxWorkgroupSize[0] &&
+  if (actual.lanes > 1 && actual.threads <= machine.maxWorkgroupSize[0] &&
       usesSubgroups(kernel))
-    numberThreadsByLane(kernel, geometry);
+    numberThreadsByLane(kernel, actual);
   return success();
 }
 

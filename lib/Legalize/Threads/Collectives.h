@@ -14,9 +14,11 @@ namespace lanewise {
 mlir::LogicalResult checkCollectives(mlir::Operation *root,
                                      const Target &target);
 
-/// May leave `vector` ops of any shape.
+/// `machine` differs from `target` when it emulates it. May leave `vector` ops
+/// of any shape.
 mlir::LogicalResult lowerCollectives(mlir::gpu::GPUFuncOp kernel,
-                                     const Target &target);
+                                     const Target &target,
+                                     const Target &machine);
 
 } // namespace lanewise
 

@@ -1,0 +1,143 @@
+#include "Explain/Advice.h"
+
+#include "Analysis/View.h"
+#include "Legalize/Memory/Access.h"
+#include "Legalize/Threads/MatrixShapes.h"
+#include "Vectors/Matrices.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using llvm::formatv;
+
+namespace lanewise {
+
+static std::string listTypes(const Target &target) {
+  SetVector<std::string, std::vector<std::string>, std::set<std::string>> types;
+  for (const MatrixShape &shape : target.matrices)
+    types.insert(shape.input + " into " + shape.accumulator);
+  return llvm::join(types, ", ");
+}
+
+/// Why none of the target's shapes divides `product`, if that is so.
+static std::string whyNoShape(const MatrixShape &product,
+                              const Target &target) {
+  auto shapes = llvm::filter_to_vector(target.matrices, [&](const auto &shape) {
+    return shape.input == product.input &&
+           shape.accumulator == product.accumulator;
+  });
+  if (shapes.empty())
+    return formatv("it sums {0} into {1}; this device's matrices sum {2}",
+                   product.input, product.accumulator, listTypes(target));
+  const MatrixShape &smallest =
+      *std::ranges::min_element(shapes, {}, [](const MatrixShape &shape) {
+        return shape.m * shape.n * shape.k;
+      });
+  for (auto [name, size, step] : {std::tuple('M', product.m, smallest.m),
+                                  {'N', product.n, smallest.n},
+                                  {'K', product.k, smallest.k}})
+    if (size % step != 0)
+      return formatv("{0} is {1}; this device's matrices need a multiple of "
+                     "{2}, so make it {3}",
+                     name, size, step, llvm::alignTo(size, step));
+  return {};
+}
+
+std::string whyNoMatrices(const Reduction &product, const Team &team,
+                          const Target &target) {
+  if (target.matrices.empty() || matrixSpace(product, team))
+    return {};
+  std::string start = "No cooperative matrices: ";
+  if (!product.isMatrixProduct())
+    return start + "the contraction is not one sum of (m, k) by (k, n) into "
+                   "(m, n); loop over the other dimensions";
+  std::string input = matrixElementName(product.factors[0].value);
+  if (std::string other = matrixElementName(product.factors[1].value);
+      other != input)
+    input += " by " + other;
+  MatrixShape shape{
+      product.space[0], product.space[1], product.space[2], input,
+      formatv("{0}", getElementTypeOrSelf(product.accumulator.value))};
+  if (std::string why = whyNoShape(shape, target); !why.empty())
+    return start + why;
+  if (!team.matrices.empty())
+    return start + "a row of the tile does not fit the workgroup memory that "
+                   "is left; use a narrower tile";
+  return start +
+         (target.has(Quirk::SlowMatrices)
+              ? "on this device they are slower than multiply-adds"
+              : "the schedule turns them off") +
+         "; --schedule matrices=on uses them";
+}
+
+std::string whyNotStaged(const Reduction &product,
+                         const KernelSchedule &schedule, const Target &target) {
+  auto comesFromBuffer = [](const Reduction::Operand &factor) {
+    Value value = beforeWidening(factor.value);
+    if (auto transpose = value.getDefiningOp<vector::TransposeOp>())
+      value = transpose.getVector();
+    auto read = value.getDefiningOp<vector::TransferReadOp>();
+    return read && factor.dims.size() > 1 &&
+           isa<BlockArgument>(rootOf(read.getBase()));
+  };
+  if (llvm::none_of(product.factors, comesFromBuffer))
+    return {};
+  if (schedule.staging)
+    return formatv("An operand is not staged: it does not fit the {0} KiB of "
+                   "workgroup memory; take smaller steps along K",
+                   target.workgroupBytes / 1024);
+  return formatv("No staging: {0}; --schedule staging=on copies the operands "
+                 "to workgroup memory",
+                 target.has(Quirk::CheapUniformLoads)
+                     ? "on this device workgroup memory is no faster than a "
+                       "buffer"
+                     : "the schedule turns it off");
+}
+
+std::string whyEmulated(gpu::SubgroupMmaComputeOp product,
+                        const Target &target) {
+  std::string start = "The matrices are emulated, which is far slower: ";
+  std::optional<MatrixShape> shape = shapeOf(product);
+  if (target.matrices.empty())
+    return start + "this device has none; write a tile program with "
+                   "'vector.contract'";
+  if (!shape)
+    return start + "the factors differ in type; give both the same";
+  if (std::string why = whyNoShape(*shape, target); !why.empty())
+    return start + why;
+  return start + formatv("native ones need a multiple of {0} threads, and a "
+                         "start and 'leadDimension' that are known multiples "
+                         "of 16 bytes, in a buffer or workgroup memory",
+                         target.subgroupSize)
+                     .str();
+}
+
+std::string whyNarrow(const MemoryUse &use, MemRefType buffer, bool handWritten,
+                      const Target &target) {
+  constexpr int64_t fewElements = 64;
+  int64_t bits = use.widths.rbegin()->first;
+  if ((use.kind != "load" && use.kind != "store") || bits == 8 * widestAccess ||
+      (buffer.hasStaticShape() && buffer.getNumElements() < fewElements))
+    return {};
+  std::string start = formatv(
+      "A {0} of {1} moves {2} bits, not 128: ", use.kind, use.memory, bits);
+  int64_t row = buffer.getShape().back();
+  int64_t run = widestAccess / storageBytes(buffer.getElementType());
+  if (ShapedType::isDynamic(row))
+    return formatv("{0}the length of its rows is not known when compiling; "
+                   "make it a static multiple of {1}",
+                   start, run);
+  if (row % run != 0 && row > run)
+    return formatv("{0}its rows of {1} elements are no multiple of 16 bytes; "
+                   "pad them to {2}",
+                   start, row, llvm::alignTo(row, run));
+  if (!handWritten ||
+      (use.kind == "load" && target.has(Quirk::CheapUniformLoads)))
+    return {};
+  return formatv("{0}no thread takes {1} neighbours at once from a multiple of "
+                 "{1}; move longer vectors along its last dimension",
+                 start, run);
+}
+
+} // namespace lanewise

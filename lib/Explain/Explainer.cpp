@@ -1,0 +1,240 @@
+#include "Explain/Explainer.h"
+
+#include "Analysis/Effects.h"
+#include "Analysis/View.h"
+#include "Dialect/Dialect.h"
+#include "Explain/Advice.h"
+#include "Vectors/Generators.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/AsmState.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using llvm::formatv;
+
+namespace lanewise {
+namespace {
+
+SourcePlace placeOf(Location loc) {
+  auto known = loc->findInstanceOf<FileLineColLoc>();
+  return known ? SourcePlace{known.getFilename().str(), known.getLine()}
+               : SourcePlace();
+}
+
+template <typename T>
+void addOnce(std::vector<T> &list, T item) {
+  if (!llvm::is_contained(list, item))
+    list.push_back(std::move(item));
+}
+
+/// The strings under `key` in the schedule that the tile stage recorded.
+std::vector<std::string> recorded(Operation *kernel, StringRef key) {
+  std::vector<std::string> strings;
+  auto record = kernel->getAttrOfType<DictionaryAttr>("lanewise.schedule");
+  Attribute found = record ? record.get(key) : Attribute();
+  if (auto one = dyn_cast_if_present<StringAttr>(found))
+    strings.push_back(one.str());
+  else if (auto list = dyn_cast_if_present<ArrayAttr>(found))
+    for (StringRef each : list.getAsValueRange<StringAttr>())
+      strings.push_back(each.str());
+  return strings;
+}
+
+/// Whether an op says something about a kernel, as index arithmetic does not.
+bool isNoteworthy(Operation *op) {
+  return op->getNumRegions() == 0 &&
+         (!isMemoryEffectFree(op) || Reduction::of(op) ||
+          isa<gpu::SubgroupMmaComputeOp, vector::TransposeOp, vector::ScanOp,
+              vector::ReductionOp, vector::OuterProductOp>(op) ||
+          op->getName().getDialectNamespace() == "math");
+}
+
+int64_t countBuffers(LaunchedKernel &kernel) {
+  return llvm::count_if(kernel.body().getArgumentTypes(),
+                        llvm::IsaPred<MemRefType>);
+}
+
+VectorLayout tabulate(Value vector, const Layout &layout, const Team &team) {
+  Operation *op = vector.getDefiningOp();
+  if (!op)
+    op = vector.getParentBlock()->getParentOp();
+  VectorLayout table{placeOf(op->getLoc()), op->getName().getStringRef().str(),
+                     formatv("{0}", vector.getType())};
+  Shape shape = layout.shape();
+  for (auto [dim, size] : llvm::enumerate(shape)) {
+    table.threads.emplace_back();
+    table.registers.emplace_back();
+    for (Shape at(shape.size(), 0); at[dim] < size; ++at[dim]) {
+      Layout::Place place = layout.locate(at);
+      table.threads.back().push_back(place.thread);
+      table.registers.back().push_back(place.reg);
+    }
+  }
+  table.copies = team.threads >> llvm::popcount<uint64_t>(layout.threadMask());
+  if (layout.fragment)
+    table.matrix = {layout.fragment->rows, layout.fragment->columns};
+  return table;
+}
+
+/// What the user knows a buffer of the host as.
+std::string nameOnHost(Value buffer) {
+  auto type = cast<MemRefType>(buffer.getType());
+  std::string name = "a temporary";
+  if (auto argument = dyn_cast<BlockArgument>(buffer)) {
+    if (isa<func::FuncOp>(argument.getOwner()->getParentOp()))
+      name = formatv("argument {0}", argument.getArgNumber());
+  } else if (buffer.getDefiningOp<memref::GetGlobalOp>()) {
+    name = "a constant";
+  }
+  auto entry = buffer.getParentRegion()->getParentOfType<func::FuncOp>();
+  for (OpOperand &result : entry.front().getTerminator()->getOpOperands())
+    if (rootOf(result.get()) == buffer)
+      name = formatv("result {0}", result.getOperandNumber());
+  std::string shape;
+  for (int64_t size : type.getShape())
+    shape += (ShapedType::isDynamic(size) ? "?" : std::to_string(size)) + "x";
+  return formatv("{0} ({1}{2})", name, shape, type.getElementType());
+}
+
+StringRef kindOfAccess(Operation *op) {
+  return TypeSwitch<Operation *, StringRef>(op)
+      .Case([](LoadWordOp) { return "load"; })
+      .Case([](StoreWordOp) { return "store"; })
+      .Case<AtomicWordOp, CompareExchangeOp>([](auto) { return "atomic"; })
+      .Case([](LoadMatrixOp) { return "matrix load"; })
+      .Case([](StoreMatrixOp) { return "matrix store"; })
+      .Default(StringRef());
+}
+
+} // namespace
+
+void Explainer::Record::note(std::string text) {
+  if (!text.empty())
+    addOnce(notes, std::move(text));
+}
+
+void Explainer::describe(LaunchedKernel &kernel, Record &record) const {
+  gpu::GPUFuncOp function = kernel.function;
+  record.place = placeOf(function.getLoc());
+  record.problem = llvm::join(recorded(function, "problem"), "");
+  record.schedule = llvm::join(recorded(function, "chosen"), "");
+  record.candidates = recorded(function, "candidates");
+  record.notes = recorded(function, "notes");
+  record.ops = recorded(function, "ops");
+  record.buffers = countBuffers(kernel);
+  function.walk([&, named = !record.ops.empty()](Operation *op) {
+    if (!named && isNoteworthy(op))
+      addOnce(record.ops, op->getName().getStringRef().str());
+    if (auto product = dyn_cast<gpu::SubgroupMmaComputeOp>(op))
+      record.ifEmulated.push_back(whyEmulated(product, target));
+  });
+  for (gpu::LaunchFuncOp launch : kernel.launches) {
+    auto [x, y, z] = launch.getGridSizeOperandValues();
+    for (auto [count, size] : llvm::zip(record.grid, std::array{x, y, z}))
+      count = getConstantIntValue(size).value_or(-1);
+  }
+}
+
+void Explainer::describeAccesses(LaunchedKernel &kernel, Record &record) const {
+  llvm::MapVector<std::pair<Value, StringRef>, MemoryUse> uses;
+  kernel.function.walk([&](Operation *op) {
+    StringRef kind = kindOfAccess(op);
+    if (kind.empty())
+      return;
+    Value root = rootOperand(op).get(), buffer;
+    std::string name =
+        inWorkgroupMemory(root) ? "workgroup memory" : "private memory";
+    if (auto argument = dyn_cast<BlockArgument>(root))
+      buffer = rootOf(
+          kernel.launches.front().getKernelOperand(argument.getArgNumber()));
+    auto [use, isNew] = uses.try_emplace({buffer ? buffer : root, kind});
+    if (isNew)
+      use->second = {buffer ? nameOnHost(buffer) : name, kind.str()};
+    auto load = dyn_cast<LoadWordOp>(op);
+    Type moved = load && load.getComponent() ? load.getType() : wordType(op);
+    ++use->second.widths[8 * wordBytes(moved)];
+  });
+  for (auto &[key, use] : uses) {
+    if (!key.first.getParentRegion()->getParentOfType<gpu::GPUFuncOp>())
+      record.note(whyNarrow(use, cast<MemRefType>(key.first.getType()),
+                            record.problem.empty(), target));
+    record.accesses.push_back(std::move(use));
+  }
+  if (!llvm::is_contained(llvm::make_second_range(llvm::make_first_range(uses)),
+                          "matrix store"))
+    for (const std::string &why : record.ifEmulated)
+      record.note(why);
+}
+
+StageListing Explainer::list(StringRef stage, Operation *op) const {
+  StageListing listing{stage.str()};
+  AsmState::LocationMap printedAt;
+  AsmState state(op,
+                 OpPrintingFlags().useLocalScope().elideLargeElementsAttrs(16),
+                 &printedAt);
+  llvm::raw_string_ostream stream(listing.text);
+  op->print(stream, state);
+  listing.sourceLines.resize(llvm::count(listing.text, '\n') + 1);
+  // Inner ops first, so that a line that holds several goes to the outermost.
+  op->walk([&](Operation *each) {
+    SourcePlace place = placeOf(each->getLoc());
+    unsigned line = printedAt.lookup(each).first;
+    if (line > 0 && place.file == sourceName)
+      listing.sourceLines[line - 1] = place.line;
+  });
+  return listing;
+}
+
+void Explainer::afterStage(StringRef stage, ModuleOp module) {
+  SmallVector<LaunchedKernel> kernels = findKernels(module);
+  if (withListings && kernels.empty())
+    listings.push_back(list(stage, module));
+  for (LaunchedKernel &kernel : kernels) {
+    auto [entry, isNew] = records.try_emplace(kernel.function.getName());
+    Record &record = entry->second;
+    if (isNew)
+      describe(kernel, record);
+    else if (stage == "distribute" && countBuffers(kernel) > record.buffers)
+      record.note(formatv(
+          "Some tiles live in a buffer: they fit neither registers nor the {0} "
+          "KiB of workgroup memory; use smaller tiles",
+          target.workgroupBytes / 1024));
+    if (withListings)
+      record.listings.push_back(list(stage, kernel.function));
+  }
+}
+
+LayoutObserver Explainer::watch(gpu::GPUFuncOp kernel,
+                                const KernelSchedule &schedule,
+                                const Team &team) {
+  Record &record = records[kernel.getName()];
+  if (record.problem.empty()) {
+    record.schedule = formatv("threads={0},staging={1},matrices={2}",
+                              team.threads, schedule.staging ? "on" : "off",
+                              team.matrices.empty() ? "off" : "on");
+    kernel.walk([&](vector::ContractionOp op) {
+      Reduction product = *Reduction::of(op);
+      record.note(whyNoMatrices(product, team, target));
+      record.note(whyNotStaged(product, schedule, target));
+    });
+  }
+  return [&record, &team](Value vector, const Layout &layout) {
+    if (!isSplat(vector))
+      addOnce(record.layouts, tabulate(vector, layout, team));
+  };
+}
+
+Explanation Explainer::finish(ModuleOp module, Program program) {
+  Explanation explanation{std::move(program), {}, std::move(listings)};
+  for (LaunchedKernel &kernel : findKernels(module)) {
+    Record &record = records[kernel.function.getName()];
+    describeAccesses(kernel, record);
+    explanation.kernels.push_back(record);
+  }
+  return explanation;
+}
+
+} // namespace lanewise

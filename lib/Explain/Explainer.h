@@ -1,0 +1,54 @@
+// Watches a compilation, and writes down what became of each kernel. It reads
+// the IR between stages, so the stages need not report anything but layouts.
+
+#ifndef LANEWISE_EXPLAIN_EXPLAINER_H
+#define LANEWISE_EXPLAIN_EXPLAINER_H
+
+#include "Analysis/LaunchedKernel.h"
+#include "Tile/Schedule.h"
+#include "Vectors/Lowering.h"
+#include "lanewise/Explain.h"
+
+#include "llvm/ADT/StringMap.h"
+
+namespace lanewise {
+
+class Explainer {
+public:
+  Explainer(const Target &target, std::string sourceName, bool withListings)
+      : target(target), sourceName(std::move(sourceName)),
+        withListings(withListings) {}
+
+  void afterStage(llvm::StringRef stage, mlir::ModuleOp module);
+
+  /// For a tile program that is about to be spread over `team`.
+  LayoutObserver watch(mlir::gpu::GPUFuncOp kernel,
+                       const KernelSchedule &schedule, const Team &team);
+
+  /// `program` is what `module` was emitted as.
+  Explanation finish(mlir::ModuleOp module, Program program);
+
+private:
+  struct Record : KernelReport {
+    void note(std::string text);
+
+    /// The buffers that the kernel took when it was outlined.
+    int64_t buffers = 0;
+    /// What to say if no matrix instruction is left in the end.
+    std::vector<std::string> ifEmulated;
+  };
+
+  void describe(LaunchedKernel &kernel, Record &record) const;
+  void describeAccesses(LaunchedKernel &kernel, Record &record) const;
+  StageListing list(llvm::StringRef stage, mlir::Operation *op) const;
+
+  const Target &target;
+  std::string sourceName;
+  bool withListings;
+  llvm::StringMap<Record> records;
+  std::vector<StageListing> listings;
+};
+
+} // namespace lanewise
+
+#endif // LANEWISE_EXPLAIN_EXPLAINER_H
