@@ -174,7 +174,7 @@ static std::string toPage(const Explanation &explanation, const Target &target,
   return page.append(pageEnd);
 }
 
-void lanewise::explainCommand(const Options &options) {
+void lanewise::explainCommand(const CommandLine &options) {
   if (std::error_code error;
       std::filesystem::equivalent(options.page, options.program, error))
     throw Error(options.page, " is the input; choose another file");

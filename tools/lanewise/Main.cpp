@@ -10,7 +10,7 @@ using namespace lanewise;
 int main(int argc, char **argv) {
   catchFaults();
   try {
-    if (Options options = parseOptions(argc, argv); options.command)
+    if (CommandLine options = parseOptions(argc, argv); options.command)
       options.command(options);
     if (!std::cout.flush())
       throw Error("cannot write to standard output");

@@ -16,8 +16,8 @@ namespace {
 /// A command, to which each method adds related flags.
 class Command {
 public:
-  Command(CLI::App &parent, Options &options, const char *name,
-          const char *help, void (*action)(const Options &))
+  Command(CLI::App &parent, CommandLine &options, const char *name,
+          const char *help, void (*action)(const CommandLine &))
       : app(*parent.add_subcommand(name, help)), options(options) {
     app.callback([&options, &parsed = app, action] {
       options.command = action;
@@ -77,12 +77,12 @@ public:
   }
 
   CLI::App &app;
-  Options &options;
+  CommandLine &options;
 };
 
 } // namespace
 
-static void addCommands(CLI::App &app, Options &options) {
+static void addCommands(CLI::App &app, CommandLine &options) {
   Command run(app, options, "run", "Runs a program", runCommand);
   run.addCall();
   run.value("--output-dir", options.outputFolder, "DIR",
@@ -134,8 +134,8 @@ static void addCommands(CLI::App &app, Options &options) {
     command->app.add_flag("--json", options.json, "Prints JSON");
 }
 
-Options lanewise::parseOptions(int argc, char **argv) {
-  Options options;
+CommandLine lanewise::parseOptions(int argc, char **argv) {
+  CommandLine options;
   CLI::App app("Compiles MLIR to Vulkan kernels, and runs them.", "lanewise");
   app.set_version_flag("--version", "lanewise " LANEWISE_VERSION);
   app.require_subcommand(0, 1);

@@ -8,8 +8,8 @@
 
 namespace lanewise {
 
-struct Options {
-  void (*command)(const Options &) = nullptr;
+struct CommandLine {
+  void (*command)(const CommandLine &) = nullptr;
   std::string program;
   std::vector<std::string> inputs;
   /// Its `target` is not filled in yet.
@@ -31,14 +31,14 @@ struct Options {
 };
 
 /// Leaves `command` null after printing the help or the version. Throws.
-Options parseOptions(int argc, char **argv);
+CommandLine parseOptions(int argc, char **argv);
 
-void runCommand(const Options &options);
-void compileCommand(const Options &options);
-void benchCommand(const Options &options);
-void tuneCommand(const Options &options);
-void explainCommand(const Options &options);
-void devicesCommand(const Options &options);
+void runCommand(const CommandLine &options);
+void compileCommand(const CommandLine &options);
+void benchCommand(const CommandLine &options);
+void tuneCommand(const CommandLine &options);
+void explainCommand(const CommandLine &options);
+void devicesCommand(const CommandLine &options);
 
 } // namespace lanewise
 

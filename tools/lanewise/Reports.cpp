@@ -31,7 +31,7 @@ static Json benchJson(const Timings &timings, const Call &call) {
           {"kernels", kernels}};
 }
 
-void lanewise::benchCommand(const Options &options) {
+void lanewise::benchCommand(const CommandLine &options) {
   Call call(options, /*drawsInputs=*/true);
   Timings timings = call.executable.bench(call.arguments, options.runs);
   if (options.json) {
@@ -83,7 +83,7 @@ static void printDevice(const DeviceInfo &device, bool isDefault) {
                  "the driver allows\n";
 }
 
-void lanewise::devicesCommand(const Options &options) {
+void lanewise::devicesCommand(const CommandLine &options) {
   std::vector<DeviceInfo> devices = listDevices();
   const DeviceInfo &chosen = chooseDevice(devices, options.device.selector);
   Json list = Json::array();

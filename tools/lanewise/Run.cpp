@@ -27,7 +27,7 @@ static void report(const Outputs &outputs,
       reportOne("arg", i, *argument);
 }
 
-void lanewise::runCommand(const Options &options) {
+void lanewise::runCommand(const CommandLine &options) {
   Call call(options, /*drawsInputs=*/options.check);
   Outputs outputs = call.executable.run(call.arguments);
   report(outputs, options.outputFolder);

@@ -25,12 +25,12 @@ Source lanewise::readSource(const std::string &path) {
   return {"<stdin>", {std::istreambuf_iterator<char>(std::cin), {}}};
 }
 
-Device lanewise::openDevice(const Options &options) {
+Device lanewise::openDevice(const CommandLine &options) {
   blameDriver();
   return Device(options.device);
 }
 
-static CompileOptions withTarget(const Options &options, Target target) {
+static CompileOptions withTarget(const CommandLine &options, Target target) {
   CompileOptions settings = options.compile;
   settings.target = std::move(target);
   if (!options.tuning.empty())
@@ -38,7 +38,7 @@ static CompileOptions withTarget(const Options &options, Target target) {
   return settings;
 }
 
-CompileOptions lanewise::settingsFor(const Options &options) {
+CompileOptions lanewise::settingsFor(const CommandLine &options) {
   if (options.target != "native")
     return withTarget(options, loadTarget(options.target));
   blameDriver();
@@ -47,7 +47,7 @@ CompileOptions lanewise::settingsFor(const Options &options) {
 }
 
 CompileOptions lanewise::settingsOn(const Device &device,
-                                    const Options &options) {
+                                    const CommandLine &options) {
   const Target &own = device.info().target;
   CompileOptions settings = withTarget(
       options, options.target == "native" ? own : loadTarget(options.target));
@@ -60,7 +60,8 @@ CompileOptions lanewise::settingsOn(const Device &device,
 }
 
 std::vector<Array> lanewise::argumentsFor(const Program &program,
-                                          const Options &options, bool draws) {
+                                          const CommandLine &options,
+                                          bool draws) {
   return draws && options.inputs.empty()
              ? randomArguments(program)
              : parseArguments(program, options.inputs);
@@ -71,7 +72,7 @@ static Program compileProgram(const Source &source,
   return compiled([&] { return compile(source, settings); });
 }
 
-void lanewise::compileCommand(const Options &options) {
+void lanewise::compileCommand(const CommandLine &options) {
   if (options.outputFolder.empty() && options.stage.empty())
     throw Error("give -o DIR, the folder to write, or --compile-to STAGE");
   Source source = readSource(options.program);
@@ -92,7 +93,7 @@ void lanewise::compileCommand(const Options &options) {
   std::cout << text;
 }
 
-static std::optional<Source> readUnlessFolder(const Options &options) {
+static std::optional<Source> readUnlessFolder(const CommandLine &options) {
   if (std::error_code error; !fs::is_directory(options.program, error))
     return readSource(options.program);
   if (options.check || !options.compilerFlag.empty())
@@ -101,7 +102,7 @@ static std::optional<Source> readUnlessFolder(const Options &options) {
   return std::nullopt;
 }
 
-static Program loadEntry(const Options &options) {
+static Program loadEntry(const CommandLine &options) {
   Program program = loadProgram(options.program);
   const std::string &entry = options.compile.entry;
   if (!entry.empty() && entry != program.entry)
@@ -110,7 +111,7 @@ static Program loadEntry(const Options &options) {
   return program;
 }
 
-Call::Call(const Options &options, bool drawsInputs)
+Call::Call(const CommandLine &options, bool drawsInputs)
     : source(readUnlessFolder(options)), device(openDevice(options)),
       settings(settingsOn(device, options)),
       executable(device, source ? compileProgram(*source, settings)

@@ -30,20 +30,20 @@ auto compiled(Compiler compiler) {
 }
 
 Source readSource(const std::string &path);
-Device openDevice(const Options &options);
+Device openDevice(const CommandLine &options);
 
 /// How to compile; needs a device only for the target `native`.
-CompileOptions settingsFor(const Options &options);
+CompileOptions settingsFor(const CommandLine &options);
 /// How to compile a program that is to run on `device`.
-CompileOptions settingsOn(const Device &device, const Options &options);
+CompileOptions settingsOn(const Device &device, const CommandLine &options);
 
 /// `draws` is whether random values stand in when none is given.
-std::vector<Array> argumentsFor(const Program &program, const Options &options,
-                                bool draws);
+std::vector<Array> argumentsFor(const Program &program,
+                                const CommandLine &options, bool draws);
 
 /// A program on its device, with its arguments.
 struct Call {
-  Call(const Options &options, bool drawsInputs);
+  Call(const CommandLine &options, bool drawsInputs);
 
   /// Empty for a compiled folder.
   std::optional<Source> source;

@@ -86,7 +86,7 @@ struct Problem {
 
 class Tuner {
 public:
-  Tuner(const Options &options, fs::path file);
+  Tuner(const CommandLine &options, fs::path file);
   void search(double budgetSeconds);
   void summarize() const;
 
@@ -112,7 +112,7 @@ private:
   std::map<std::string, Problem> problems;
 };
 
-Tuner::Tuner(const Options &options, fs::path path)
+Tuner::Tuner(const CommandLine &options, fs::path path)
     : file(std::move(path)), source(readSource(options.program)),
       device(openDevice(options)), settings(settingsOn(device, options)) {
   if (fs::exists(file))
@@ -243,7 +243,7 @@ void Tuner::summarize() const {
 
 } // namespace
 
-void lanewise::tuneCommand(const Options &options) {
+void lanewise::tuneCommand(const CommandLine &options) {
   fs::path file = options.tuningOutput;
   if (file.empty())
     file = options.program == "-"
