@@ -39,23 +39,52 @@ const DeviceInfo &chooseDevice(std::span<const DeviceInfo> devices,
 /// Throws what the program needs and the device lacks.
 void checkCanRun(const Program &program, const DeviceInfo &device);
 
+/// `lanewise/pipelines` in the user's cache folder.
+std::string defaultCacheFolder();
+
 struct DeviceOptions {
   /// As for `chooseDevice`.
   std::string selector;
   /// If false, data goes through staging buffers as on a discrete GPU.
   bool useUnifiedMemory = true;
+  /// Where the driver's compiled kernels last between runs, unless empty.
+  std::string cacheFolder = defaultCacheFolder();
 };
 
-class Context;
+class Caller;
+class Memory;
+struct DeviceBuffer;
+// In Interop.h.
+struct VulkanBuffer;
+struct VulkanDevice;
 
+/// An array laid out like `Array`, in the caller's memory or on a device.
+struct ArrayView {
+  ElementType element;
+  std::vector<int64_t> shape;
+  uint8_t *host = nullptr;
+  /// Null on the host. Copies of the view share it, and keep it alive.
+  std::shared_ptr<DeviceBuffer> buffer;
+
+  int64_t bytes() const;
+};
+
+/// Copies refer to the same open device, which threads may share.
 class Device {
 public:
   explicit Device(const DeviceOptions &options = {});
+  explicit Device(const VulkanDevice &theirs);
   const DeviceInfo &info() const;
+
+  ArrayView upload(const ArrayView &array) const;
+  ArrayView adopt(ElementType element, std::vector<int64_t> shape,
+                  const VulkanBuffer &theirs) const;
+  void download(const ArrayView &array, std::span<uint8_t> to) const;
+  Array download(const ArrayView &array) const;
 
 private:
   friend class Executable;
-  std::shared_ptr<Context> context;
+  std::shared_ptr<Memory> memory;
 };
 
 struct KernelTime {
@@ -80,6 +109,7 @@ struct Timings {
 };
 
 /// A program on a device. Pipelines, constants and buffers last between calls.
+/// Threads that share one take turns.
 class Executable {
 public:
   Executable(const Device &device, Program program);
@@ -90,12 +120,16 @@ public:
   /// `arguments` have the element types of the program's.
   Outputs run(std::span<const Array> arguments);
 
+  /// As `run`, but memrefs change in place, and results stay on the device.
+  std::vector<ArrayView> call(std::span<const ArrayView> arguments);
+
   /// Times `runs` calls after a warm-up, or with 0 as many as fit in a second.
   Timings bench(std::span<const Array> arguments, int64_t runs = 0);
 
 private:
-  class Impl;
-  std::unique_ptr<Impl> impl;
+  friend class Recording;
+  Device device;
+  std::unique_ptr<Caller> caller;
 };
 
 } // namespace lanewise

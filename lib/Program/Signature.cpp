@@ -70,7 +70,14 @@ void lanewise::checkArgumentCount(const Program &program, size_t count) {
                          [](const Argument &each) { return describe(each); });
   throw Error("@", program.entry, "(", listOf(types), ") needs ", types.size(),
               types.size() == 1 ? " input" : " inputs", ", but got ", count,
-              "; give one --input for each argument, in order");
+              "; give one for each argument, in order (to a command, with "
+              "--input)");
+}
+
+void lanewise::checkResultCount(const Program &program, size_t count) {
+  if (count != program.results.size())
+    throw Error("@", program.entry, " has ", program.results.size(),
+                " results, but got room for ", count);
 }
 
 static bool hasShape(const Array &array, const Argument &argument) {
@@ -85,14 +92,19 @@ static Error mismatch(const Argument &argument, size_t position,
                ", but got ", array.typeName(), remedy...);
 }
 
+void lanewise::checkType(const Argument &argument, size_t position,
+                         const Array &array) {
+  if (!hasShape(array, argument) || array.element.name() != argument.element)
+    throw mismatch(argument, position, array);
+}
+
 void lanewise::checkArguments(const Program &program,
                               std::span<const Array> arrays) {
   checkArgumentCount(program, arrays.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
     const Argument &argument = program.arguments[i];
     const Array &array = arrays[i];
-    if (!hasShape(array, argument) || array.element.name() != argument.element)
-      throw mismatch(argument, i, array);
+    checkType(argument, i, array);
     if (checkedBytes(array.element, array.shape) != std::ssize(array.bytes))
       throw mismatch(argument, i, array, " with ", array.bytes.size(),
                      " bytes");

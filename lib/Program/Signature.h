@@ -28,8 +28,12 @@ int64_t checkedBytes(ElementType element, std::span<const int64_t> shape);
 std::string describe(const Argument &argument);
 
 void checkArgumentCount(const Program &program, size_t count);
+void checkResultCount(const Program &program, size_t count);
 
-/// Throws unless each array has its argument's shape and element type.
+/// Throws unless `array` has the shape and element type of `argument`.
+void checkType(const Argument &argument, size_t position, const Array &array);
+
+/// Throws unless each array has its argument's type, and all its elements.
 void checkArguments(const Program &program, std::span<const Array> arrays);
 
 /// `array` with the element type of `argument`. Throws what it needs and what

@@ -208,3 +208,15 @@ void Adapter::describeQuirks() {
     target.matrices.clear();
   }
 }
+
+void Adapter::restrictTo(const std::set<Feature> &enabled) {
+  Target &target = info.target;
+  std::erase_if(target.features,
+                [&](Feature feature) { return !enabled.contains(feature); });
+  if (!target.has(Feature::Subgroups)) {
+    target.subgroupSize = info.minSubgroupSize = info.maxSubgroupSize = 1;
+    target.features.erase(Feature::CooperativeMatrix);
+  }
+  if (!target.has(Feature::CooperativeMatrix))
+    target.matrices.clear();
+}

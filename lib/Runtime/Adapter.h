@@ -16,6 +16,9 @@ public:
   Adapter(const Adapter &) = delete;
   Adapter &operator=(const Adapter &) = delete;
 
+  /// Leaves in `info` only what a device with the `enabled` features can do.
+  void restrictTo(const std::set<Feature> &enabled);
+
   VkPhysicalDevice handle;
   uint32_t queueFamily;
   DeviceInfo info;

@@ -21,7 +21,13 @@ static void recordBarrier(VkCommandBuffer commands,
                        nullptr, 0, nullptr);
 }
 
-Commands::Commands(Context &context) : context(context) {
+Commands::Commands(Context &context, VkCommandBuffer theirs)
+    : context(context), handle(theirs) {
+  if (theirs)
+    return;
+  done = create(context.device(),
+                VkFenceCreateInfo{LANEWISE_STYPE(FENCE_CREATE_INFO)},
+                vkCreateFence, vkDestroyFence, "create a fence");
   VkCommandPoolCreateInfo info{LANEWISE_STYPE(COMMAND_POOL_CREATE_INFO),
                                .queueFamilyIndex =
                                    context.adapter().queueFamily};
@@ -34,23 +40,28 @@ Commands::Commands(Context &context) : context(context) {
         "create a command buffer");
 }
 
-VkCommandBuffer Commands::next(std::span<const Access> accesses) {
-  if (commandCount++ == 0) {
-    VkCommandBufferBeginInfo info{LANEWISE_STYPE(COMMAND_BUFFER_BEGIN_INFO)};
-    check(vkResetCommandPool(context.device(), pool.get(), 0),
-          "record commands");
-    check(vkBeginCommandBuffer(handle, &info), "record commands");
-  }
-  auto conflicts = [&](const Access &access) {
-    auto earlier = inFlight.find(access.buffer);
-    return earlier != inFlight.end() && (earlier->second || access.writes);
+void Commands::begin() {
+  if (areTheirs())
+    return recordBarrier(handle, 0, 0);
+  VkCommandBufferBeginInfo info{LANEWISE_STYPE(COMMAND_BUFFER_BEGIN_INFO)};
+  check(vkResetCommandPool(context.device(), pool.get(), 0), "record commands");
+  check(vkBeginCommandBuffer(handle, &info), "record commands");
+}
+
+VkCommandBuffer Commands::next(std::span<const BufferUse> uses) {
+  if (commandCount == 0)
+    begin();
+  ++commandCount;
+  auto conflicts = [&](const BufferUse &use) {
+    auto earlier = inFlight.find(use.buffer);
+    return earlier != inFlight.end() && (earlier->second || use.writes);
   };
-  if (std::ranges::any_of(accesses, conflicts))
+  if (std::ranges::any_of(uses, conflicts))
     barrier();
-  for (const Access &access : accesses) {
-    inFlight[access.buffer] |= access.writes;
-    if (access.writes)
-      written.insert(access.buffer);
+  for (const BufferUse &use : uses) {
+    inFlight[use.buffer] |= use.writes;
+    if (use.writes)
+      written.insert(use.buffer);
   }
   return handle;
 }
@@ -60,8 +71,8 @@ void Commands::copy(VkBuffer from, int64_t fromOffset, VkBuffer to,
   VkBufferCopy region{static_cast<VkDeviceSize>(fromOffset),
                       static_cast<VkDeviceSize>(toOffset),
                       static_cast<VkDeviceSize>(bytes)};
-  std::array accesses = {Access{from, false}, Access{to, true}};
-  vkCmdCopyBuffer(next(accesses), from, to, 1, &region);
+  std::array uses = {BufferUse{from, false}, BufferUse{to, true}};
+  vkCmdCopyBuffer(next(uses), from, to, 1, &region);
 }
 
 void Commands::barrier() {
@@ -75,8 +86,10 @@ void Commands::barrier() {
 void Commands::submit() {
   recordBarrier(handle, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
   discard();
+  if (areTheirs())
+    return;
   check(vkEndCommandBuffer(handle), "record commands");
-  context.execute(handle);
+  resubmit();
 }
 
 void Commands::discard() {

@@ -11,17 +11,20 @@
 
 namespace lanewise {
 
-struct Access {
+struct BufferUse {
   VkBuffer buffer;
   bool writes;
 };
 
 class Commands {
 public:
-  explicit Commands(Context &context);
+  /// Records into `theirs`, which is open and which its owner submits, unless
+  /// that is null.
+  explicit Commands(Context &context, VkCommandBuffer theirs = VK_NULL_HANDLE);
+  bool areTheirs() const { return !pool; }
 
-  /// Where to record one command that makes `accesses`.
-  VkCommandBuffer next(std::span<const Access> accesses);
+  /// Where to record one command with these `uses`.
+  VkCommandBuffer next(std::span<const BufferUse> uses);
   void copy(VkBuffer from, int64_t fromOffset, VkBuffer to, int64_t toOffset,
             int64_t bytes);
   /// Makes later commands wait for all earlier ones.
@@ -33,15 +36,19 @@ public:
   int64_t barriers() const { return barrierCount; }
 
   /// Runs the pending commands, of which there must be some, and waits.
+  /// In their command buffer, only orders them before all that follows.
   void submit();
   /// Runs the last submission again, if nothing was recorded since.
-  void resubmit() { context.execute(handle); }
+  void resubmit() { context.execute(handle, done.get()); }
   void discard();
 
 private:
+  void begin();
+
   Context &context;
   Owned<VkCommandPool> pool;
-  VkCommandBuffer handle = VK_NULL_HANDLE;
+  Owned<VkFence> done;
+  VkCommandBuffer handle;
   int64_t commandCount = 0, barrierCount = 0;
   /// Each buffer used since the last barrier, and whether it was written.
   std::unordered_map<VkBuffer, bool> inFlight;

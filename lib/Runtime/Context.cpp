@@ -85,15 +85,38 @@ static Owned<VkDevice> openDevice(const Adapter &adapter) {
   return {device, [](VkDevice made) { vkDestroyDevice(made, nullptr); }};
 }
 
-Context::Context(const DeviceOptions &options) : instance(createInstance()) {
+Context::Context(const DeviceOptions &options)
+    : pipelineFolder(options.cacheFolder), instance(createInstance()) {
   Adapters adapters = findAdapters(instance.get());
   int64_t index = chooseDevice(infosOf(adapters), options.selector).index;
   physical = std::move(adapters[index]);
   logical = openDevice(*physical);
   vkGetDeviceQueue(device(), physical->queueFamily, 0, &queue);
+  describeMemory(options.useUnifiedMemory);
+}
+
+Context::Context(const VulkanDevice &theirs)
+    : pipelineFolder(theirs.cacheFolder),
+      logical(theirs.device, [](VkDevice) {}), queue(theirs.queue) {
+  if (!theirs.instance || !theirs.physicalDevice || !theirs.device || !queue)
+    throw Error("to adopt a device, give its instance, physical device, device "
+                "and queue");
+  loadVulkan();
+  std::vector<VkQueueFamilyProperties> queues = queuesOf(theirs.physicalDevice);
+  if (theirs.queueFamily >= queues.size() ||
+      !(queues[theirs.queueFamily].queueFlags & VK_QUEUE_COMPUTE_BIT))
+    throw Error("queue family ", theirs.queueFamily,
+                " cannot compute; give one with VK_QUEUE_COMPUTE_BIT");
+  physical = std::make_unique<Adapter>(theirs.instance, theirs.physicalDevice,
+                                       theirs.queueFamily, 0);
+  physical->restrictTo(theirs.features);
+  describeMemory(/*useUnified=*/true);
+}
+
+void Context::describeMemory(bool useUnified) {
   vkGetPhysicalDeviceMemoryProperties(physical->handle, &memory);
   // A discrete GPU's mappable memory is scarce, and very slow to read.
-  unified = options.useUnifiedMemory && info().kind != DeviceKind::Discrete &&
+  unified = useUnified && info().kind != DeviceKind::Discrete &&
             memoryType(~0U, mappable | VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
 }
 
@@ -110,15 +133,14 @@ uint32_t Context::timestampBits() const {
   return queuesOf(physical->handle)[physical->queueFamily].timestampValidBits;
 }
 
-void Context::execute(VkCommandBuffer commands) {
+void Context::execute(VkCommandBuffer commands, VkFence done) {
   VkSubmitInfo submit{LANEWISE_STYPE(SUBMIT_INFO), .commandBufferCount = 1,
                       .pCommandBuffers = &commands};
-  std::scoped_lock lock(queueLock);
-  check(vkQueueSubmit(queue, 1, &submit, VK_NULL_HANDLE), "submit work");
-  check(vkQueueWaitIdle(queue), "finish the device's work");
+  check(vkResetFences(device(), 1, &done), "submit work");
+  {
+    std::scoped_lock lock(queueLock);
+    check(vkQueueSubmit(queue, 1, &submit, done), "submit work");
+  }
+  check(vkWaitForFences(device(), 1, &done, VK_TRUE, UINT64_MAX),
+        "finish the device's work");
 }
-
-Device::Device(const DeviceOptions &options)
-    : context(std::make_shared<Context>(options)) {}
-
-const DeviceInfo &Device::info() const { return context->info(); }

@@ -4,6 +4,7 @@
 #define LANEWISE_RUNTIME_CONTEXT_H
 
 #include "Runtime/Adapter.h"
+#include "lanewise/Interop.h"
 
 #include <mutex>
 
@@ -12,10 +13,12 @@ namespace lanewise {
 class Context {
 public:
   explicit Context(const DeviceOptions &options);
+  explicit Context(const VulkanDevice &theirs);
 
   VkDevice device() const { return logical.get(); }
   const Adapter &adapter() const { return *physical; }
   const DeviceInfo &info() const { return physical->info; }
+  const std::string &cacheFolder() const { return pipelineFolder; }
 
   /// Whether the host can map the memory that kernels work on.
   bool isUnified() const { return unified; }
@@ -25,10 +28,14 @@ public:
   /// 0 if the queue has no timestamps.
   uint32_t timestampBits() const;
 
-  /// Submits and waits.
-  void execute(VkCommandBuffer commands);
+  /// Submits and waits on `done`, while other threads may submit.
+  void execute(VkCommandBuffer commands, VkFence done);
 
 private:
+  void describeMemory(bool useUnified);
+
+  std::string pipelineFolder;
+  /// Null if the device was adopted.
   Owned<VkInstance> instance;
   std::unique_ptr<Adapter> physical;
   Owned<VkDevice> logical;

@@ -1,6 +1,7 @@
+// The ways to call a program: run it, time it, or record it.
+
 #include "Program/Signature.h"
-#include "Runtime/Recorder.h"
-#include "lanewise/Error.h"
+#include "Runtime/Caller.h"
 
 #include <algorithm>
 #include <chrono>
@@ -9,62 +10,44 @@ using namespace lanewise;
 using Clock = std::chrono::steady_clock;
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
-class Executable::Impl {
-public:
-  Impl(std::shared_ptr<Context> owner, Program compiled)
-      : context(std::move(owner)), program(std::move(compiled)),
-        recorder(*context, program) {}
-
-  /// Uploads all arguments, or only those that a call may have changed.
-  void upload(std::span<const Array> arguments, bool onlyMemrefs);
-  /// Starts a call, which `execute` carries out.
-  void prepare(std::span<const Array> arguments, Profiler *profiler = nullptr);
-  /// Tells whether the recorder can replay the call.
-  bool execute();
-  Array download(int64_t buffer, ElementType element,
-                 std::vector<int64_t> shape);
-  std::vector<KernelTime> profile(std::span<const Array> arguments,
-                                  int64_t runs);
-
-  std::shared_ptr<Context> context;
-  Program program;
-  Recorder recorder;
-  Variables variables;
-};
-
-void Executable::Impl::upload(std::span<const Array> arguments,
-                              bool onlyMemrefs) {
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const Argument &argument = program.arguments[i];
-    try {
-      if (onlyMemrefs ? argument.kind == ValueKind::Memref
-                      : argument.kind != ValueKind::Scalar)
-        recorder.upload(argument.buffer, arguments[i].bytes);
-    } catch (const Error &error) {
-      throw Error("argument ", i, ": ", error.what());
-    }
-  }
+Executable::Executable(const Device &device, Program program)
+    : device(device),
+      caller(std::make_unique<Caller>(
+          std::make_shared<LoadedProgram>(device.memory, std::move(program)))) {
 }
 
-void Executable::Impl::prepare(std::span<const Array> arguments,
-                               Profiler *profiler) {
-  checkArguments(program, arguments);
-  recorder.begin(profiler);
-  upload(arguments, /*onlyMemrefs=*/false);
-  variables = bindArguments(program, arguments);
+Executable::~Executable() = default;
+
+const Program &Executable::program() const { return caller->loaded->program; }
+
+std::vector<ArrayView> Executable::call(std::span<const ArrayView> arguments) {
+  std::scoped_lock lock(caller->loaded->lock);
+  caller->prepare(arguments);
+  caller->execute();
+  return caller->collect(arguments);
 }
 
-bool Executable::Impl::execute() {
-  runPlan(program.plan, variables, recorder);
-  return recorder.finish();
+/// Views that are only read, unless they are of memrefs and collected.
+static std::vector<ArrayView> viewsOf(const Program &program,
+                                      std::span<const Array> arrays) {
+  checkArguments(program, arrays);
+  std::vector<ArrayView> views;
+  for (const Array &array : arrays)
+    views.push_back({array.element, array.shape,
+                     const_cast<uint8_t *>(array.bytes.data())});
+  return views;
 }
 
-Array Executable::Impl::download(int64_t buffer, ElementType element,
-                                 std::vector<int64_t> shape) {
-  checkedBytes(element, shape);
-  Array array = Array::zeros(element, std::move(shape));
-  recorder.read(buffer, 0, array.bytes);
-  return array;
+Outputs Executable::run(std::span<const Array> arguments) {
+  std::vector<ArrayView> views = viewsOf(program(), arguments);
+  Outputs outputs;
+  outputs.arguments.resize(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i)
+    if (program().arguments[i].kind == ValueKind::Memref)
+      views[i].host = outputs.arguments[i].emplace(arguments[i]).bytes.data();
+  for (const ArrayView &result : call(views))
+    outputs.results.push_back(device.download(result));
+  return outputs;
 }
 
 static double median(std::vector<double> times) {
@@ -72,14 +55,15 @@ static double median(std::vector<double> times) {
   return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
 }
 
-std::vector<KernelTime>
-Executable::Impl::profile(std::span<const Array> arguments, int64_t runs) {
-  Profiler profiler(*context, program);
+static std::vector<KernelTime>
+profile(Caller &caller, std::span<const ArrayView> arguments, int64_t runs) {
+  const Program &program = caller.loaded->program;
+  Profiler profiler(caller.loaded->context, program);
   std::vector<KernelTime> kernels;
   std::vector<std::vector<double>> times(program.kernels.size());
   for (int64_t run = 0; run < runs; ++run) {
-    prepare(arguments, &profiler);
-    execute();
+    caller.prepare(arguments, {}, /*sameTensors=*/true);
+    caller.execute(&profiler);
     kernels = profiler.take();
     for (size_t i = 0; i < kernels.size(); ++i)
       times[i].push_back(kernels[i].deviceMs);
@@ -87,36 +71,6 @@ Executable::Impl::profile(std::span<const Array> arguments, int64_t runs) {
   for (size_t i = 0; i < kernels.size(); ++i)
     kernels[i].deviceMs = median(times[i]);
   return kernels;
-}
-
-Executable::Executable(const Device &device, Program program) {
-  checkCanRun(program, device.info());
-  impl = std::make_unique<Impl>(device.context, std::move(program));
-}
-
-Executable::~Executable() = default;
-
-const Program &Executable::program() const { return impl->program; }
-
-Outputs Executable::run(std::span<const Array> arguments) {
-  impl->prepare(arguments);
-  impl->execute();
-  Outputs outputs;
-  for (const Result &result : program().results) {
-    std::vector<int64_t> shape(result.shape.size());
-    std::ranges::transform(result.shape, shape.begin(), [&](const Expr &size) {
-      return evaluate(size, impl->variables);
-    });
-    outputs.results.push_back(
-        impl->download(result.buffer, elementNamed(result.element), shape));
-  }
-  outputs.arguments.resize(arguments.size());
-  for (size_t i = 0; i < arguments.size(); ++i)
-    if (const Argument &argument = program().arguments[i];
-        argument.kind == ValueKind::Memref)
-      outputs.arguments[i] = impl->download(
-          argument.buffer, arguments[i].element, arguments[i].shape);
-  return outputs;
 }
 
 /// Whether to time another call, after `done` that began at `start`.
@@ -129,30 +83,44 @@ static bool wantsMore(int64_t runs, int64_t done, Clock::time_point start) {
 }
 
 Timings Executable::bench(std::span<const Array> arguments, int64_t runs) {
+  std::vector<ArrayView> views = viewsOf(program(), arguments);
+  std::scoped_lock lock(caller->loaded->lock);
   // The first call also has the driver compile the kernels.
-  impl->prepare(arguments);
-  bool replays = impl->execute();
-  CallCounts counts = impl->recorder.counts();
+  caller->prepare(views);
+  caller->execute();
+  CallCounts counts = caller->counts();
 
   std::vector<double> times;
   for (auto first = Clock::now(); wantsMore(runs, std::ssize(times), first);) {
-    if (replays)
-      impl->upload(arguments, /*onlyMemrefs=*/true);
-    else
-      impl->prepare(arguments);
+    caller->prepare(views, {}, /*sameTensors=*/true);
     auto start = Clock::now();
-    if (replays)
-      impl->recorder.replay();
-    else
-      impl->execute();
+    caller->execute();
     times.push_back(Milliseconds(Clock::now() - start).count());
   }
 
   Timings timings{std::ssize(times), median(times), std::ranges::min(times),
                   counts};
   // Timestamps take time, so they get calls of their own.
-  if (impl->context->timestampBits() > 0)
+  if (caller->loaded->context.timestampBits() > 0)
     timings.kernels =
-        impl->profile(arguments, std::min<int64_t>(timings.runs, 5));
+        profile(*caller, views, std::min<int64_t>(timings.runs, 5));
   return timings;
 }
+
+Recording::Recording(Executable &executable, VkCommandBuffer commands,
+                     std::span<const ArrayView> arguments,
+                     std::span<const ArrayView> results)
+    : caller(std::make_unique<Caller>(executable.caller->loaded, commands)) {
+  LoadedProgram &loaded = *caller->loaded;
+  const Program &program = loaded.program;
+  checkArgumentCount(program, arguments.size());
+  checkResultCount(program, results.size());
+  for (size_t i = 0; i < arguments.size(); ++i)
+    if (int64_t buffer = program.arguments[i].buffer; buffer >= 0)
+      loaded.about(buffer, [&] { loaded.memory->bufferOf(arguments[i]); });
+  std::scoped_lock lock(loaded.lock);
+  caller->prepare(arguments, results);
+  caller->execute();
+}
+
+Recording::~Recording() = default;

@@ -28,7 +28,8 @@ void Pipeline::createLayout(const Kernel &kernel) {
                   "lay out a kernel");
 }
 
-Pipeline::Pipeline(const Context &context, const Kernel &kernel)
+Pipeline::Pipeline(const Context &context, const Kernel &kernel,
+                   VkPipelineCache cache)
     : device(context.device()) {
   createLayout(kernel);
   std::string action = "build the kernel " + kernel.name;
@@ -55,65 +56,66 @@ Pipeline::Pipeline(const Context &context, const Kernel &kernel)
           VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   }
   VkPipeline handle = VK_NULL_HANDLE;
-  check(vkCreateComputePipelines(device, VK_NULL_HANDLE, 1, &info, nullptr,
-                                 &handle),
+  check(vkCreateComputePipelines(device, cache, 1, &info, nullptr, &handle),
         action.c_str());
   pipeline = {handle, [owner = device](VkPipeline made) {
                 vkDestroyPipeline(owner, made, nullptr);
               }};
 }
 
-VkDescriptorSet Pipeline::createSet(const std::vector<VkBuffer> &buffers) {
-  auto count = static_cast<uint32_t>(buffers.size());
-  if (setsLeftInPool == 0) {
-    VkDescriptorPoolSize size{storageBuffer, setsInPool * count};
-    VkDescriptorPoolCreateInfo info{LANEWISE_STYPE(DESCRIPTOR_POOL_CREATE_INFO),
-                                    .maxSets = setsInPool, .poolSizeCount = 1,
-                                    .pPoolSizes = &size};
-    pools.push_back(create(device, info, vkCreateDescriptorPool,
-                           vkDestroyDescriptorPool, "bind buffers"));
-    setsLeftInPool = setsInPool;
-  }
-  --setsLeftInPool;
-  VkDescriptorSetLayout onlySet = setLayout.get();
-  VkDescriptorSetAllocateInfo request{
-      LANEWISE_STYPE(DESCRIPTOR_SET_ALLOCATE_INFO),
-      .descriptorPool = pools.back().get(), .descriptorSetCount = 1,
-      .pSetLayouts = &onlySet};
-  VkDescriptorSet set = VK_NULL_HANDLE;
-  check(vkAllocateDescriptorSets(device, &request, &set), "bind buffers");
-
-  for (uint32_t binding = 0; binding < count; ++binding) {
-    VkDescriptorBufferInfo whole{buffers[binding], 0, VK_WHOLE_SIZE};
-    VkWriteDescriptorSet write{LANEWISE_STYPE(WRITE_DESCRIPTOR_SET),
-                               .dstSet = set,
-                               .dstBinding = binding,
-                               .descriptorCount = 1,
-                               .descriptorType = storageBuffer,
-                               .pBufferInfo = &whole};
-    vkUpdateDescriptorSets(device, 1, &write, 0, nullptr);
-  }
-  return set;
-}
-
-void Pipeline::bind(VkCommandBuffer commands,
-                    const std::vector<VkBuffer> &buffers,
-                    std::span<const uint32_t> pushConstants) {
+void Pipeline::bind(VkCommandBuffer commands, VkDescriptorSet set,
+                    std::span<const uint32_t> pushConstants) const {
   vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.get());
-  if (!buffers.empty()) {
-    VkDescriptorSet &set = sets[buffers];
-    if (!set)
-      set = createSet(buffers);
+  if (set)
     vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
                             layout.get(), 0, 1, &set, 0, nullptr);
-  }
   if (!pushConstants.empty())
     vkCmdPushConstants(commands, layout.get(), compute, 0,
                        pushConstants.size_bytes(), pushConstants.data());
 }
 
-void Pipeline::forgetBuffers() {
-  sets.clear();
-  pools.clear();
-  setsLeftInPool = 0;
+void DescriptorSets::addSet(const Pipeline &pipeline, uint32_t bindings) {
+  if (sets.size() == pools.size() * setsInPool) {
+    VkDescriptorPoolSize size{storageBuffer, setsInPool * bindings};
+    VkDescriptorPoolCreateInfo info{LANEWISE_STYPE(DESCRIPTOR_POOL_CREATE_INFO),
+                                    .maxSets = setsInPool, .poolSizeCount = 1,
+                                    .pPoolSizes = &size};
+    pools.push_back(create(pipeline.device, info, vkCreateDescriptorPool,
+                           vkDestroyDescriptorPool, "bind buffers"));
+  }
+  VkDescriptorSetLayout onlySet = pipeline.setLayout.get();
+  VkDescriptorSetAllocateInfo request{
+      LANEWISE_STYPE(DESCRIPTOR_SET_ALLOCATE_INFO),
+      .descriptorPool = pools.back().get(), .descriptorSetCount = 1,
+      .pSetLayouts = &onlySet};
+  VkDescriptorSet set = VK_NULL_HANDLE;
+  check(vkAllocateDescriptorSets(pipeline.device, &request, &set),
+        "bind buffers");
+  sets.push_back(set);
+}
+
+VkDescriptorSet
+DescriptorSets::holding(const std::vector<const DeviceBuffer *> &buffers,
+                        const Pipeline &pipeline) {
+  if (buffers.empty())
+    return VK_NULL_HANDLE;
+  if (auto found = filled.find(buffers); found != filled.end())
+    return found->second;
+  if (filled.size() == sets.size())
+    addSet(pipeline, buffers.size());
+  VkDescriptorSet set = sets[filled.size()];
+  for (uint32_t binding = 0; binding < buffers.size(); ++binding) {
+    const DeviceBuffer &buffer = *buffers[binding];
+    VkDescriptorBufferInfo range{buffer.handle,
+                                 static_cast<VkDeviceSize>(buffer.offset),
+                                 static_cast<VkDeviceSize>(buffer.capacity)};
+    VkWriteDescriptorSet write{LANEWISE_STYPE(WRITE_DESCRIPTOR_SET),
+                               .dstSet = set,
+                               .dstBinding = binding,
+                               .descriptorCount = 1,
+                               .descriptorType = storageBuffer,
+                               .pBufferInfo = &range};
+    vkUpdateDescriptorSets(pipeline.device, 1, &write, 0, nullptr);
+  }
+  return filled[buffers] = set;
 }

@@ -5,29 +5,27 @@
 #define LANEWISE_RUNTIME_RECORDER_H
 
 #include "Program/Plan.h"
-#include "Runtime/Memory.h"
-#include "Runtime/Pipeline.h"
 #include "Runtime/Profiler.h"
+#include "Runtime/Slots.h"
 
 namespace lanewise {
 
 class Recorder : public PlanDevice {
 public:
-  Recorder(Context &context, const Program &program);
+  /// Records into `theirs` and runs nothing, unless that is null.
+  Recorder(LoadedProgram &loaded, Slots &slots, VkCommandBuffer theirs);
 
   /// Starts a call, whose dispatches `newProfiler` times unless it is null.
   void begin(Profiler *newProfiler);
-  /// Sizes and fills a buffer that no pending command uses.
-  void upload(int64_t buffer, std::span<const uint8_t> bytes);
-  /// Runs the pending commands.
-  void flush();
-  /// Flushes, and tells whether the call was one submission, which `replay`
-  /// then repeats.
+  /// Ends the call, and tells whether `replay` can repeat it: it was one
+  /// submission, which depends on no buffer's contents.
   bool finish();
   void replay() { commands.resubmit(); }
-  const CallCounts &counts() const { return callCounts; }
+  CallCounts counts() const;
 
-  void allocate(int64_t buffer, int64_t bytes) override;
+  void allocate(int64_t buffer, int64_t bytes) override {
+    slots.allocate(buffer, bytes);
+  }
   void dispatch(int64_t kernel, std::array<int64_t, 3> workgroups,
                 std::span<const int64_t> buffers,
                 std::span<const uint32_t> pushConstants) override;
@@ -37,27 +35,18 @@ public:
   void read(int64_t buffer, int64_t offset, std::span<uint8_t> bytes) override;
 
 private:
-  struct Slot {
-    DeviceBuffer storage;
-    /// What the plan asked for, rounded up. The storage may hold more.
-    int64_t bytes = 0;
-  };
-
-  /// Throws unless `buffer` is allocated and holds that range.
-  VkBuffer checked(int64_t buffer, int64_t offset, int64_t bytes) const;
+  /// Runs the pending commands.
+  void flush();
   void makeRoomForCommand();
 
-  Context &context;
-  const Program &program;
-  Memory memory;
-  std::vector<Slot> slots;
-  /// Outgrown buffers, which recorded commands may still use.
-  std::vector<DeviceBuffer> retired;
-  std::vector<std::unique_ptr<Pipeline>> pipelines;
+  LoadedProgram &loaded;
+  Slots &slots;
+  /// For each kernel.
+  std::vector<DescriptorSets> sets;
   Commands commands;
   Profiler *profiler = nullptr;
-  CallCounts callCounts;
-  int64_t earlierBarriers = 0;
+  int64_t submits = 0, earlierBarriers = 0;
+  bool hasRead = false;
 };
 
 } // namespace lanewise

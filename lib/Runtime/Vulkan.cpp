@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 
-#include <mutex>
 #include <string_view>
 
 using namespace lanewise;
@@ -48,10 +47,12 @@ static void openLoader() {
 #undef LANEWISE_LOAD
 }
 
-Owned<VkInstance> lanewise::createInstance() {
-  static std::once_flag opened;
-  std::call_once(opened, openLoader);
+void lanewise::loadVulkan() {
+  [[maybe_unused]] static const bool opened = (openLoader(), true);
+}
 
+Owned<VkInstance> lanewise::createInstance() {
+  loadVulkan();
   VkApplicationInfo application{LANEWISE_STYPE(APPLICATION_INFO),
                                 .pEngineName = "Lanewise",
                                 .apiVersion = VK_API_VERSION_1_3};

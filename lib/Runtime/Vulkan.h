@@ -52,21 +52,23 @@ using PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR =
   X(vkCmdPipelineBarrier) X(vkCmdPushConstants) X(vkCmdResetQueryPool)         \
   X(vkCmdWriteTimestamp) X(vkCreateBuffer) X(vkCreateCommandPool)              \
   X(vkCreateComputePipelines) X(vkCreateDescriptorPool)                        \
-  X(vkCreateDescriptorSetLayout) X(vkCreateDevice) X(vkCreateInstance)         \
-  X(vkCreatePipelineLayout) X(vkCreateQueryPool) X(vkCreateShaderModule)       \
-  X(vkDestroyBuffer) X(vkDestroyCommandPool) X(vkDestroyDescriptorPool)        \
-  X(vkDestroyDescriptorSetLayout) X(vkDestroyDevice) X(vkDestroyInstance)      \
-  X(vkDestroyPipeline) X(vkDestroyPipelineLayout) X(vkDestroyQueryPool)        \
-  X(vkDestroyShaderModule) X(vkEndCommandBuffer)                               \
-  X(vkEnumerateDeviceExtensionProperties) X(vkEnumeratePhysicalDevices)        \
-  X(vkEnumerateInstanceExtensionProperties) X(vkFreeMemory)                    \
-  X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue)                         \
+  X(vkCreateDescriptorSetLayout) X(vkCreateDevice) X(vkCreateFence)            \
+  X(vkCreateInstance) X(vkCreatePipelineCache) X(vkCreatePipelineLayout)       \
+  X(vkCreateQueryPool) X(vkCreateShaderModule) X(vkDestroyBuffer)              \
+  X(vkDestroyCommandPool) X(vkDestroyDescriptorPool)                           \
+  X(vkDestroyDescriptorSetLayout) X(vkDestroyDevice) X(vkDestroyFence)         \
+  X(vkDestroyInstance) X(vkDestroyPipeline) X(vkDestroyPipelineCache)          \
+  X(vkDestroyPipelineLayout) X(vkDestroyQueryPool) X(vkDestroyShaderModule)    \
+  X(vkEndCommandBuffer) X(vkEnumerateDeviceExtensionProperties)                \
+  X(vkEnumerateInstanceExtensionProperties) X(vkEnumeratePhysicalDevices)      \
+  X(vkFreeMemory) X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue)         \
   X(vkGetInstanceProcAddr) X(vkGetPhysicalDeviceFeatures2)                     \
   X(vkGetPhysicalDeviceMemoryProperties) X(vkGetPhysicalDeviceProperties)      \
   X(vkGetPhysicalDeviceProperties2)                                            \
-  X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetQueryPoolResults)         \
-  X(vkMapMemory) X(vkQueueSubmit) X(vkQueueWaitIdle) X(vkResetCommandPool)     \
-  X(vkUpdateDescriptorSets)
+  X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetPipelineCacheData)        \
+  X(vkGetQueryPoolResults) X(vkMapMemory) X(vkQueueSubmit)                     \
+  X(vkResetCommandPool) X(vkResetFences) X(vkUpdateDescriptorSets)             \
+  X(vkWaitForFences)
 // clang-format on
 
 /// The first field of the structure `VK_STRUCTURE_TYPE_##name`.
@@ -74,7 +76,7 @@ using PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR =
 
 namespace lanewise {
 
-// Usable once there is an instance.
+// Usable after `loadVulkan`.
 #define LANEWISE_DECLARE(name) inline PFN_##name name;
 LANEWISE_VULKAN_FUNCTIONS(LANEWISE_DECLARE)
 #undef LANEWISE_DECLARE
@@ -89,6 +91,7 @@ template <typename Handle>
 using Owned =
     std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
+void loadVulkan();
 Owned<VkInstance> createInstance();
 
 template <typename Info, typename Handle>
