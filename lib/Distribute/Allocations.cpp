@@ -14,9 +14,15 @@ class Allocator {
 public:
   Allocator(LaunchedKernel &kernel, Owner owner, int64_t budget)
       : budget(budget), kernel(kernel), owner(owner),
-        loc(kernel.function.getLoc()), launch(kernel.launches.front()),
-        host(launch), entry(OpBuilder::atBlockBegin(&kernel.body())),
-        onHost(host, loc, facts), atEntry(entry, loc, facts) {}
+        loc(kernel.function.getLoc()), host(loc.getContext()),
+        entry(OpBuilder::atBlockBegin(&kernel.body())),
+        onHost(host, loc, facts), atEntry(entry, loc, facts) {
+    host.setInsertionPointToEnd(&recipe);
+    for (BlockArgument argument : kernel.body().getArguments())
+      recipe.addArgument(argument.getType(), loc);
+    groupsX = recipe.addArgument(host.getIndexType(), loc);
+    groupsY = recipe.addArgument(host.getIndexType(), loc);
+  }
 
   LogicalResult place(Operation *op) {
     Value memory = op->getResult(0);
@@ -49,15 +55,12 @@ public:
   void finish() {
     if (!slice)
       return;
-    Index owners = onHost.mul(onHost.of(OpFoldResult(launch.getGridSizeX())),
-                              onHost.of(OpFoldResult(launch.getGridSizeY())));
+    Index owners = onHost.mul(Index(groupsX), Index(groupsY));
     if (owner == Owner::Thread)
       owners = owners * llvm::product_of(*kernel.function.getKnownBlockSize());
     Value bytes = onHost.emit(onHost.mul(owners, sliceBytes));
-    Value buffer = kernel.addArgument(slice.getType(), [&](gpu::LaunchFuncOp) {
-      return memref::AllocOp::create(host, loc,
-                                     cast<MemRefType>(slice.getType()), bytes);
-    });
+    Value buffer = pass(memref::AllocOp::create(
+        host, loc, cast<MemRefType>(slice.getType()), bytes));
     entry.setInsertionPoint(slice.getDefiningOp());
     IndexBuilder index(entry, loc, facts);
     Index size = passIn(index, sliceBytes);
@@ -71,11 +74,27 @@ public:
   int64_t budget;
 
 private:
+  /// A new argument, for which each launch computes a value of the recipe.
+  Value pass(Value value) {
+    return kernel.addArgument(value.getType(), [&](gpu::LaunchFuncOp launch) {
+      IRMapping copies;
+      copies.map(recipe.getArguments().drop_back(2),
+                 launch.getKernelOperands());
+      copies.map(groupsX, launch.getGridSizeX());
+      copies.map(groupsY, launch.getGridSizeY());
+      OpBuilder builder(launch);
+      for (Operation &op : recipe)
+        if (isMemoryEffectFree(&op) || &op == value.getDefiningOp())
+          builder.clone(op, copies);
+      return copies.lookup(value);
+    });
+  }
+
   /// The same value, computed by the host.
   Value copyToHost(Value value) {
     if (auto argument = dyn_cast<BlockArgument>(value))
       return argument.getOwner() == &kernel.body()
-                 ? launch.getKernelOperand(argument.getArgNumber())
+                 ? recipe.getArgument(argument.getArgNumber())
                  : Value();
     Operation *op = value.getDefiningOp();
     if (!isa<arith::ArithDialect>(op->getDialect()) ||
@@ -110,10 +129,8 @@ private:
   Index passIn(IndexBuilder &index, const Index &hostValue) {
     if (hostValue.isConstant())
       return hostValue;
-    Value word = kernel.addArgument(host.getI32Type(), [&](gpu::LaunchFuncOp) {
-      return arith::IndexCastOp::create(host, loc, host.getI32Type(),
-                                        onHost.emit(hostValue));
-    });
+    Value word = pass(arith::IndexCastOp::create(host, loc, host.getI32Type(),
+                                                 onHost.emit(hostValue)));
     auto value = arith::IndexCastOp::create(index.builder, loc,
                                             host.getIndexType(), word);
     assumeFacts(value, {0, INT32_MAX, onHost.facts(hostValue).multiple});
@@ -122,8 +139,7 @@ private:
 
   Index ownerNumber(IndexBuilder &index) {
     Index row(gpu::BlockIdOp::create(entry, loc, gpu::Dimension::y));
-    Index number = index.mul(
-        row, passIn(index, onHost.of(OpFoldResult(launch.getGridSizeX()))));
+    Index number = index.mul(row, passIn(index, Index(groupsX)));
     number += Index(gpu::BlockIdOp::create(entry, loc, gpu::Dimension::x));
     if (owner == Owner::Thread)
       for (auto [axis, size] :
@@ -163,7 +179,9 @@ private:
   LaunchedKernel &kernel;
   Owner owner;
   Location loc;
-  gpu::LaunchFuncOp launch;
+  /// What the host computes for a launch, from its operands and its grid.
+  Block recipe;
+  Value groupsX, groupsY;
   OpBuilder host, entry;
   FactCache facts;
   IndexBuilder onHost, atEntry;

@@ -7,6 +7,7 @@ lanewise_compiler_part(LanewiseEmit
   HostValues.cpp
   KernelEmitter.cpp
   Plan.cpp
+  Sharing.cpp
   SpirvModule.cpp
   Threads.cpp
   Types.cpp)

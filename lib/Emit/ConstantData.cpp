@@ -51,17 +51,35 @@ static LogicalResult appendResource(DenseResourceElementsAttr resource,
   return success();
 }
 
+constexpr int64_t dataAlignment = 16;
+
+static bool fitsBuffer(MemRefType type, const Target &target) {
+  return type.getNumElements() <=
+         target.maxBufferBytes / storageBytes(type.getElementType());
+}
+
+void reserveConstants(ModuleOp module, const Target &target,
+                      std::vector<uint8_t> &data) {
+  int64_t total = 0;
+  for (auto global : module.getOps<memref::GlobalOp>())
+    if (MemRefType type = global.getType();
+        !global.isUninitialized() && fitsBuffer(type, target))
+      total += type.getNumElements() * storageBytes(type.getElementType()) +
+               dataAlignment;
+  data.reserve(total);
+}
+
 FailureOr<Buffer> appendConstant(memref::GlobalOp global, const Target &target,
                                  std::vector<uint8_t> &data) {
   MemRefType type = global.getType();
   int64_t bytes = storageBytes(type.getElementType());
-  if (type.getNumElements() > target.maxBufferBytes / bytes)
+  if (!fitsBuffer(type, target))
     return global.emitError()
            << "this constant of type " << type << " is larger than the "
            << target.maxBufferBytes << " bytes that target '" << target.name
            << "' can bind; split it";
 
-  data.resize(llvm::alignTo(data.size(), 16));
+  data.resize(llvm::alignTo(data.size(), dataAlignment));
   Buffer buffer = {Buffer::Kind::Constant, std::ssize(data),
                    type.getNumElements() * bytes};
   Attribute value = global.getInitialValueAttr();

@@ -9,6 +9,10 @@
 
 namespace lanewise {
 
+/// Makes room for all of a module's globals, so that `data` never moves.
+void reserveConstants(mlir::ModuleOp module, const Target &target,
+                      std::vector<uint8_t> &data);
+
 /// Appends the value to `data`, and says where.
 mlir::FailureOr<Buffer> appendConstant(mlir::memref::GlobalOp global,
                                        const Target &target,

@@ -1,7 +1,9 @@
 #include "Emit/Emit.h"
 
+#include "Emit/ConstantData.h"
 #include "Emit/KernelEmitter.h"
 #include "Emit/Plan.h"
+#include "Emit/Sharing.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -45,8 +47,10 @@ FailureOr<Program> emitProgram(ModuleOp module, const Target &target) {
       program.kernels.push_back(std::move(*kernel));
     }
   }
+  reserveConstants(module, target, program.data);
   if (failed(emitPlan(*hosts.begin(), places, target, program)))
     return failure();
+  shareTemporaries(program);
   return program;
 }
 

@@ -23,6 +23,19 @@ mlir::FailureOr<mlir::func::FuncOp> inlineIntoEntry(mlir::ModuleOp module,
 /// except on the workgroup memory of thread programs.
 void normalize(mlir::ModuleOp module);
 
+/// Replaces a gather, scatter, bitcast, pack, unpack, Winograd transform or
+/// poison array. Leaves any other op alone.
+void lowerArrayOp(mlir::RewriterBase &rewriter, mlir::Operation *op);
+
+/// Replaces `linalg` ops on constants by their results, where that is cheap.
+void foldConstants(mlir::func::FuncOp entry);
+
+/// Replaces the comparisons that the ranges of their operands decide.
+void decideComparisons(mlir::func::FuncOp entry);
+/// Makes an operand of each tensor that a `linalg.generic` reads at its own
+/// position with `tensor.extract`. False if there is none.
+bool turnReadsIntoOperands(mlir::func::FuncOp entry);
+
 /// Before `normalize`: dialects, types and sizes.
 mlir::LogicalResult checkDialectsAndTypes(mlir::func::FuncOp entry,
                                           const Target &target);

@@ -70,23 +70,6 @@ void lowerIndexOp(RewriterBase &rewriter, Operation *op) {
       });
 }
 
-/// Large tensors stay resources, which go to the data file as they are.
-void densifyConstant(RewriterBase &, Operation *op) {
-  auto constant = dyn_cast<arith::ConstantOp>(op);
-  if (!constant)
-    return;
-  if (auto sparse = dyn_cast<SparseElementsAttr>(constant.getValue()))
-    constant.setValueAttr(DenseElementsAttr::get(
-        sparse.getType(), llvm::to_vector(sparse.getValues<Attribute>())));
-  auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
-  bool isSplat = false;
-  if (resource && isa<VectorType>(resource.getType()) &&
-      DenseElementsAttr::isValidRawBuffer(resource.getType(),
-                                          resource.getData(), isSplat))
-    constant.setValueAttr(DenseElementsAttr::getFromRawBuffer(
-        resource.getType(), resource.getData()));
-}
-
 void inlineBody(RewriterBase &rewriter, Operation *op) {
   if (!op->getRegion(0).hasOneBlock())
     return;
@@ -94,6 +77,70 @@ void inlineBody(RewriterBase &rewriter, Operation *op) {
   rewriter.inlineBlockBefore(yield->getBlock(), op);
   rewriter.replaceOp(op, yield->getOperands());
   rewriter.eraseOp(yield);
+}
+
+/// The later stages know one kind of branch.
+void lowerSwitch(RewriterBase &rewriter, Operation *op) {
+  auto choice = dyn_cast<scf::IndexSwitchOp>(op);
+  if (!choice)
+    return;
+  Location loc = op->getLoc();
+  Region &rest = choice.getDefaultRegion();
+  for (auto [number, arm] :
+       llvm::zip_equal(choice.getCases(), choice.getCaseRegions())) {
+    Region others;
+    others.takeBody(rest);
+    rewriter.createBlock(&rest);
+    Value taken = arith::CmpIOp::create(
+        rewriter, loc, arith::CmpIPredicate::eq, choice.getArg(),
+        arith::ConstantIndexOp::create(rewriter, loc, number));
+    auto branch = scf::IfOp::create(rewriter, loc, op->getResultTypes(), taken,
+                                    /*addThenBlock=*/false,
+                                    /*addElseBlock=*/false);
+    branch.getThenRegion().takeBody(arm);
+    branch.getElseRegion().takeBody(others);
+    scf::YieldOp::create(rewriter, loc, branch.getResults());
+  }
+  inlineBody(rewriter, op);
+}
+
+/// A transfer that has finished when it starts leaves nothing to wait for.
+void lowerDma(RewriterBase &rewriter, Operation *op) {
+  if (isa<memref::DmaWaitOp>(op))
+    return rewriter.eraseOp(op);
+  auto dma = dyn_cast<memref::DmaStartOp>(op);
+  if (!dma)
+    return;
+  FactCache facts;
+  IndexBuilder index(rewriter, op->getLoc(), facts);
+  auto loop = scf::ForallOp::create(rewriter, index.loc,
+                                    OpFoldResult(dma.getNumElements()),
+                                    ValueRange(), std::nullopt);
+  rewriter.setInsertionPointToStart(loop.getBody());
+  auto locate = [&](Value memref, ValueRange start, Value other) {
+    auto space = [](Value side) {
+      auto number = dyn_cast_or_null<IntegerAttr>(
+          cast<MemRefType>(side.getType()).getMemorySpace());
+      return number ? number.getInt() : 0;
+    };
+    Index step(loop.getInductionVar(0));
+    // The stride is that of the memory with the lower number.
+    if (dma.isStrided() && space(memref) <= space(other)) {
+      Index chunk = index.of(OpFoldResult(dma.getNumElementsPerStride()));
+      step = index.mul(index.floorDiv(step, chunk),
+                       index.of(OpFoldResult(dma.getStride()))) +
+             index.mod(step, chunk);
+    }
+    Indices sizes = resolveView(index, memref).sizes;
+    return index.emitAll(index.delinearize(
+        index.linearize(index.of(start), sizes) + step, sizes));
+  };
+  Value from = dma.getSrcMemRef(), to = dma.getDstMemRef();
+  Value element = memref::LoadOp::create(rewriter, index.loc, from,
+                                         locate(from, dma.getSrcIndices(), to));
+  memref::StoreOp::create(rewriter, index.loc, element, to,
+                          locate(to, dma.getDstIndices(), from));
+  rewriter.eraseOp(op);
 }
 
 void lowerMemoryOp(RewriterBase &rewriter, Operation *op) {
@@ -104,6 +151,10 @@ void lowerMemoryOp(RewriterBase &rewriter, Operation *op) {
   TypeSwitch<Operation *>(op)
       .Case<memref::DeallocOp, memref::PrefetchOp,
             bufferization::DeallocTensorOp>([&](auto) { rewriter.eraseOp(op); })
+      .Case([&](bufferization::DeallocOp) {
+        if (op->use_empty())
+          rewriter.eraseOp(op);
+      })
       .Case<memref::AssumeAlignmentOp, memref::DistinctObjectsOp,
             memref::MemorySpaceCastOp>(
           [&](auto) { rewriter.replaceOp(op, op->getOperands()); })
@@ -222,7 +273,8 @@ void exposeThreadMemory(gpu::LaunchOp launch) {
 }
 
 /// Arithmetic has no signed or unsigned types, and where a tile program's
-/// memory lies is the compiler's choice.
+/// memory lies is the compiler's choice. No op can tell a layout that is not
+/// strided from the plain one, nor read a tensor's encoding.
 void simplifyTypes(ModuleOp module) {
   AttrTypeReplacer replacer;
   replacer.addReplacement([](IntegerType type) {
@@ -232,7 +284,13 @@ void simplifyTypes(ModuleOp module) {
     return std::pair<Type, WalkResult>(type, WalkResult::skip());
   });
   replacer.addReplacement([](MemRefType type) -> Type {
-    return MemRefType(MemRefType::Builder(type).setMemorySpace({}));
+    MemRefType::Builder plain(type);
+    if (!type.isStrided())
+      plain.setLayout({});
+    return MemRefType(plain.setMemorySpace({}));
+  });
+  replacer.addReplacement([](RankedTensorType type) {
+    return RankedTensorType::get(type.getShape(), type.getElementType());
   });
   replacer.addReplacement([](UnrankedMemRefType type) {
     return UnrankedMemRefType::get(type.getElementType(), Attribute());
@@ -242,6 +300,21 @@ void simplifyTypes(ModuleOp module) {
     return element ? values.bitcast(IntegerType::get(element.getContext(),
                                                      element.getWidth()))
                    : values;
+  });
+  replacer.addReplacement(
+      [&](DenseElementsAttr values) -> std::optional<Attribute> {
+        auto type = dyn_cast<RankedTensorType>(values.getType());
+        if (!type || !type.getEncoding())
+          return std::nullopt;
+        return replacer.replace(values.reshape(
+            RankedTensorType::get(type.getShape(), type.getElementType())));
+      });
+  module.walk([](Operation *op) {
+    TypeSwitch<Operation *>(op).Case<memref::AllocOp, memref::AllocaOp>(
+        [](auto alloc) {
+          if (!alloc.getType().isStrided())
+            alloc.getSymbolOperandsMutable().clear();
+        });
   });
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
                                         /*replaceLocs=*/false,
@@ -301,13 +374,20 @@ void normalize(ModuleOp module) {
   func::FuncOp entry = entryOf(module);
   lowerAffine(entry);
   rewriteEach(entry, lowerIndexOp);
-  rewriteEach(entry, densifyConstant);
+  rewriteEach(entry, lowerSwitch);
+  rewriteEach(entry, lowerDma);
   rewriteEach(entry, lowerGpuHostOp);
   entry.walk(exposeThreadMemory);
   simplifyTypes(module);
+  rewriteEach(entry, lowerArrayOp);
+  lowerAffine(entry);
   rewriteEach(entry, lowerMemoryOp);
   rewriteEach(entry, restoreWorkgroupMemory);
+  foldConstants(entry);
+  decideComparisons(entry);
   simplify(entry);
+  if (turnReadsIntoOperands(entry))
+    simplify(entry);
 }
 
 } // namespace lanewise

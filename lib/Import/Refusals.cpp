@@ -44,17 +44,12 @@ StringRef whyRefused(StringRef name) {
              "--lift-cf-to-scf' does")
       .Case("memref.extract_aligned_pointer_as_index",
             "Vulkan buffers have no addresses; use indices")
-      .Cases({"memref.dma_start", "memref.dma_wait", "affine.dma_start",
-              "affine.dma_wait"},
-             "Vulkan has no DMA; use 'memref.copy'")
-
-      .Cases({"tensor.gather", "tensor.scatter", "tensor.bitcast"},
-             "it is not handled yet; write it as a 'linalg.generic'")
       .StartsWith("linalg.winograd",
-                  "it is not handled yet; use the convolution itself")
+                  "MLIR defines it for static shapes alone; make them static, "
+                  "or use the convolution itself")
       .Case("bufferization.dealloc",
-            "Lanewise frees memory itself; pass the program from before "
-            "buffer deallocation")
+            "Lanewise frees memory itself, and keeps no track of owners; pass "
+            "the program from before buffer deallocation")
       .Case("gpu.warp_execute_on_lane_0",
             "Lanewise distributes vectors itself; write the region as a tile "
             "program, in an 'scf.forall'")
@@ -68,12 +63,6 @@ LogicalResult checkType(Type type, Location loc, const Target &target) {
   auto refuse = [&] { return emitError(loc) << "cannot use " << type << ": "; };
   if (isa<gpu::MMAMatrixType, gpu::AsyncTokenType>(type))
     return success();
-  if (auto tensor = dyn_cast<RankedTensorType>(type);
-      tensor && tensor.getEncoding())
-    return refuse() << "tensors are dense; remove the encoding";
-  if (auto memref = dyn_cast<MemRefType>(type); memref && !memref.isStrided())
-    return refuse()
-           << "a layout must be strided; run 'mlir-opt --normalize-memrefs'";
   if (auto memref = dyn_cast<BaseMemRefType>(type);
       memref && memref.getMemorySpace() &&
       !isa<IntegerAttr, gpu::AddressSpaceAttr>(memref.getMemorySpace()))
@@ -91,9 +80,6 @@ LogicalResult checkType(Type type, Location loc, const Target &target) {
   }
   if (auto shaped = dyn_cast<ShapedType>(type))
     return checkType(shaped.getElementType(), loc, target);
-  if (type.isF64() && !target.has(Feature::Float64))
-    return refuse() << "the target '" << target.name
-                    << "' has no f64; use f32, or a device with shaderFloat64";
   bool integer = type.isInteger() && type.getIntOrFloatBitWidth() >= 1 &&
                  type.getIntOrFloatBitWidth() <= 64;
   if (!integer &&
@@ -173,16 +159,18 @@ LogicalResult checkOp(Operation *op, const Target &target) {
   };
   if (StringRef why = whyRefused(name); !why.empty())
     return refuse() << why;
-  for (Value value : valuesMadeBy(op))
+  for (Value value : valuesMadeBy(op)) {
+    // Not among the first checks, since folding constants removes many.
+    if (getElementTypeOrSelf(value).isF64() && !target.has(Feature::Float64))
+      return emitError(value.getLoc())
+             << "cannot use 'f64': the target '" << target.name
+             << "' has no f64; use f32, or a device with shaderFloat64";
     if (auto shaped = dyn_cast<ShapedType>(value.getType());
         shaped && !shaped.hasRank())
       return emitError(value.getLoc())
              << value.getType() << " has no rank, which is compiled into a "
              << "kernel; give it one, with '?' for sizes that vary";
-  if (auto tiles = op->getAttrOfType<DenseI64ArrayAttr>("static_inner_tiles");
-      tiles && ShapedType::isDynamicShape(tiles.asArrayRef()))
-    return refuse()
-           << "dynamic tile sizes are not handled yet; make them constants";
+  }
   if (auto constant = dyn_cast<arith::ConstantOp>(op);
       constant && isa<VectorType>(constant.getType()) &&
       !isa<DenseElementsAttr>(constant.getValue()))

@@ -1,1 +1,1 @@
-lanewise_compiler_part(LanewiseOutline Grids.cpp Outline.cpp Partition.cpp )
+lanewise_compiler_part(LanewiseOutline EqualKernels.cpp Grids.cpp Outline.cpp Partition.cpp)

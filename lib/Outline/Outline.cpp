@@ -293,6 +293,7 @@ LogicalResult runOutline(ModuleOp module, const Options &options) {
     if (moved.contains(op) || (op != entry && isOpTriviallyDead(op)))
       op->erase();
   });
+  mergeEqualKernels(module, options);
   return success();
 }
 

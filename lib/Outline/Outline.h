@@ -12,6 +12,9 @@ namespace lanewise {
 
 mlir::LogicalResult runOutline(mlir::ModuleOp module, const Options &options);
 
+/// Afterwards all launches of kernels with the same code name one of them.
+void mergeEqualKernels(mlir::ModuleOp module, const Options &options);
+
 } // namespace lanewise
 
 #endif // LANEWISE_OUTLINE_OUTLINE_H

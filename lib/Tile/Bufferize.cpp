@@ -1,6 +1,7 @@
 // From tensors to buffers, with upstream's fusion and bufferization.
 
 #include "Analysis/CleanUp.h"
+#include "Analysis/View.h"
 #include "Import/Import.h"
 #include "Tile/Tile.h"
 
@@ -59,35 +60,29 @@ linalg::SoftmaxOp onTensors(RewriterBase &rewriter, linalg::SoftmaxOp op) {
   return result;
 }
 
-LogicalResult decompose(RewriterBase &rewriter, Operation *op) {
+void decompose(RewriterBase &rewriter, Operation *op) {
   rewriter.setInsertionPoint(op);
-  if (auto pack = dyn_cast<linalg::PackOp>(op))
-    return linalg::lowerPack(rewriter, pack,
-                             /*lowerPadLikeWithInsertSlice=*/false);
-  if (auto unpack = dyn_cast<linalg::UnPackOp>(op))
-    return linalg::lowerUnPack(rewriter, unpack,
-                               /*lowerUnpadLikeWithExtractSlice=*/false);
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op)) {
     if (!softmax.hasPureTensorSemantics())
       softmax = onTensors(rewriter, softmax);
     rewriter.setInsertionPoint(softmax);
-    FailureOr<SmallVector<Value>> parts = softmax.decomposeOperation(rewriter);
-    if (succeeded(parts))
+    // It fails only on a dimension that the verifier has refused.
+    if (auto parts = softmax.decomposeOperation(rewriter); succeeded(parts))
       rewriter.replaceOp(softmax, *parts);
-    return parts;
+    return;
   }
   // Only generic ops fuse.
   if (auto named = dyn_cast<linalg::LinalgOp>(op);
       named && named.hasPureTensorSemantics() &&
       named.getNumReductionLoops() == 0 && !isa<linalg::FillOp>(op))
     (void)linalg::generalizeNamedOp(rewriter, named);
-  return success();
 }
 
 void fuseElementwise(func::FuncOp entry) {
   RewritePatternSet patterns(entry.getContext());
   linalg::populateElementwiseToLinalgConversionPatterns(patterns);
   tensor::populateDecomposeTensorConcatPatterns(patterns);
+  linalg::populateDecomposePadPatterns(patterns);
   // A product stays a plain product, which the tuned path recognizes.
   linalg::populateElementwiseOpsFusionPatterns(
       patterns, [](OpOperand *operand) {
@@ -99,33 +94,80 @@ void fuseElementwise(func::FuncOp entry) {
   applyToTensorOps(entry, std::move(patterns));
 }
 
+/// Reading a shape from the buffer that was filled with it would wait for the
+/// device.
+void forwardShape(memref::ReshapeOp op) {
+  auto type = dyn_cast<MemRefType>(op.getType());
+  if (!type || !op.getShape().getDefiningOp<memref::AllocOp>())
+    return;
+  SmallVector<Value> stored(type.getRank());
+  for (Operation *user : op.getShape().getUsers()) {
+    if (isa<memref::ReshapeOp>(user) && user->getOperand(0) != op.getShape())
+      continue;
+    auto store = dyn_cast<memref::StoreOp>(user);
+    if (!store || store->getBlock() != op.getShape().getParentBlock() ||
+        !store->isBeforeInBlock(store->getBlock()->findAncestorOpInBlock(*op)))
+      return;
+    int64_t dim = getConstantIntValue(store.getIndices()[0]).value_or(-1);
+    if (dim < 0 || dim >= type.getRank() ||
+        std::exchange(stored[dim], store.getValue()))
+      return;
+  }
+  if (llvm::is_contained(stored, nullptr))
+    return;
+  IRRewriter rewriter(op);
+  FactCache facts;
+  IndexBuilder index(rewriter, op.getLoc(), facts);
+  Indices sizes = asIndices(type.getShape());
+  for (auto [size, value] : llvm::zip_equal(sizes, stored))
+    if (size.is(ShapedType::kDynamic))
+      size = index.of(OpFoldResult(value));
+  rewriter.replaceOp(
+      op, viewAs(index, type, op.getSource(),
+                 {.sizes = sizes, .strides = rowMajorStrides(index, sizes)}));
+}
+
+/// Bufferization would copy a destination that several ops share, so each gets
+/// its own: filled just before it, if it starts as a fill.
+void separateDestinations(func::FuncOp entry) {
+  OpBuilder builder(entry);
+  entry.walk([&](linalg::FillOp fill) {
+    if (!fill.getOutputs().front().getDefiningOp<tensor::EmptyOp>())
+      return;
+    for (OpOperand &use : llvm::make_early_inc_range(fill->getUses())) {
+      auto user = dyn_cast<DestinationStyleOpInterface>(use.getOwner());
+      if (!user || !user.isDpsInit(&use) ||
+          user->getBlock() != fill->getBlock())
+        continue;
+      builder.setInsertionPoint(user);
+      use.set(builder.clone(*fill)->getResult(0));
+    }
+    if (fill->use_empty())
+      fill.erase();
+  });
+  entry.walk([&](tensor::EmptyOp empty) {
+    for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
+      Operation *user =
+          empty->getBlock()->findAncestorOpInBlock(*use.getOwner());
+      builder.setInsertionPoint(user);
+      use.set(bufferization::AllocTensorOp::create(
+          builder, empty.getLoc(), empty.getType(), empty.getDynamicSizes()));
+    }
+    empty.erase();
+  });
+}
+
 } // namespace
 
 LogicalResult bufferize(ModuleOp module) {
   func::FuncOp entry = entryOf(module);
   IRRewriter rewriter(module.getContext());
-  WalkResult decomposed = entry.walk([&](Operation *op) -> WalkResult {
-    if (succeeded(decompose(rewriter, op)))
-      return success();
-    return LogicalResult(emitError(op->getLoc())
-                         << "cannot run this form of '" << op->getName()
-                         << "' yet; write it as a 'linalg.generic'");
-  });
-  if (decomposed.wasInterrupted())
-    return failure();
+  lowerParallelReductions(entry);
+  entry.walk([&](Operation *op) { decompose(rewriter, op); });
   if (tensorOps(entry).empty())
     return success();
   fuseElementwise(entry);
-
-  entry.walk([&](tensor::EmptyOp empty) {
-    // Each user gets its own, or bufferization would copy one that is shared.
-    for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
-      rewriter.setInsertionPoint(empty);
-      use.set(bufferization::AllocTensorOp::create(
-          rewriter, empty.getLoc(), empty.getType(), empty.getDynamicSizes()));
-    }
-    empty.erase();
-  });
+  separateDestinations(entry);
   bufferization::OneShotBufferizationOptions options;
   options.allowReturnAllocsFromLoops = true;
   options.bufferAlignment = 0;
@@ -133,6 +175,7 @@ LogicalResult bufferize(ModuleOp module) {
   if (failed(bufferization::runOneShotBufferize(module, options, state)))
     return failure();
   cleanUp(entry);
+  entry.walk(forwardShape);
   simplify(entry);
   lowerAffine(entry);
   return success();

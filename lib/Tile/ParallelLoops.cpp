@@ -36,9 +36,10 @@ std::optional<int64_t> largestVectorAsThread(Operation *loop) {
   return result.wasInterrupted() ? std::nullopt : std::optional(largest);
 }
 
-/// Folds an `scf.reduce` into the values that `loop` carries.
-void yieldReductions(OpBuilder &builder, scf::ReduceOp reduce,
-                     scf::ForOp loop) {
+/// Folds an `scf.reduce` into the values that `loop` carries. Where `isFirst`
+/// is given and holds, its operands replace them.
+void yieldReductions(OpBuilder &builder, scf::ReduceOp reduce, scf::ForOp loop,
+                     Value isFirst) {
   builder.setInsertionPoint(reduce);
   SmallVector<Value> sums;
   for (auto [region, term, sum] :
@@ -48,8 +49,11 @@ void yieldReductions(OpBuilder &builder, scf::ReduceOp reduce,
     values.map(region.getArguments(), ValueRange{sum, term});
     for (Operation &op : region.front().without_terminator())
       builder.clone(op, values);
-    sums.push_back(
-        values.lookupOrDefault(region.front().getTerminator()->getOperand(0)));
+    Value next =
+        values.lookupOrDefault(region.front().getTerminator()->getOperand(0));
+    sums.push_back(isFirst ? arith::SelectOp::create(builder, loop.getLoc(),
+                                                     isFirst, term, next)
+                           : next);
   }
   builder.setInsertionPointToEnd(loop.getBody());
   builder.setInsertionPoint(scf::YieldOp::create(builder, loop.getLoc(), sums));
@@ -71,10 +75,49 @@ public:
     if (sequence.getNumResults() > 0) {
       yieldReductions(builder,
                       cast<scf::ReduceOp>(parallel.getBody()->getTerminator()),
-                      sequence);
+                      sequence, Value());
       loop->replaceAllUsesWith(sequence);
     }
     iterations.inlineAs(index, Index(sequence.getInductionVar()));
+  }
+
+  /// Splits a reduction into at most `parts` that run in parallel, and returns
+  /// the loop that combines their results. No identity is known, so each part
+  /// starts from its first iteration.
+  scf::ParallelOp toParts(int64_t parts) {
+    auto whole = cast<scf::ParallelOp>(*loop);
+    auto reduce = cast<scf::ReduceOp>(whole.getBody()->getTerminator());
+    SmallVector<Value> bounds =
+        index.emitAll({0, index.min(iterations.count(), parts), 1});
+    SmallVector<Value> range = index.emitAll({iterations.count(), parts});
+    auto buffers = llvm::map_to_vector(whole.getResultTypes(), [&](Type type) {
+      return Value(
+          memref::AllocOp::create(builder, loc, MemRefType::get(parts, type)));
+    });
+    auto each =
+        scf::ParallelOp::create(builder, loc, bounds[0], bounds[1], bounds[2]);
+    auto rest = scf::ParallelOp::create(builder, loc, bounds[0], bounds[1],
+                                        bounds[2], whole.getInitVals());
+    builder.setInsertionPointToStart(rest.getBody());
+    auto sums = llvm::map_to_vector(buffers, [&](Value buffer) -> Value {
+      return memref::LoadOp::create(builder, loc, buffer,
+                                    rest.getInductionVars());
+    });
+    builder.clone(*reduce)->setOperands(sums);
+    whole.replaceAllUsesWith(rest.getResults());
+
+    builder.setInsertionPointToStart(each.getBody());
+    Value part = each.getInductionVars().front();
+    auto sequence = scf::ForOp::create(builder, loc, part, range[0], range[1],
+                                       whole.getInitVals());
+    for (auto [sum, buffer] : llvm::zip_equal(sequence.getResults(), buffers))
+      memref::StoreOp::create(builder, loc, sum, buffer, part);
+    builder.setInsertionPointToStart(sequence.getBody());
+    Index number(sequence.getInductionVar());
+    yieldReductions(builder, reduce, sequence,
+                    index.emit(index.less(number, parts)));
+    iterations.inlineAs(index, number);
+    return rest;
   }
 
   void toThreads() {
@@ -124,7 +167,7 @@ void assign(LoopLikeOpInterface loop, const Target &target) {
       loop->walk([](gpu::LaunchOp) { return WalkResult::interrupt(); })
           .wasInterrupted();
   Level level = levelOf(loop);
-  if (level == Level::Thread || loop->getNumResults() > 0 || launches)
+  if (level == Level::Thread || launches)
     return Assignment(loop).toSequence();
   std::optional<int64_t> largest = largestVectorAsThread(loop);
   if (level == Level::Host) {
@@ -144,20 +187,68 @@ void assign(LoopLikeOpInterface loop, const Target &target) {
     assignment.toSequence();
 }
 
+/// Into how many parts to split a reduction; 0 to run it in order.
+int64_t partsFor(scf::ParallelOp loop) {
+  constexpr int64_t fewest = 32, overThreads = 128, overGrid = 16384;
+  Level level = levelOf(loop);
+  int64_t most = Assignment(loop).mostIterations();
+  if (level == Level::Thread || most <= fewest ||
+      !llvm::all_of(loop.getResultTypes(),
+                    [](Type type) { return type.isIntOrIndexOrFloat(); }))
+    return 0;
+  // The lanes go to the longest of nested loops.
+  for (Operation *outer = loop->getParentOp(); outer;
+       outer = outer->getParentOp())
+    if (isParallel(outer) &&
+        Assignment(cast<LoopLikeOpInterface>(outer)).mostIterations() >= most)
+      return 0;
+  return std::min(most, level == Level::Host ? overGrid : overThreads);
+}
+
+void lowerReduction(scf::ParallelOp loop) {
+  constexpr int64_t lastParts = 128;
+  int64_t parts = partsFor(loop);
+  if (parts > 0)
+    loop = Assignment(loop).toParts(parts);
+  if (parts > lastParts)
+    loop = Assignment(loop).toParts(lastParts);
+  Assignment(loop).toSequence();
+}
+
+bool makesTensors(Operation *loop) {
+  return loop
+      ->walk([](Operation *op) {
+        return llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 } // namespace
 
+void lowerParallelReductions(func::FuncOp entry) {
+  SmallVector<scf::ParallelOp> reductions;
+  entry.walk<WalkOrder::PreOrder>([&](scf::ParallelOp loop) {
+    if (loop.getNumResults() > 0)
+      reductions.push_back(loop);
+  });
+  llvm::for_each(reductions, lowerReduction);
+  // Bufferization does not know that an `scf.parallel` repeats its body.
+  entry.walk([](scf::ParallelOp loop) {
+    if (makesTensors(loop))
+      Assignment(loop).toWorkgroups();
+  });
+}
+
 void assignParallelLoops(func::FuncOp entry, const Target &target) {
-  // Loops that have to be sequential go first, since they change the others'
-  // level.
-  for (bool first : {true, false}) {
-    SmallVector<Operation *> loops;
-    entry.walk([&](Operation *op) {
-      if (isParallel(op) && (!first || op->getNumResults() > 0))
-        loops.push_back(op);
-    });
-    for (Operation *loop : loops)
-      assign(cast<LoopLikeOpInterface>(loop), target);
-  }
+  SmallVector<Operation *> loops;
+  entry.walk([&](Operation *op) {
+    if (isParallel(op))
+      loops.push_back(op);
+  });
+  for (Operation *loop : loops)
+    assign(cast<LoopLikeOpInterface>(loop), target);
 }
 
 } // namespace lanewise

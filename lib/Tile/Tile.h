@@ -34,6 +34,10 @@ Level levelOf(mlir::Operation *op);
 /// Runs any `linalg` op one element a thread.
 void lowerPerElement(mlir::linalg::LinalgOp op);
 
+/// Before bufferization. Afterwards no `scf.parallel` has results, or makes
+/// tensors.
+void lowerParallelReductions(mlir::func::FuncOp entry);
+
 /// Afterwards an outermost `scf.forall` is a grid of workgroups, an
 /// `scf.parallel` in it is spread over threads, and all others are `scf.for`.
 void assignParallelLoops(mlir::func::FuncOp entry, const Target &target);
