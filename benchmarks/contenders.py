@@ -1,0 +1,183 @@
+"""Each way to solve a problem. None gives a time unless its answer is right."""
+
+import importlib.metadata
+import json
+import math
+import re
+import statistics
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from processes import Command, Failure, output, wall_ms
+from workloads import CACHE, Array, Problem
+
+TOLERANCE = 1e-3
+ROUND_MS = 200
+SLOW_MS = 1000
+
+
+@dataclass
+class Contender:
+    median_ms: Callable[[int], float]
+    """Of so many runs after one to warm up, from submit to completion."""
+    compile_ms: float | None = None
+    variant: str = ""
+    ms: float = math.inf
+
+    def take_turn(self) -> None:
+        """Keeps the best round, since other load can only slow one. A slow call gets one."""
+        if SLOW_MS < self.ms < math.inf:
+            return
+        runs = min(max(int(ROUND_MS / self.ms), 3), 100)
+        self.ms = min(self.ms, self.median_ms(runs))
+
+
+def check(result: Array, answer: Array) -> None:
+    if result.shape != answer.shape:
+        raise Failure(f"wrong shape {result.shape}")
+    error = np.abs(result - answer).max() / np.abs(answer).max()
+    if not error <= (TOLERANCE if answer.dtype.kind == "f" else 0):
+        raise Failure(f"wrong answer, by {error:.1g} of the largest value")
+
+
+def _save_inputs(problem: Problem, folder: Path) -> list[Path]:
+    files = [folder / f"input{number}.npy" for number in range(len(problem.inputs))]
+    for file, array in zip(files, problem.inputs, strict=True):
+        np.save(file, array)
+    return files
+
+
+def _input_flags(problem: Problem, folder: Path) -> list[str]:
+    return [f"--input=@{file}" for file in _save_inputs(problem, folder)]
+
+
+@dataclass(frozen=True)
+class Lanewise:
+    tool: Path
+    device: str
+
+    def describe_device(self) -> dict[str, Any]:
+        listed = json.loads(output([self.tool, "devices", "--json", "--device", self.device]))
+        return dict(next(device for device in listed["devices"] if device["default"]))
+
+    def compile_command(self, source: Path, target: str | Path, schedule: str = "") -> Command:
+        flags = ["--schedule", schedule] if schedule else []
+        folder = source.with_name("compiled")
+        return [self.tool, "compile", source, "--target", target, *flags, "-o", folder]
+
+    def enter(self, problem: Problem, source: Path, profile: Path, schedule: str) -> Contender:
+        compile_ms = wall_ms(self.compile_command(source, profile, schedule))
+        return Contender(self.load(problem, source.with_name("compiled")), compile_ms)
+
+    def load(self, problem: Problem, folder: Path) -> Callable[[int], float]:
+        call: Command = [folder, "--device", self.device, *_input_flags(problem, folder)]
+        output([self.tool, "run", *call, "--output-dir", folder])
+        check(np.load(folder / "result0.npy"), problem.answer)
+
+        def median_ms(runs: int) -> float:
+            report = output([self.tool, "bench", *call, "--json", f"--runs={runs}"])
+            return float(json.loads(report)["median_ms"])
+
+        return median_ms
+
+
+class Iree:
+    # Flags beyond O3 that speed it up, by the workload, which names its file.
+    _IM2COL = "--iree-global-opt-use-im2col-for-convs"
+    FLAGS = (
+        ("conv3x3*", _IM2COL),
+        ("resnet18", _IM2COL),
+        # Without this it repeats each row's sums for every element.
+        ("*layer_norm", "--iree-dispatch-creation-enable-aggressive-fusion=false"),
+    )
+
+    @staticmethod
+    def targets(gpu: bool) -> list[str]:
+        """Its default, and one for each vendor's schedules. None is meant for a CPU's driver."""
+        general = ["vp_android_baseline_2022", "adreno", "pascal", "valhall4"]
+        return [*general, "ampere", "rdna2", "rdna3"] if gpu else general
+
+    def __init__(self, device_name: str = "") -> None:
+        self.device_name = device_name
+        # The executables themselves: the packages' commands start Python first.
+        compiler, runtime = map(
+            importlib.metadata.distribution, ["iree-base-compiler", "iree-base-runtime"]
+        )
+        self.compiler = Path(str(compiler.locate_file("iree/compiler/_mlir_libs/iree-compile")))
+        self.runtime = Path(str(runtime.locate_file("iree/_runtime_libs")))
+        self.version = compiler.version
+
+    @cached_property
+    def device_flag(self) -> str:
+        listed = output([self.runtime / "iree-run-module", "--dump_devices=vulkan"])
+        if found := re.search(rf"(--device=\S+)\s+#\s+{re.escape(self.device_name)}", listed):
+            return found[1]
+        raise Failure(f"IREE does not list {self.device_name}")
+
+    def compile_command(self, source: Path, target: str) -> Command:
+        flags = ["--iree-hal-target-device=vulkan", "--iree-opt-level=O3"]
+        flags += [flag for pattern, flag in self.FLAGS if fnmatch(source.stem, pattern)]
+        module = source.with_name(f"{target}.vmfb")
+        return [self.compiler, source, *flags, f"--iree-vulkan-target={target}", "-o", module]
+
+    def enter(self, problem: Problem, source: Path, targets: Sequence[str]) -> Contender:
+        """Under the fastest of the targets that give the right answer."""
+        right, failures = [], []
+        for target in targets:
+            try:
+                right.append(self._load(problem, source, target))
+            except Failure as failure:
+                failures.append(failure)
+        if not right:
+            raise failures[0]
+        if len(right) > 1:
+            for contender in right:
+                contender.take_turn()
+        return min(right, key=lambda contender: contender.ms)
+
+    def _load(self, problem: Problem, source: Path, target: str) -> Contender:
+        compile_ms = wall_ms(self.compile_command(source, target))
+        call = [
+            self.device_flag,
+            f"--module={source.with_name(target)}.vmfb",
+            "--function=main",
+            *_input_flags(problem, source.parent),
+        ]
+        result = source.with_name("iree.npy")
+        output([self.runtime / "iree-run-module", *call, f"--output=@{result}"])
+        check(np.load(result), problem.answer)
+
+        def median_ms(runs: int) -> float:
+            flags = ["min_time=1x", f"repetitions={runs + 1}", "format=json"]
+            tool = self.runtime / "iree-benchmark-module"
+            report = json.loads(output([tool, *call, *(f"--benchmark_{flag}" for flag in flags)]))
+            return float(
+                statistics.median(r["real_time"] for r in report["benchmarks"][1 : runs + 1])
+            )
+
+        return Contender(median_ms, compile_ms, target)
+
+
+def baseline(script: Path, name: str) -> Contender:
+    """A hand-written product. Its script checks it, and prints its name and median time."""
+    return Contender(
+        lambda _: float(output([script, CACHE / "vulkan", name]).split()[1]), variant=name
+    )
+
+
+def pytorch(kind: str, device: str, op: str, problem: Problem, folder: Path) -> Contender:
+    script, result = Path(__file__).with_name("pytorch_rival.py"), folder / "pytorch.npy"
+    inputs = _save_inputs(problem, folder)
+
+    def median_ms(runs: int) -> float:
+        ms = float(output([sys.executable, script, kind, device, op, str(runs), result, *inputs]))
+        check(np.load(result), problem.answer)
+        return ms
+
+    return Contender(median_ms, variant=kind)

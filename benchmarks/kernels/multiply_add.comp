@@ -1,0 +1,20 @@
+// The device's arithmetic: each thread takes its vector through 3 chains of 4,096 multiply-adds.
+// Twelve independent sums hide the latency, and still fit a CPU's sixteen registers.
+#version 450
+#extension GL_EXT_control_flow_attributes : require
+layout(local_size_x = 256) in;
+layout(binding = 0) readonly buffer From { vec4 from[]; };
+layout(binding = 1) writeonly buffer To { vec4 to[]; };
+
+void main() {
+  vec4 x = from[gl_GlobalInvocationID.x];
+  vec4 a = x, b = x + 1, c = x + 2;
+  for (int step = 0; step < 64; ++step) {
+    [[unroll]] for (int i = 0; i < 64; ++i) {
+      a = fma(a, x.xxxx, x.yyyy);
+      b = fma(b, x.xxxx, x.yyyy);
+      c = fma(c, x.xxxx, x.yyyy);
+    }
+  }
+  to[gl_GlobalInvocationID.x] = a + b + c;
+}

@@ -1,0 +1,49 @@
+"""Runs the tools that are measured, each in its own process, so that none can end the run."""
+
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+Command = list[str | Path]
+TIMEOUT_SECONDS = 300
+
+
+class Failure(Exception):
+    """A tool refused, crashed or gave a wrong answer."""
+
+
+def finish(command: Command, environment: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
+    name = Path(command[0]).name
+    try:
+        done = subprocess.run(
+            command,
+            env={**os.environ, **environment},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise Failure(f"{name} took over {TIMEOUT_SECONDS} s") from None
+    if done.returncode != 0:
+        lines = done.stderr.strip().splitlines() or [f"status {done.returncode}"]
+        cause = next((line for line in lines if "error:" in line), lines[0])
+        raise Failure(f"{name}: {cause.split('error: ')[-1][:120]}")
+    return done
+
+
+def output(command: Command) -> str:
+    return finish(command, {}).stdout
+
+
+def wall_ms(command: Command) -> float:
+    """The median of five runs, or of as many as start within half a second."""
+    times: list[float] = []
+    while len(times) < 5 and sum(times) < 500:
+        start = time.perf_counter()
+        output(command)
+        times.append((time.perf_counter() - start) * 1e3)
+    return statistics.median(times)

@@ -1,0 +1,101 @@
+"""Times each workload's contenders in turns."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import contenders
+import limits
+from contenders import Contender, Iree, Lanewise
+from processes import Failure
+from workloads import Problem, Workload
+
+
+@dataclass
+class Timing:
+    ms: float
+    compile_ms: float | None
+    variant: str
+
+
+@dataclass
+class Row:
+    name: str
+    size: str
+    f32_product: bool
+    multiply_adds: int
+    bytes_moved: int
+    timings: dict[str, Timing] = field(default_factory=dict)
+    """By contender. `limit` is the time in which the device's limit would do the work."""
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def speedup(self, over: str) -> float | None:
+        own, other = self.timings.get("lanewise"), self.timings.get(over)
+        return other.ms / own.ms if own and other else None
+
+    def compile_speedup(self) -> float | None:
+        own, other = (self.timings.get(name) for name in ("lanewise", "iree"))
+        if own and other and own.compile_ms and other.compile_ms:
+            return other.compile_ms / own.compile_ms
+        return None
+
+
+@dataclass(frozen=True)
+class Race:
+    lanewise: Lanewise
+    profile: Path
+    gpu: bool
+    schedule: str
+    iree: Iree | None
+    iree_targets: list[str]
+    baselines: Path | None
+    pytorch_device: str | None
+    rounds: int
+
+    def _entries(
+        self, workload: Workload, problem: Problem, source: Path
+    ) -> dict[str, Callable[[], Contender]]:
+        schedule = ",".join(filter(None, [workload.schedule, self.schedule]))
+        entries = {
+            "lanewise": partial(self.lanewise.enter, problem, source, self.profile, schedule)
+        }
+        if self.iree and not workload.schedule:
+            # A model takes IREE many seconds to compile, and on a CPU only its default is right.
+            targets = self.iree_targets[: 1 if workload.model and not self.gpu else None]
+            entries["iree"] = partial(self.iree.enter, problem, source, targets)
+        if self.baselines and workload.baseline:
+            entries["baseline"] = partial(contenders.baseline, self.baselines, workload.baseline)
+        if self.pytorch_device and workload.pytorch_op:
+            task = (self.pytorch_device, workload.pytorch_op, problem, source.parent)
+            entries |= {
+                kind: partial(contenders.pytorch, kind, *task) for kind in ("pytorch", "triton")
+            }
+        return dict(entries)
+
+    def run(self, name: str, workload: Workload, problem: Problem, source: Path) -> Row:
+        row = Row(
+            name, problem.size, workload.f32_product, problem.multiply_adds, problem.bytes_moved
+        )
+        bound, scale = limits.limit(self.lanewise, problem, source.parent, self.gpu)
+        entered = {"limit": bound}
+
+        @contextmanager
+        def dropping_out(who: str) -> Iterator[None]:
+            try:
+                yield
+            except Failure as failure:
+                row.failures[who] = str(failure)
+                entered.pop(who, None)
+
+        for who, enter in self._entries(workload, problem, source).items():
+            with dropping_out(who):
+                entered[who] = enter()
+        for _ in range(self.rounds):
+            for who, contender in list(entered.items()):
+                with dropping_out(who):
+                    contender.take_turn()
+        bound.ms *= scale
+        row.timings = {who: Timing(c.ms, c.compile_ms, c.variant) for who, c in entered.items()}
+        return row
