@@ -53,11 +53,15 @@ public:
                     StringRef last, Explainer *explainer = nullptr) {
     Location file = FileLineColLoc::get(&context, source.name, 0, 0);
     FailureOr<Options> resolved = resolveOptions(given, file);
-    if (failed(resolved) || failed(parse(source, file)))
+    if (failed(resolved))
       return failure();
     options = std::move(*resolved);
     options.explainer = explainer;
+    options.progress("parse", 0, 1);
+    if (failed(parse(source, file)))
+      return failure();
     for (const Stage &stage : stages()) {
+      options.progress(stage.name.str(), 0, 1);
       if (failed(runStage(stage, *module, options)))
         return failure();
       if (explainer)
@@ -80,7 +84,7 @@ private:
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
       return emitError(file) << "the file is UTF-16; save it as UTF-8";
     sources.AddNewSourceBuffer(
-        llvm::MemoryBuffer::getMemBufferCopy(text, source.name), llvm::SMLoc());
+        llvm::MemoryBuffer::getMemBuffer(text, source.name), llvm::SMLoc());
     ScopedDiagnosticHandler remedies(&context, [](Diagnostic &diagnostic) {
       addRemedy(diagnostic);
       return failure();
@@ -114,6 +118,7 @@ Compiled<Program> compile(const Source &source, const CompileOptions &options) {
   Session session;
   if (failed(session.run(source, options, lastStage)))
     return {std::nullopt, session.diagnostics};
+  session.options.progress(lastStage.str(), 0, 1);
   std::optional<Program> program =
       emitProgram(*session.module, session.options.machine());
   return {std::move(program), session.diagnostics};

@@ -13,6 +13,9 @@ std::string lanewise::readFile(const fs::path &path) {
   std::ifstream file(path, std::ios::binary);
   std::string contents;
   // A pipe has no size, and is read all the same.
+  std::error_code error;
+  if (uintmax_t size = fs::file_size(path, error); !error)
+    contents.reserve(size);
   std::array<char, 1 << 16> chunk;
   while (file) {
     file.read(chunk.data(), chunk.size());

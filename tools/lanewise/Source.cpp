@@ -1,6 +1,7 @@
 #include "Source.h"
 
 #include "Faults.h"
+#include "ProgressLine.h"
 #include "Support/Files.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"
@@ -67,9 +68,12 @@ std::vector<Array> lanewise::argumentsFor(const Program &program,
              : parseArguments(program, options.inputs);
 }
 
-static Program compileProgram(const Source &source,
-                              const CompileOptions &settings) {
-  return compiled([&] { return compile(source, settings); });
+static Program compileProgram(const Source &source, CompileOptions settings) {
+  return compiled([&] {
+    ProgressLine line;
+    settings.progress = line.callback();
+    return compile(source, settings);
+  });
 }
 
 void lanewise::compileCommand(const CommandLine &options) {
