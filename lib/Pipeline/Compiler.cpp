@@ -6,6 +6,7 @@
 #include "Explain/Explainer.h"
 #include "Legalize/Threads/Emulation.h"
 #include "Pipeline/Pipeline.h"
+#include "Support/Exports.h"
 
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/IR/Diagnostics.h"
@@ -18,18 +19,6 @@ namespace lanewise {
 namespace {
 
 constexpr StringLiteral lastStage = "emit";
-
-/// The parser's messages name the cause but no remedy.
-void addRemedy(Diagnostic &diagnostic) {
-  std::string message = diagnostic.str();
-  if (StringRef(message).contains_insensitive("dialect") ||
-      StringRef(message).contains("is unknown"))
-    diagnostic
-        << "; Lanewise takes MLIR 22's func, arith, math, index, ub, vector, "
-           "memref, tensor, linalg, affine, scf, bufferization and gpu "
-           "dialects, "
-           "so lower or upgrade the program to those";
-}
 
 /// One compilation, with its messages gathered as text.
 class Session {
@@ -78,16 +67,32 @@ public:
   OwningOpRef<ModuleOp> module;
 
 private:
+  /// The parser's own advice is about flags of other tools.
+  LogicalResult reportUnknownOp(Diagnostic &diagnostic, StringRef text) {
+    std::string message = diagnostic.str();
+    StringRef cause = StringRef(message).split(". If this is").first.rtrim();
+    if (!cause.contains_insensitive("dialect") && !cause.contains("is unknown"))
+      return failure();
+    // Of an op in generic form, only the source has the name.
+    if (auto place = dyn_cast<FileLineColLoc>(diagnostic.getLocation()))
+      for (unsigned line = 1; line < place.getLine(); ++line)
+        text = text.split('\n').second;
+    std::string remedy =
+        remedyForDialect((cause + text.split('\n').first).str());
+    handler.emitDiagnostic(diagnostic.getLocation(), cause + "; " + remedy,
+                           diagnostic.getSeverity());
+    return success();
+  }
+
   LogicalResult parse(const Source &source, Location file) {
     StringRef text = source.contents;
     text.consume_front("\xEF\xBB\xBF");
-    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-      return emitError(file) << "the file is UTF-16; save it as UTF-8";
+    if (std::string other = describeIfNotMlir(text); !other.empty())
+      return emitError(file) << other;
     sources.AddNewSourceBuffer(
         llvm::MemoryBuffer::getMemBuffer(text, source.name), llvm::SMLoc());
-    ScopedDiagnosticHandler remedies(&context, [](Diagnostic &diagnostic) {
-      addRemedy(diagnostic);
-      return failure();
+    ScopedDiagnosticHandler remedies(&context, [&](Diagnostic &diagnostic) {
+      return reportUnknownOp(diagnostic, text);
     });
     module = parseSourceFile<ModuleOp>(sources, &context);
     return success(static_cast<bool>(module));

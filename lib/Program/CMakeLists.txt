@@ -6,6 +6,7 @@ add_library(LanewiseProgram STATIC
   Random.cpp
   Save.cpp
   Signature.cpp
+  Spirv.cpp
   Text.cpp
   WriteManifest.cpp)
 target_link_libraries(LanewiseProgram PUBLIC LanewiseTarget PRIVATE z)

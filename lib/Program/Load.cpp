@@ -1,6 +1,7 @@
 // Reads a compiled folder, and checks all that the runtime will rely on.
 
 #include "Program/Manifest.h"
+#include "Program/Spirv.h"
 #include "Support/Files.h"
 #include "Target/Profile.h"
 #include "lanewise/Array.h"
@@ -9,6 +10,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <climits>
 
 using namespace lanewise;
 namespace fs = std::filesystem;
@@ -17,8 +19,9 @@ constexpr int64_t maxCount = std::numeric_limits<int32_t>::max();
 
 std::string lanewise::readFileName(const JsonField &owner) {
   std::string name = owner["file"].string();
-  if (name.empty() || name.starts_with('.') ||
-      name.find_first_of(std::string_view("/\0", 2)) < name.size())
+  auto isOdd = [](unsigned char c) { return c < ' ' || c == '/'; };
+  if (name.empty() || name.size() > NAME_MAX || name.starts_with('.') ||
+      std::ranges::any_of(name, isOdd))
     owner["file"].fail("must name a file in the manifest's own folder");
   return name;
 }
@@ -44,17 +47,6 @@ static std::string readElement(const JsonField &field) {
   if (!ElementType::parse(field.string()))
     field.fail("is not an element type");
   return field.string();
-}
-
-/// Whether `words` has SPIR-V's header, and then whole instructions that end a
-/// function.
-static bool looksLikeSpirv(const std::vector<uint32_t> &words) {
-  constexpr uint32_t magic = 0x07230203, functionEnd = 0x00010038;
-  size_t at = 5;
-  while (at < words.size() && words[at] >> 16 != 0)
-    at += words[at] >> 16;
-  return at == words.size() && words.front() == magic &&
-         words.back() == functionEnd;
 }
 
 namespace {
@@ -90,6 +82,16 @@ private:
 
 std::string Loader::contents(const JsonField &owner) const {
   fs::path path = folder / readFileName(owner);
+  // A link may lead only to where the manifest itself lies, as in a cache.
+  auto home = [](const fs::path &file) {
+    return fs::canonical(file).parent_path();
+  };
+  if (std::error_code error;
+      fs::exists(path, error) &&
+      (!fs::is_regular_file(path) ||
+       (fs::is_symlink(path) && home(path) != home(folder / manifestFile))))
+    owner["file"].fail("must name a file in the manifest's own folder, but " +
+                       path.string() + " is a link or is no plain file");
   std::string bytes = readFile(path);
   if (owner.has("crc32") && owner["crc32"].integer() != checksum(bytes))
     throw Error(path.string(), " is damaged: its checksum is not the one in ",
@@ -109,13 +111,6 @@ Buffer Loader::readBuffer(const JsonField &field) const {
 
 Kernel Loader::readKernel(const JsonField &field) const {
   Kernel kernel{.name = field["name"].string()};
-  std::string bytes = contents(field);
-  kernel.spirv.resize(bytes.size() / 4);
-  bytes.copy(reinterpret_cast<char *>(kernel.spirv.data()),
-             4 * kernel.spirv.size());
-  if (bytes.size() % 4 != 0 || !looksLikeSpirv(kernel.spirv))
-    throw Error((folder / readFileName(field)).string(),
-                " is not a whole SPIR-V module; compile the program again");
   std::vector<JsonField> sizes = field["workgroup_size"].items(3);
   for (size_t axis = 0; axis < sizes.size(); ++axis)
     kernel.workgroupSize[axis] = sizes[axis].integer(1, 1 << 16);
@@ -124,6 +119,13 @@ Kernel Loader::readKernel(const JsonField &field) const {
   kernel.pushConstantWords = field["push_constant_words"].integer(0, maxCount);
   kernel.writes = field["bindings"].map(
       [](const JsonField &access) { return access.oneOf(accessNames) != 0; });
+  std::string code = contents(field);
+  try {
+    setSpirv(kernel, code);
+  } catch (const Error &error) {
+    throw Error((folder / readFileName(field)).string(), " ", error.what(),
+                "; compile the program again");
+  }
   return kernel;
 }
 
@@ -214,6 +216,10 @@ Program Loader::load() && {
   program.buffers = readAll(manifest["buffers"], &Loader::readBuffer);
   program.kernels = readAll(manifest["kernels"], &Loader::readKernel);
   program.arguments = readAll(manifest["arguments"], &Loader::readArgument);
+  for (int64_t i = 0; i < std::ssize(program.buffers); ++i)
+    if (program.buffers[i].kind == Buffer::Kind::Argument &&
+        std::ranges::count(program.arguments, i, &Argument::buffer) != 1)
+      manifest["buffers"].items()[i].fail("must belong to one argument");
   program.results = readAll(manifest["results"], &Loader::readResult);
   program.plan = readAll(manifest["plan"], &Loader::readStep);
   return std::move(program);

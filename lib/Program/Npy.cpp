@@ -14,6 +14,8 @@ using namespace lanewise;
 using Kind = ElementType::Kind;
 
 constexpr std::string_view magic = "\x93NUMPY";
+/// numpy's own limit.
+constexpr size_t maxRank = 64;
 constexpr size_t lengthOffset = magic.size() + 2;
 
 /// The header's text, which is taken off the front of `file`.
@@ -57,12 +59,14 @@ static ElementType parseTypeCode(std::string_view code) {
   for (Kind kind : {Kind::Int, Kind::Unsigned, Kind::Float})
     for (int bits : {1, 8, 16, 32, 64}) {
       ElementType element{kind, bits};
-      if (ElementType::parse(element.name()) && !code.empty() &&
+      if (ElementType::parse(element.name()) &&
+          code.find_first_of("<>|=") == 0 &&
           code.substr(1) == typeCode(element).substr(1))
         return element;
     }
-  throw Error("its dtype '", code.substr(0, 20),
-              "' is not a bool, an integer, or a float of 16 to 64 bits");
+  throw Error("its dtype '", excerpt(code, 20),
+              "' is not a bool, an integer, or a float of 16 to 64 bits; in "
+              "numpy, convert it with .astype");
 }
 
 static std::vector<int64_t> parseShape(std::string_view text) {
@@ -72,6 +76,8 @@ static std::vector<int64_t> parseShape(std::string_view text) {
   while ((at = text.find_first_not_of(" ,L", at)) < text.size()) {
     if (text[at] == ')')
       return shape;
+    if (shape.size() == maxRank)
+      break;
     auto [end, error] =
         std::from_chars(text.begin() + at, text.end(), shape.emplace_back());
     at = error == std::errc() ? end - text.begin() : text.size();
@@ -103,8 +109,12 @@ static Array parseNpy(std::string_view data) {
     throw Error("it holds ", data.size(), " bytes of elements, but ",
                 Array{element, shape, {}}.typeName(), " takes ", bytes);
 
+  std::string_view order = valueOf(header, "fortran_order");
+  if (!order.starts_with("True") && !order.starts_with("False"))
+    throw Error("the fortran_order in its header is damaged");
+
   Array array = Array::zeros(element, shape);
-  if (valueOf(header, "fortran_order").starts_with("True"))
+  if (order.starts_with("True"))
     copyColumnMajor(data, array);
   else
     std::ranges::copy(data, array.bytes.begin());

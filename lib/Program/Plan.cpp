@@ -1,5 +1,6 @@
 #include "Program/Plan.h"
 
+#include "Support/Files.h"
 #include "lanewise/Error.h"
 
 #include <algorithm>
@@ -87,7 +88,7 @@ int64_t lanewise::evaluate(const Expr &expr, const Variables &variables) {
     return static_cast<int64_t>(apply(expr.kind, operand(0), operand(1)));
   auto found = variables.find(expr.name);
   if (found == variables.end())
-    throw Error("the plan uses the variable '", expr.name,
+    throw Error("the plan uses the variable '", excerpt(expr.name),
                 "' before it has a value; compile the program again");
   return found->second;
 }

@@ -1,54 +1,67 @@
-// Writes a compiled folder without harm to anything else in it.
+// Writes a compiled folder without harm to anything else in it. The new program
+// is written whole to a draft inside the folder, and then moved up.
 
 #include "Program/Manifest.h"
 #include "Support/Files.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"
 
-#include <cerrno>
-#include <cstdlib>
-#include <cstring>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
 
 using namespace lanewise;
 namespace fs = std::filesystem;
 
+/// A draft takes the second name once it is whole.
+constexpr const char *partialDraft = ".lanewise-partial";
+constexpr const char *wholeDraft = ".lanewise-whole";
+
 namespace {
 
-/// Holds new files until all are written. It lies inside their destination, so
-/// that moving them there is a rename.
-class Scratch {
+/// While it lives, other writers of a folder wait, and so do interrupts.
+class Turn {
 public:
-  explicit Scratch(const fs::path &folder) {
-    std::string pattern = folder / ".lanewise-XXXXXX";
-    if (!mkdtemp(pattern.data()))
-      throw Error("cannot write in ", folder.string(), ": ",
-                  std::strerror(errno));
-    path = pattern;
+  explicit Turn(const fs::path &folder)
+      : descriptor(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
+    flock(descriptor, LOCK_EX);
+    sigset_t interrupts;
+    sigemptyset(&interrupts);
+    for (int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT})
+      sigaddset(&interrupts, number);
+    pthread_sigmask(SIG_BLOCK, &interrupts, &earlier);
   }
-  Scratch(const Scratch &) = delete;
-  Scratch &operator=(const Scratch &) = delete;
-  ~Scratch() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
+  Turn(const Turn &) = delete;
+  Turn &operator=(const Turn &) = delete;
+  ~Turn() {
+    close(descriptor);
+    pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
   }
 
-  fs::path path;
+private:
+  int descriptor;
+  sigset_t earlier{};
 };
 
 } // namespace
 
-/// The files of the program that is in `folder` now.
-static std::set<std::string> filesOfOldProgram(const fs::path &folder) {
+/// The files that the manifest in `folder` names, each with its checksum or -1.
+static std::map<std::string, int64_t> filesNamedIn(const fs::path &folder) {
   if (!fs::exists(folder / manifestFile))
     return {};
   try {
     JsonField manifest = JsonField::load(folder / manifestFile, manifestFormat);
-    std::set<std::string> names = {manifestFile};
-    for (const JsonField &kernel : manifest["kernels"].items())
-      names.insert(readFileName(kernel));
+    std::vector<JsonField> owners = manifest["kernels"].items();
     if (manifest.has("data"))
-      names.insert(readFileName(manifest["data"]));
-    return names;
+      owners.push_back(manifest["data"]);
+    std::map<std::string, int64_t> files = {{manifestFile, -1}};
+    for (const JsonField &owner : owners)
+      files[readFileName(owner)] =
+          owner.has("crc32") ? owner["crc32"].integer() : -1;
+    return files;
   } catch (const Error &error) {
     throw Error("cannot tell which files in ", folder.string(),
                 " are Lanewise's; empty it, or choose another folder\n",
@@ -56,32 +69,57 @@ static std::set<std::string> filesOfOldProgram(const fs::path &folder) {
   }
 }
 
-static void replaceProgram(const Program &program, const fs::path &folder) {
+/// Moves a whole draft up, if there is one. The manifest goes last, so that the
+/// next writer can finish for one that was killed.
+static void installDraft(const fs::path &folder) {
+  fs::path draft = folder / wholeDraft;
+  if (std::map<std::string, int64_t> files = filesNamedIn(draft);
+      files.erase(manifestFile)) {
+    for (const auto &[name, crc] : files)
+      if (fs::exists(draft / name))
+        fs::rename(draft / name, folder / name);
+    // A file that has changed since Lanewise wrote it is someone else's.
+    for (const auto &[name, crc] : filesNamedIn(folder))
+      if (!files.contains(name) && fs::is_regular_file(folder / name) &&
+          checksum(readFile(folder / name)) == crc)
+        fs::remove(folder / name);
+    fs::rename(draft / manifestFile, folder / manifestFile);
+  }
+  fs::remove(draft);
+}
+
+static void writeDraft(const Program &program, const fs::path &folder) {
   std::string manifest = printManifest(program);
   std::vector<ProgramFile> files = filesOf(program);
   files.push_back({manifestFile, manifest});
 
-  std::set<std::string> stale = filesOfOldProgram(folder);
+  std::map<std::string, int64_t> old = filesNamedIn(folder);
   for (const ProgramFile &file : files)
-    if (stale.erase(file.name) == 0 &&
-        fs::exists(fs::symlink_status(folder / file.name)))
+    if (fs::file_status status = fs::symlink_status(folder / file.name);
+        old.contains(file.name) ? fs::is_directory(status) : fs::exists(status))
       throw Error((folder / file.name).string(),
                   " is in the way, and is no part of a compiled program; move "
                   "it, or choose another folder");
 
-  makeFolder(folder);
-  Scratch scratch(folder);
-  for (const ProgramFile &file : files)
-    writeFile(scratch.path / file.name, file.contents);
-  for (const ProgramFile &file : files)
-    fs::rename(scratch.path / file.name, folder / file.name);
-  for (const std::string &name : stale)
-    fs::remove(folder / name);
+  fs::remove_all(folder / partialDraft);
+  fs::create_directory(folder / partialDraft);
+  try {
+    for (const ProgramFile &file : files)
+      writeFile(folder / partialDraft / file.name, file.contents);
+  } catch (const Error &error) {
+    fs::remove_all(folder / partialDraft);
+    throw Error(error.what(), "; ", folder.string(), " is as it was");
+  }
+  fs::rename(folder / partialDraft, folder / wholeDraft);
 }
 
 void lanewise::saveProgram(const Program &program, const fs::path &folder) {
+  makeFolder(folder);
+  Turn turn(folder);
   try {
-    replaceProgram(program, folder);
+    installDraft(folder);
+    writeDraft(program, folder);
+    installDraft(folder);
   } catch (const fs::filesystem_error &error) {
     throw Error("cannot write in ", folder.string(), ": ",
                 error.code().message());

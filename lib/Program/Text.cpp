@@ -63,7 +63,8 @@ static void parseElements(std::string_view text, Array &array) {
   for (int64_t i = 0; i < count && !words.empty(); ++i)
     if (std::string_view word = words[i % words.size()];
         !parseElement(word, array, i))
-      throw Error("'", word, "' is not a value of type ", array.element.name());
+      throw Error("'", excerpt(word), "' is not a value of type ",
+                  array.element.name());
 }
 
 /// Zeros of the type `2x3xf32`, if `text` is one.
@@ -95,7 +96,8 @@ Array lanewise::parseValue(const std::string &text, ElementType bare) {
     return scalar;
   if (std::error_code error; std::filesystem::exists(text, error))
     return readNpy(text);
-  throw Error("'", text, "' is not a .npy file, a number of type ", bare.name(),
+  throw Error("'", excerpt(text, 200),
+              "' is not a .npy file, a number of type ", bare.name(),
               ", or an array such as '2x2x", bare.name(), "=1 0 0 1'");
 }
 

@@ -41,3 +41,10 @@ void lanewise::makeFolder(const fs::path &path) {
     throw Error("cannot make the folder ", path.string(), ": ",
                 error.message());
 }
+
+std::string lanewise::excerpt(std::string_view text, size_t longest) {
+  std::string shown;
+  for (char c : text.substr(0, longest))
+    shown += c >= ' ' && c <= '~' ? c : '?';
+  return text.size() > longest ? shown + "..." : shown;
+}

@@ -15,6 +15,9 @@ void writeFile(const std::filesystem::path &path, std::string_view contents);
 /// Makes a folder and its parents, unless they exist.
 void makeFolder(const std::filesystem::path &path);
 
+/// The start of some text from a file, with nothing that a terminal would obey.
+std::string excerpt(std::string_view text, size_t longest = 60);
+
 template <typename T>
 std::string_view asBytes(const std::vector<T> &items) {
   return {reinterpret_cast<const char *>(items.data()),

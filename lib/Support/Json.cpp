@@ -49,12 +49,15 @@ static Json parse(const std::filesystem::path &file) {
       throw Error(file.string(), ": nested deeper than ", maxDepth, " levels");
     return true;
   };
+  std::string contents = readFile(file);
+  if (contents.starts_with("\xFF\xFE"))
+    throw Error(file.string(), " is UTF-16; save it as UTF-8");
   try {
-    return Json::parse(readFile(file), limitDepth);
+    return Json::parse(contents, limitDepth);
   } catch (const Json::exception &error) {
     std::string_view text = error.what();
-    throw Error(file.string(),
-                ": not valid JSON:", text.substr(text.find(']') + 1));
+    throw Error(file.string(), ": not valid JSON:",
+                excerpt(text.substr(text.find(']') + 1), 200));
   }
 }
 
@@ -79,8 +82,9 @@ JsonField JsonField::child(const Json &json, const std::string &step) const {
 }
 
 void JsonField::fail(const std::string &problem) const {
-  throw Error(document->name, ": ", place.empty() ? "the top level" : place,
-              " ", problem);
+  throw Error(document->name, ": ",
+              place.empty() ? "the top level" : excerpt(place, 200), " ",
+              problem);
 }
 
 bool JsonField::isString() const { return value->is_string(); }
@@ -140,5 +144,5 @@ size_t JsonField::oneOf(std::span<const char *const> names) const {
   for (size_t i = 0; i < names.size(); ++i)
     if (name == names[i])
       return i;
-  fail("is \"" + name + "\", which is none of " + listOf(names));
+  fail("is \"" + excerpt(name) + "\", which is none of " + listOf(names));
 }

@@ -5,12 +5,31 @@
 
 #include <unistd.h>
 
+#include <thread>
+
 using namespace lanewise;
 namespace fs = std::filesystem;
 
+/// Only what the loader looks at: the header, the entry point `main`, its
+/// workgroup size, binding 1, a push constant, and the end of a function.
+static std::vector<uint32_t> outlineOfModule() {
+  std::vector<uint32_t> words = {0x07230203, 0x00010300, 0, 9, 0};
+  for (std::vector<uint32_t> instruction :
+       {std::vector<uint32_t>{15, 5, 1, 0x6e69616d, 0},
+        {16, 1, 17, 8, 2, 1},
+        {71, 2, 33, 1},
+        {72, 3, 0, 35, 0},
+        {32, 4, 9, 3},
+        {56}}) {
+    instruction[0] |= instruction.size() << 16;
+    words.insert(words.end(), instruction.begin(), instruction.end());
+  }
+  return words;
+}
+
 static Kernel kernelNamed(const std::string &name) {
   return {.name = name,
-          .spirv = {0x07230203, 0x00010300, 0, 1, 0, 0x00010038},
+          .spirv = outlineOfModule(),
           .workgroupSize = {8, 2, 1},
           .subgroupSize = 8,
           .workgroupBytes = 64,
@@ -117,6 +136,12 @@ TEST_F(Folder, NamesTheDamageInAManifest) {
            {"[0,1]", "[0,3]", "plan[2].body[0].buffers[1] must be at most 2"},
            {"[0,1]", "[0]", "buffers must have 2 items"},
            {R"("mul")", R"("select")", "must have 4 items"},
+           {R"("kind":"temporary")", R"("kind":"argument")",
+            "buffers[1] must belong to one argument"},
+           {"[8,2,1]", "[8,1,1]", "first.spv has workgroups of 8x2x1"},
+           {R"("read",)", "", "first.spv uses 2 bindings"},
+           {R"(words": 1)", R"(words": 0)", "first.spv uses 1 words of push"},
+           {"float16", "\\u001b[2J", R"(is "?[2J")"},
            {"[0,1]", std::string(5000, '['), "nested deeper"}}) {
     editManifest(from, to);
     EXPECT_ERROR(loadProgram(folder), message);
@@ -130,4 +155,42 @@ TEST_F(Folder, NamesADamagedKernel) {
   EXPECT_ERROR(loadProgram(folder), "first.spv is not a whole SPIR-V module");
   fs::remove(folder / "data.bin");
   EXPECT_ERROR(loadProgram(folder), "data.bin: No such file");
+}
+
+TEST_F(Folder, FollowsNoLinkOutOfTheFolder) {
+  saveProgram(sample(), folder / "inner");
+  fs::remove(folder / "inner/data.bin");
+  fs::create_symlink("../data.bin", folder / "inner/data.bin");
+  EXPECT_ERROR(loadProgram(folder / "inner"), "data.file must name a file in");
+}
+
+TEST_F(Folder, DeletesNoFileThatItDidNotWrite) {
+  writeFile(folder / "notes.txt", "precious");
+  writeFile(folder / "data.bin", "mine now");
+  editManifest("first.spv", "notes.txt");
+  saveProgram({}, folder);
+  EXPECT_EQ(readFile(folder / "notes.txt"), "precious");
+  EXPECT_EQ(readFile(folder / "data.bin"), "mine now");
+}
+
+TEST_F(Folder, FinishesForAWriterThatWasKilled) {
+  Program next = {.kernels = {kernelNamed("moved"), kernelNamed("waiting")}};
+  saveProgram(next, folder / ".lanewise-whole");
+  fs::rename(folder / ".lanewise-whole/moved.spv", folder / "moved.spv");
+  saveProgram(next, folder / ".lanewise-partial");
+  saveProgram({.kernels = {kernelNamed("moved")}}, folder);
+  EXPECT_THAT(files(), testing::ElementsAre("manifest.json", "moved.spv"));
+}
+
+TEST_F(Folder, WritersTakeTurns) {
+  auto write = [&](const char *name) {
+    for (int round = 0; round < 20; ++round)
+      saveProgram({.kernels = {kernelNamed(name)}}, folder);
+  };
+  std::thread other(write, "theirs");
+  write("ours");
+  other.join();
+  EXPECT_THAT(files(),
+              testing::UnorderedElementsAre(
+                  manifestFile, loadProgram(folder).kernels[0].name + ".spv"));
 }
