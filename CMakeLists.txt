@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(Lanewise VERSION 0.1.0 LANGUAGES C CXX)
+project(Lanewise VERSION 0.1.0 LANGUAGES NONE)
+include(cmake/Prerequisites.cmake)
+enable_language(C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -18,8 +20,15 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
 add_link_options(-fuse-ld=lld-22 LINKER:--gc-sections LINKER:--as-needed)
 include_directories(include lib)
 
+include(cmake/Package.cmake)
 include(cmake/Compiler.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(tools)
-add_subdirectory(unittests)
+# pip sets SKBUILD, and scripts/build nanobind_ROOT.
+if(SKBUILD OR nanobind_ROOT)
+  add_subdirectory(python)
+endif()
+if(NOT SKBUILD)
+  add_subdirectory(unittests)
+endif()

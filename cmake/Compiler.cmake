@@ -1,6 +1,6 @@
 # How the parts that use MLIR are built and linked.
 
-find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+find_package(MLIR REQUIRED CONFIG)
 list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 include(TableGen)
 include(AddLLVM)
@@ -34,10 +34,21 @@ target_precompile_headers(LanewisePrecompiled PRIVATE ${PROJECT_SOURCE_DIR}/lib/
 # plugin adds the shared library.
 add_library(LanewiseCompiler INTERFACE)
 
+# The same parts in one archive, for compilers that have MLIR of their own.
+add_library(LanewisePasses STATIC)
+set_target_properties(LanewisePasses PROPERTIES LINKER_LANGUAGE CXX)
+target_include_directories(LanewisePasses SYSTEM INTERFACE
+  ${MLIR_INCLUDE_DIRS} $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/lib>)
+target_link_libraries(LanewisePasses INTERFACE
+  LanewiseSharedRuntime ${LLVM_LIBRARY_DIR}/libMLIR.so ${LLVM_LIBRARY_DIR}/libLLVM.so)
+target_compile_definitions(LanewisePasses INTERFACE NDEBUG)
+lanewise_export(LanewisePasses Passes)
+
 function(lanewise_compiler_part name)
   add_library(${name} STATIC ${ARGN})
   target_link_libraries(${name} PRIVATE MLIRHeaders)
   target_precompile_headers(${name} REUSE_FROM LanewisePrecompiled)
   add_dependencies(${name} LanewiseOpsIncGen)
   target_link_libraries(LanewiseCompiler INTERFACE ${name})
+  target_sources(LanewisePasses PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()

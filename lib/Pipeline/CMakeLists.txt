@@ -1,5 +1,6 @@
 set(LLVM_TARGET_DEFINITIONS Passes.td)
-mlir_tablegen(Passes.h.inc -gen-pass-decls -name Lanewise)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/lanewise)
+mlir_tablegen(../lanewise/Passes.h.inc -gen-pass-decls -name Lanewise)
 add_public_tablegen_target(LanewisePassesIncGen)
 
 lanewise_compiler_part(LanewisePipeline

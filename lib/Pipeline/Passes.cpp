@@ -1,12 +1,13 @@
-// The stages and the standalone transformations, as MLIR passes.
+// The stages and the standalone transformations, as other compilers call them.
+
+#include "lanewise/Passes.h"
 
 #include "Analysis/CleanUp.h"
+#include "Emit/Emit.h"
 #include "Import/Import.h"
 #include "Import/Types/ExpandVectorMemrefs.h"
 #include "Import/Types/FixVscale.h"
 #include "Pipeline/Pipeline.h"
-#include "Standalone/FoldViews.h"
-#include "Standalone/LowerTransfers.h"
 #include "Vectors/Lowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -24,8 +25,6 @@ using namespace mlir;
 
 namespace lanewise {
 
-#define GEN_PASS_DECL
-#include "Pipeline/Passes.h.inc"
 #define GEN_PASS_DEF_IMPORTPASS
 #define GEN_PASS_DEF_TILEPASS
 #define GEN_PASS_DEF_OUTLINEPASS
@@ -36,7 +35,7 @@ namespace lanewise {
 #define GEN_PASS_DEF_FOLDVIEWSPASS
 #define GEN_PASS_DEF_LOWERTRANSFERSPASS
 #define GEN_PASS_DEF_LEGALIZEVECTORSPASS
-#include "Pipeline/Passes.h.inc"
+#include "lanewise/Passes.h.inc"
 
 namespace {
 
@@ -56,25 +55,25 @@ struct StagePass : Base<Pass> {
   }
 
   LogicalResult runOn(ModuleOp module) {
-    lanewise::Options options{.entry = this->entry,
-                              .vscale = this->vscale,
-                              .fastMath = this->fastMath};
-    if (std::string error = tryLoadTarget(this->target, options.target);
+    CompileOptions given{.entry = this->entry,
+                         .schedule = this->schedule,
+                         .vscale = this->vscale,
+                         .fastMath = this->fastMath};
+    if (std::string error = tryLoadTarget(this->target, given.target);
         !error.empty())
       return emitError(module.getLoc()) << error;
-    FailureOr<ScheduleOverrides> overrides =
-        parseSchedule(this->schedule, options.target, module.getLoc());
-    if (failed(overrides))
+    FailureOr<lanewise::Options> options =
+        resolveOptions(given, module.getLoc());
+    if (failed(options))
       return failure();
-    options.schedule = *overrides;
     auto wants = [&](StringRef stage) {
       return this->getArgument().ends_with(stage) ||
              this->getArgument().ends_with("to-spirv");
     };
     for (const Stage &stage : stages())
-      if (wants(stage.name) && failed(runStage(stage, module, options)))
+      if (wants(stage.name) && failed(runStage(stage, module, *options)))
         return failure();
-    return wants("emit") ? emitBinaries(module, options) : success();
+    return wants("emit") ? emitBinaries(module, *options) : success();
   }
 };
 
@@ -134,26 +133,40 @@ struct LegalizeVectorsPass
     : StandalonePass<LegalizeVectorsPass, impl::LegalizeVectorsPassBase> {
   using StandalonePass::StandalonePass;
   LogicalResult transform(Operation *root) {
-    // Only `scf` loops can carry a vector in pieces.
-    lowerAffine(root);
-    fixVscale(root, vscale);
-    if (failed(expandVectorMemrefs(root, /*changeSignatures=*/false)) ||
-        failed(foldViews(root)))
-      return failure();
-    root->walk([](FunctionOpInterface function) {
-      if (!function.isExternal())
-        legalizeVectors(function);
-    });
-    cleanUp(root);
-    return success();
+    return lowerToNativeVectors(root, vscale);
   }
 };
 
 #define GEN_PASS_REGISTRATION
-#include "Pipeline/Passes.h.inc"
+#include "lanewise/Passes.h.inc"
 
 } // namespace
 
 void registerPasses() { registerLanewisePasses(); }
+
+LogicalResult lowerToNativeVectors(Operation *root, int64_t vscale) {
+  // Only `scf` loops can carry a vector in pieces.
+  lowerAffine(root);
+  fixVscale(root, vscale);
+  if (failed(expandVectorMemrefs(root, /*changeSignatures=*/false)) ||
+      failed(foldViews(root)))
+    return failure();
+  root->walk([](FunctionOpInterface function) {
+    if (!function.isExternal())
+      legalizeVectors(function);
+  });
+  cleanUp(root);
+  return success();
+}
+
+FailureOr<Program> compileModule(ModuleOp module, const CompileOptions &given) {
+  FailureOr<Options> options = resolveOptions(given, module.getLoc());
+  if (failed(options))
+    return failure();
+  for (const Stage &stage : stages())
+    if (failed(runStage(stage, module, *options)))
+      return failure();
+  return emitProgram(module, options->machine());
+}
 
 } // namespace lanewise

@@ -1,4 +1,4 @@
-// The pass reference. `lanewise-opt --help` prints the same.
+// After a change here, scripts/pass-reference rewrites docs/pass-reference.md.
 
 include "mlir/Pass/PassBase.td"
 
@@ -18,38 +18,74 @@ class StagePass<string name> : Pass<"lanewise-" # name, "::mlir::ModuleOp"> {
 
 def ImportPass : StagePass<"import"> {
   let summary = "Inline into the entry function, fix vscale, and refuse what cannot run";
+  let description = [{
+    Takes any module in the accepted dialects. Afterwards it holds the entry function, with no
+    calls and no `affine` or `index` ops. Each later stage takes the output of the one before,
+    and needs the same options.
+  }];
 }
 
 def TilePass : StagePass<"tile"> {
   let summary = "Fuse, bufferize, tile and vectorize whole-array ops";
+  let description = [{
+    Turns `linalg` and `tensor` ops into tile programs on memrefs, by the target's schedule.
+    Afterwards there are no tensors.
+  }];
 }
 
 def OutlinePass : StagePass<"outline"> {
   let summary = "Split the function into kernels and a launch plan";
+  let description = [{
+    Each parallel region, and each run of device code between them, becomes a kernel. What is
+    left of the function is the launch plan.
+  }];
 }
 
 def DistributePass : StagePass<"distribute"> {
   let summary = "Spread each tile program over the threads of a workgroup";
+  let description = [{
+    Stages operands, splits off edges, places barriers, and gives each vector a layout over
+    lanes or cooperative matrices. Afterwards every value belongs to one thread.
+  }];
 }
 
 def LegalizePass : StagePass<"legalize"> {
   let summary = "Lower vectors, views, types and math to what the target has";
+  let description = [{
+    Splits vectors, flattens memory to words, emulates types and expands math. Afterwards
+    kernels hold scalars and vectors of 2 to 4 elements.
+  }];
 }
 
 def EmitPass : StagePass<"emit"> {
   let summary = "Replace the module by a `gpu.binary` of SPIR-V for each kernel";
+  let description = [{
+    The launch plan is not kept. To run the kernels, use `lanewise compile`, or
+    `lanewise::compileModule` from C++.
+  }];
 }
 
 def ToSpirvPass : StagePass<"to-spirv"> {
   let summary = "Run every stage";
+  let description = [{
+    The same as import, tile, outline, distribute, legalize and emit, in that order.
+  }];
 }
 
 def FoldViewsPass : Pass<"lanewise-fold-views"> {
   let summary = "Make loads, stores and transfers address the buffer behind their views";
+  let description = [{
+    Works on any module or function, keeps its meaning and signature, and emits upstream
+    dialects only. [Standalone passes](passes.md) lists the accesses that fold.
+  }];
 }
 
 def LowerTransfersPass : Pass<"lanewise-lower-transfers"> {
   let summary = "Lower transfers to contiguous ones of a low rank, or to elements";
+  let description = [{
+    Works on any module or function, on memrefs and tensors, and emits upstream dialects only.
+    Strided and broadcast transfers become element accesses.
+  }];
   let options = [
     Option<"strategy", "strategy", "::lanewise::TransferStrategy",
            "::lanewise::TransferStrategy::Auto", "how to take a transfer apart",
@@ -64,6 +100,10 @@ def LowerTransfersPass : Pass<"lanewise-lower-transfers"> {
 
 def LegalizeVectorsPass : Pass<"lanewise-legalize-vectors"> {
   let summary = "Lower every vector to scalars and 1-D vectors of 2 to 4 elements";
+  let description = [{
+    Works on any module or function, and runs what it needs of the other two standalone
+    passes. No `vector.shape_cast`, `vector.contract` or transfer is left.
+  }];
   let options = [
     Option<"vscale", "vscale", "int64_t", "1", "the scale of scalable vectors">,
   ];

@@ -4,9 +4,7 @@
 #define LANEWISE_PIPELINE_PIPELINE_H
 
 #include "Pipeline/Options.h"
-
-#include "mlir/IR/BuiltinOps.h"
-#include "mlir/IR/DialectRegistry.h"
+#include "lanewise/Lowerings.h"
 
 namespace lanewise {
 
@@ -31,12 +29,6 @@ mlir::LogicalResult runStage(const Stage &stage, mlir::ModuleOp module,
 
 /// Replaces the module's contents by a `gpu.binary` for each kernel.
 mlir::LogicalResult emitBinaries(mlir::ModuleOp module, const Options &options);
-
-/// The accepted dialects, and the interfaces that the stages need on them.
-void registerDialects(mlir::DialectRegistry &registry);
-
-/// For `lanewise-opt` and the plugin.
-void registerPasses();
 
 } // namespace lanewise
 

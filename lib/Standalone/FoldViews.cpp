@@ -1,7 +1,7 @@
 // Each access is followed up its chain of views, and then addresses the last
 // memref on the way that the op can express.
 
-#include "Standalone/FoldViews.h"
+#include "lanewise/Lowerings.h"
 
 #include "Analysis/View.h"
 #include "Standalone/Footprint.h"

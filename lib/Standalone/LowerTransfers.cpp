@@ -2,7 +2,7 @@
 // broadcast outside it. Its outer dimensions are then walked one at a time,
 // down to pieces that are contiguous transfers or single elements.
 
-#include "Standalone/LowerTransfers.h"
+#include "lanewise/Lowerings.h"
 
 #include "Analysis/View.h"
 #include "Standalone/Scratch.h"

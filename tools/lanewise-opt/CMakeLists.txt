@@ -5,3 +5,6 @@ add_library(LanewisePlugin MODULE Plugin.cpp)
 set_target_properties(LanewisePlugin PROPERTIES PREFIX "")
 target_compile_definitions(LanewisePlugin PRIVATE LANEWISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(LanewisePlugin PRIVATE MLIRHeaders LanewiseCompiler MLIR LLVM)
+
+install(TARGETS lanewise-opt DESTINATION bin)
+install(TARGETS LanewisePlugin DESTINATION lib)

@@ -1,6 +1,6 @@
 // `mlir-opt` with Lanewise's passes and the dialects that it accepts.
 
-#include "Pipeline/Pipeline.h"
+#include "lanewise/Passes.h"
 
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"

@@ -1,6 +1,6 @@
 // The same passes, for `mlir-opt --load-pass-plugin`.
 
-#include "Pipeline/Pipeline.h"
+#include "lanewise/Passes.h"
 
 #include "mlir/Tools/Plugins/PassPlugin.h"
 

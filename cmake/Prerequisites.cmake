@@ -1,0 +1,30 @@
+# Finds the compiler and the libraries, or names the Debian packages that are missing.
+
+set(llvm_root /usr/lib/llvm-22)
+set(missing_packages)
+macro(require package find variable)
+  cmake_language(CALL ${find} ${variable} ${ARGN})
+  if(NOT ${variable})
+    list(APPEND missing_packages ${package})
+  endif()
+endmacro()
+
+require(libmlir-22-dev find_path MLIR_DIR MLIRConfig.cmake HINTS ${llvm_root}/lib/cmake/mlir)
+require(llvm-22-dev find_path LLVM_DIR LLVMConfig.cmake HINTS ${llvm_root}/lib/cmake/llvm)
+require(mlir-22-tools find_program MLIR_OPT mlir-opt-22)
+require(clang-22 find_program CMAKE_C_COMPILER clang-22)
+require(clang-22 find_program CMAKE_CXX_COMPILER clang++-22)
+require(lld-22 find_program LLD ld.lld-22)
+require(libcli11-dev find_file CLI11_HEADER CLI/CLI.hpp)
+require(libvulkan-dev find_file VULKAN_HEADER vulkan/vulkan_core.h)
+require(libzstd-dev find_file ZSTD_HEADER zstd.h)
+require(nlohmann-json3-dev find_file JSON_HEADER nlohmann/json.hpp)
+require(spirv-headers find_file SPIRV_HEADER spirv/unified1/spirv.h)
+require(zlib1g-dev find_file ZLIB_HEADER zlib.h)
+
+if(missing_packages)
+  list(REMOVE_DUPLICATES missing_packages)
+  list(JOIN missing_packages " " missing_packages)
+  message(FATAL_ERROR "Lanewise is built with MLIR 22 and Clang 22, and packages are missing. "
+    "On Debian 12, run this and try again:\n  sudo apt install ${missing_packages}\n")
+endif()

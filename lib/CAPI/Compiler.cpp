@@ -1,0 +1,36 @@
+#include "lanewise-c/Compiler.h"
+
+#include "CAPI/Handles.h"
+#include "lanewise/Compiler.h"
+#include "lanewise/Tuning.h"
+
+using namespace lanewise;
+
+static Target targetOf(const LanewiseCompileOptions &options) {
+  if (orElse(options.target, "native") != "native")
+    return loadTarget(options.target);
+  return options.device ? options.device->info().target
+                        : chooseDevice(listDevices(), "").target;
+}
+
+LanewiseProgram *lanewiseCompile(const void *source, size_t bytes,
+                                 const LanewiseCompileOptions *options) {
+  return guarded([&] {
+    LanewiseCompileOptions flags =
+        options ? *options : LanewiseCompileOptions{};
+    CompileOptions settings{.target = targetOf(flags),
+                            .entry = orElse(flags.entry),
+                            .schedule = orElse(flags.schedule),
+                            .vscale = flags.vscale ? flags.vscale : 1,
+                            .fastMath = flags.fastMath};
+    if (flags.tuning)
+      settings.tuned = loadTuning(flags.tuning, settings.target);
+    Compiled<Program> compiled =
+        compile({orElse(flags.name, "<source>"),
+                 {static_cast<const char *>(source), bytes}},
+                settings);
+    if (!compiled.value)
+      throw Error(compiled.diagnostics);
+    return new LanewiseProgram{std::move(*compiled.value)};
+  });
+}

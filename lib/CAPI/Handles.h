@@ -1,0 +1,34 @@
+// What the C API's handles hold, and how exceptions end at its border.
+
+#ifndef LANEWISE_CAPI_HANDLES_H
+#define LANEWISE_CAPI_HANDLES_H
+
+#include "lanewise-c/Runtime.h"
+#include "lanewise/Error.h"
+#include "lanewise/Runtime.h"
+
+struct LanewiseProgram : lanewise::Program {};
+struct LanewiseDevice : lanewise::Device {};
+
+namespace lanewise {
+
+void setLastError(const char *message);
+
+/// Returns `action()`, or null or false if that throws.
+template <typename Action>
+auto guarded(Action action) -> decltype(action()) {
+  try {
+    return action();
+  } catch (const std::exception &error) {
+    setLastError(error.what());
+    return {};
+  }
+}
+
+inline std::string orElse(const char *text, const char *fallback = "") {
+  return text ? text : fallback;
+}
+
+} // namespace lanewise
+
+#endif // LANEWISE_CAPI_HANDLES_H

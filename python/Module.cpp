@@ -1,0 +1,228 @@
+// `lanewise._native`: the compiler and the runtime, on contiguous arrays. The
+// package around it takes whatever else users have.
+
+#include "Program/Manifest.h"
+#include "Program/Signature.h"
+#include "lanewise/Compiler.h"
+#include "lanewise/Error.h"
+#include "lanewise/Folder.h"
+#include "lanewise/Runtime.h"
+#include "lanewise/Tuning.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <map>
+
+using namespace lanewise;
+namespace nb = nanobind;
+using Kind = ElementType::Kind;
+using Code = nb::dlpack::dtype_code;
+using Contiguous = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using NumpyArray = nb::ndarray<nb::numpy>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// Messages quote the user's source, which need not be UTF-8.
+static nb::str decode(const std::string &text) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+static ArrayView viewOf(const Contiguous &array) {
+  nb::dlpack::dtype dtype = array.dtype();
+  auto is = [&](Code code) { return dtype.code == static_cast<uint8_t>(code); };
+  Kind kind = is(Code::Float)  ? Kind::Float
+              : is(Code::UInt) ? Kind::Unsigned
+                               : Kind::Int;
+  return {{kind, is(Code::Bool) ? 1 : dtype.bits},
+          {array.shape_ptr(), array.shape_ptr() + array.ndim()},
+          static_cast<uint8_t *>(const_cast<void *>(array.data()))};
+}
+
+static ArrayView viewOf(Array &array) {
+  return {array.element, array.shape, array.bytes.data()};
+}
+
+static Array copyOf(const ArrayView &view) {
+  return {view.element, view.shape, {view.host, view.host + view.bytes()}};
+}
+
+static Array forTravel(Array array) {
+  return array.element == travelsAs(array.element) ? std::move(array)
+                                                   : widenForTravel(array);
+}
+
+static NumpyArray download(const Device &device, const ArrayView &view) {
+  auto array = std::make_unique<Array>();
+  {
+    nb::gil_scoped_release released;
+    *array = forTravel(device.download(view));
+    // numpy takes a null pointer to mean no array.
+    array->bytes.reserve(1);
+  }
+  ElementType element = array->element;
+  Code code = element.isBool()                 ? Code::Bool
+              : element.isFloat()              ? Code::Float
+              : element.kind == Kind::Unsigned ? Code::UInt
+                                               : Code::Int;
+  nb::dlpack::dtype dtype{static_cast<uint8_t>(code),
+                          static_cast<uint8_t>(8 * element.bytes()), 1};
+  std::vector<size_t> shape(view.shape.begin(), view.shape.end());
+  void *elements = array->bytes.data();
+  nb::capsule owner(array.release(), [](void *owned) noexcept {
+    delete static_cast<Array *>(owned);
+  });
+  return {elements, shape.size(), shape.data(), owner, nullptr, dtype};
+}
+
+static ArrayView upload(const Device &device, const Contiguous &array,
+                        const std::optional<std::string> &element) {
+  ArrayView view = viewOf(array);
+  if (!element || *element == view.element.name())
+    return device.upload(view);
+  Array converted =
+      fitArgument({ValueKind::Tensor, *element, view.shape}, 0, copyOf(view));
+  return device.upload(viewOf(converted));
+}
+
+/// Each operand is a `Buffer` or a contiguous array, writable for a memref.
+static std::vector<ArrayView> call(Executable &executable,
+                                   const nb::list &operands) {
+  const Program &program = executable.program();
+  checkArgumentCount(program, operands.size());
+  std::vector<Contiguous> arrays;
+  std::vector<ArrayView> given;
+  for (nb::handle operand : operands)
+    given.push_back(nb::isinstance<ArrayView>(operand)
+                        ? nb::cast<ArrayView>(operand)
+                        : viewOf(arrays.emplace_back(
+                              nb::cast<Contiguous>(operand, false))));
+
+  nb::gil_scoped_release released;
+  std::vector<ArrayView> views = given;
+  std::map<size_t, Array> converted;
+  for (size_t i = 0; i < given.size(); ++i)
+    if (const Argument &argument = program.arguments[i];
+        !given[i].buffer && given[i].element.name() != argument.element)
+      views[i] =
+          viewOf(converted[i] = fitArgument(argument, i, copyOf(given[i])));
+  std::vector<ArrayView> results = executable.call(views);
+  for (auto &[i, array] : converted)
+    if (program.arguments[i].kind == ValueKind::Memref)
+      std::ranges::copy(forTravel(std::move(array)).bytes, given[i].host);
+  return results;
+}
+
+/// The program, and the compiler's warnings.
+static std::pair<Program, nb::str>
+compileSource(const std::string &name, const nb::bytes &contents,
+              const Target &target, const std::string &entry,
+              const std::string &schedule,
+              const std::optional<std::filesystem::path> &tuning,
+              int64_t vscale, bool fastMath) {
+  Source source{name, {contents.c_str(), contents.size()}};
+  Compiled<Program> compiled;
+  {
+    nb::gil_scoped_release released;
+    compiled = compile(
+        source, {.target = target,
+                 .entry = entry,
+                 .schedule = schedule,
+                 .vscale = vscale,
+                 .fastMath = fastMath,
+                 .tuned = tuning ? loadTuning(*tuning, target) : Tuning()});
+  }
+  if (!compiled.value)
+    throw Error(compiled.diagnostics);
+  return {std::move(*compiled.value), decode(compiled.diagnostics)};
+}
+
+static void bindError(nb::module_ &module) {
+  PyObject *type = PyErr_NewExceptionWithDoc(
+      "lanewise.Error",
+      "A refusal or a device fault, with its cause and remedy.",
+      PyExc_Exception, nullptr);
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(
+      [](const std::exception_ptr &thrown, void *raised) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error &error) {
+          PyErr_SetObject(static_cast<PyObject *>(raised),
+                          decode(error.what()).ptr());
+        }
+      },
+      type);
+}
+
+static void bindPrograms(nb::module_ &module) {
+  nb::class_<Target>(module, "Target").def_ro("name", &Target::name);
+  nb::class_<Argument>(module, "Argument")
+      .def_prop_ro("kind", [](const Argument &it) { return nameOf(it.kind); })
+      .def_prop_ro("dtype",
+                   [](const Argument &it) {
+                     return numpyName(elementNamed(it.element));
+                   })
+      .def("__str__", [](const Argument &it) { return describe(it); });
+  nb::class_<Program>(module, "Program")
+      .def_ro("entry", &Program::entry)
+      .def_ro("target", &Program::target)
+      .def_ro("arguments", &Program::arguments, nb::rv_policy::copy)
+      .def("check_argument_count", &checkArgumentCount)
+      .def("save", &saveProgram, WithoutGil());
+  module.def("load_target", &loadTarget);
+  module.def("load", &loadProgram, WithoutGil());
+  module.def("compile", &compileSource, nb::arg("name"), nb::arg("contents"),
+             nb::arg("target"), nb::arg("entry"), nb::arg("schedule"),
+             nb::arg("tuning").none(), nb::arg("vscale"), nb::arg("fast_math"));
+}
+
+static void bindDevices(nb::module_ &module) {
+  nb::class_<ArrayView>(module, "Buffer")
+      .def_ro("shape", &ArrayView::shape)
+      .def_prop_ro("element",
+                   [](const ArrayView &it) { return it.element.name(); })
+      .def_prop_ro("dtype",
+                   [](const ArrayView &it) { return numpyName(it.element); });
+  nb::class_<Device>(module, "Device")
+      .def(
+          "__init__",
+          [](Device *device, const std::string &selector) {
+            new (device) Device(DeviceOptions{selector});
+          },
+          WithoutGil())
+      .def_prop_ro("target", [](const Device &it) { return it.info().target; })
+      .def("upload", &upload, nb::arg("array").noconvert(),
+           nb::arg("element").none(), WithoutGil())
+      .def("download", &download);
+  nb::class_<Executable>(module, "Executable")
+      .def(nb::init<const Device &, const Program &>(), WithoutGil())
+      .def("call", &call);
+  module.def("devices", [] {
+    std::vector<std::string> names;
+    for (const DeviceInfo &device : listDevices())
+      names.push_back(device.target.name);
+    return names;
+  });
+  // numpy before 2.1 makes what it takes by DLPack read-only.
+  module.def("writable_view", [](nb::handle owner) -> NumpyArray {
+    auto array = nb::cast<nb::ndarray<nb::device::cpu>>(owner, false);
+    std::vector<size_t> shape(array.shape_ptr(),
+                              array.shape_ptr() + array.ndim());
+    return {array.data(), shape.size(),       shape.data(),
+            array.cast(), array.stride_ptr(), array.dtype()};
+  });
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): nanobind's signature.
+NB_MODULE(_native, module) {
+  bindError(module);
+  bindPrograms(module);
+  bindDevices(module);
+}

@@ -1,0 +1,57 @@
+"""From what users pass to numpy arrays that the runtime can read."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._native import Error
+
+
+def as_array(value: Any, name: str) -> NDArray[Any]:
+    """`value` as an array of numbers, with no copy if it is an array of any library."""
+    try:
+        foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+        array: NDArray[Any] = np.from_dlpack(value) if foreign else np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(f"{name} is no array on the CPU that numpy can hold: {error}") from error
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        raise Error(
+            f"{name} has the dtype {array.dtype}; give bools, integers, or floats of 16 to 64 bits"
+        )
+    return array
+
+
+def as_tensor(value: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Numbers and lists have no type of their own to keep, so they take `dtype`."""
+    array = as_array(value, name)
+    if not isinstance(value, int | float | list | tuple | np.generic):
+        return array
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+    if dtype.kind != "f" and converted.tolist() != array.tolist():
+        raise Error(f"{name} needs {dtype}, which cannot hold {value!r:.80}")
+    return converted
+
+
+def as_memref(value: Any, name: str) -> NDArray[Any]:
+    """An array through which `value` can be changed."""
+    array = as_array(value, name)
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        try:
+            array = _native.writable_view(value)
+        except RuntimeError:
+            pass  # It is read-only.
+    elif array.base is None and array is not value:
+        raise Error(f"{name} is a memref, which changes in place; pass a numpy array")
+    if not array.flags.writeable:
+        raise Error(f"{name} is a memref, which changes in place, but is read-only; pass a copy")
+    return array
+
+
+def contiguous(array: NDArray[Any]) -> NDArray[Any]:
+    """`array`, or else a row-major copy in this machine's byte order."""
+    if array.flags.c_contiguous and array.dtype.isnative:
+        return array
+    return array.astype(array.dtype.newbyteorder("="), order="C")

@@ -1,0 +1,83 @@
+"""Devices, and arrays that stay on one between calls."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native
+from ._arrays import as_array, contiguous
+
+Selector = int | str | None
+"""An index, a part of a name, or None for the best device."""
+
+_DLPACK_CPU = 1
+_open: dict[str, _native.Device] = {}
+_opening = threading.Lock()
+
+
+def devices() -> list[str]:
+    """The names of the Vulkan devices, in the order of their indices."""
+    return _native.devices()
+
+
+def open_device(selector: Selector) -> _native.Device:
+    """Programs and arrays with the same selector share one open device."""
+    key = "" if selector is None else str(selector)
+    with _opening:
+        if key not in _open:
+            _open[key] = _native.Device(key)
+        return _open[key]
+
+
+class DeviceArray:
+    """An array on a device, from `to_device` or from a call with `on_device=True`."""
+
+    __slots__ = ("_buffer", "_device")
+
+    def __init__(self, device: _native.Device, buffer: _native.Buffer) -> None:
+        self._device = device
+        self._buffer = buffer
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._buffer.shape)
+
+    @property
+    def element(self) -> str:
+        """As MLIR spells it."""
+        return self._buffer.element
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of `numpy()`."""
+        return np.dtype(self._buffer.dtype)
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host."""
+        return self._device.download(self._buffer)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("an array on the device reaches the host only as a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """Exports a copy on the host."""
+        if options.get("copy") is False:
+            raise BufferError("an array on the device reaches the host only as a copy")
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU, 0
+
+    def __repr__(self) -> str:
+        type_name = "x".join([*map(str, self.shape), self.element])
+        return f"<lanewise.DeviceArray {type_name} on {self._device.target.name}>"
+
+
+def to_device(array: Any, element: str | None = None, *, device: Selector = None) -> DeviceArray:
+    """A copy of `array` on a device. `element` names a type that numpy lacks, like "bf16"."""
+    opened = open_device(device)
+    return DeviceArray(opened, opened.upload(contiguous(as_array(array, "the array")), element))
