@@ -15,6 +15,7 @@
 using namespace lanewise;
 namespace fs = std::filesystem;
 
+constexpr const char *recompile = "compile the program again";
 constexpr int64_t maxCount = std::numeric_limits<int32_t>::max();
 
 std::string lanewise::readFileName(const JsonField &owner) {
@@ -95,7 +96,7 @@ std::string Loader::contents(const JsonField &owner) const {
   std::string bytes = readFile(path);
   if (owner.has("crc32") && owner["crc32"].integer() != checksum(bytes))
     throw Error(path.string(), " is damaged: its checksum is not the one in ",
-                manifestFile, "; compile the program again");
+                manifestFile, "; ", recompile);
   return bytes;
 }
 
@@ -124,7 +125,7 @@ Kernel Loader::readKernel(const JsonField &field) const {
     setSpirv(kernel, code);
   } catch (const Error &error) {
     throw Error((folder / readFileName(field)).string(), " ", error.what(),
-                "; compile the program again");
+                "; ", recompile);
   }
   return kernel;
 }
@@ -203,7 +204,8 @@ Step Loader::readStep(const JsonField &field) const {
 }
 
 Program Loader::load() && {
-  JsonField manifest = JsonField::load(folder / manifestFile, manifestFormat);
+  JsonField manifest =
+      JsonField::load(folder / manifestFile, manifestFormat, recompile);
   program.entry = manifest["entry"].string();
   program.target = manifest["target"].string();
   program.features = readNames<Feature>(manifest["features"]);

@@ -53,7 +53,8 @@ static std::map<std::string, int64_t> filesNamedIn(const fs::path &folder) {
   if (!fs::exists(folder / manifestFile))
     return {};
   try {
-    JsonField manifest = JsonField::load(folder / manifestFile, manifestFormat);
+    JsonField manifest = JsonField::load(folder / manifestFile, manifestFormat,
+                                         "empty it, or choose another folder");
     std::vector<JsonField> owners = manifest["kernels"].items();
     if (manifest.has("data"))
       owners.push_back(manifest["data"]);
@@ -64,8 +65,7 @@ static std::map<std::string, int64_t> filesNamedIn(const fs::path &folder) {
     return files;
   } catch (const Error &error) {
     throw Error("cannot tell which files in ", folder.string(),
-                " are Lanewise's; empty it, or choose another folder\n",
-                error.what());
+                " are Lanewise's: ", error.what());
   }
 }
 

@@ -74,10 +74,10 @@ constexpr std::array dialects = {
     Dialect{"torch", fromTorch},         Dialect{"onnx", fromOnnx},
     Dialect{"stablehlo", fromStableHlo}, Dialect{"vhlo", fromStableHlo},
     Dialect{"chlo", fromStableHlo},      Dialect{"mhlo", fromStableHlo},
-    Dialect{"tosa", fromTosa},           Dialect{"tfl", fromTfLite},
-    Dialect{"tf", fromTensorFlow},       Dialect{"tf_type", fromTensorFlow},
-    Dialect{"llvm", fromBelow},          Dialect{"nvvm", fromBelow},
-    Dialect{"rocdl", fromBelow}};
+    Dialect{"sdy", fromStableHlo},       Dialect{"tosa", fromTosa},
+    Dialect{"tfl", fromTfLite},          Dialect{"tf", fromTensorFlow},
+    Dialect{"tf_type", fromTensorFlow},  Dialect{"llvm", fromBelow},
+    Dialect{"nvvm", fromBelow},          Dialect{"rocdl", fromBelow}};
 
 std::string lanewise::describeIfNotMlir(std::string_view contents) {
   for (const Format &format : formats)

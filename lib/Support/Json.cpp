@@ -39,14 +39,16 @@ std::string lanewise::printJson(const Json &json) {
 }
 
 struct JsonField::Document {
-  std::string name;
+  std::string name, remedy;
   Json json;
 };
 
-static Json parse(const std::filesystem::path &file) {
+static Json parse(const std::filesystem::path &file,
+                  const std::string &remedy) {
   auto limitDepth = [&](int depth, Json::parse_event_t, Json &) {
     if (depth > maxDepth)
-      throw Error(file.string(), ": nested deeper than ", maxDepth, " levels");
+      throw Error(file.string(), ": nested deeper than ", maxDepth, " levels; ",
+                  remedy);
     return true;
   };
   std::string contents = readFile(file);
@@ -57,20 +59,20 @@ static Json parse(const std::filesystem::path &file) {
   } catch (const Json::exception &error) {
     std::string_view text = error.what();
     throw Error(file.string(), ": not valid JSON:",
-                excerpt(text.substr(text.find(']') + 1), 200));
+                excerpt(text.substr(text.find(']') + 1), 200), "; ", remedy);
   }
 }
 
-JsonField JsonField::load(const std::filesystem::path &file, int64_t format) {
+JsonField JsonField::load(const std::filesystem::path &file, int64_t format,
+                          const std::string &remedy) {
   JsonField top;
-  top.document =
-      std::make_shared<Document>(Document{file.string(), parse(file)});
+  top.document = std::make_shared<Document>(
+      Document{file.string(), remedy, parse(file, remedy)});
   top.value = &top.document->json;
   if (int64_t found = top["format"].integer(1); found != format)
     throw Error(file.string(), " has format ", found,
                 ", and this Lanewise reads format ", format,
-                "; use a newer Lanewise, or write the file again with this "
-                "one");
+                "; use a newer Lanewise, or ", remedy);
   return top;
 }
 
@@ -84,7 +86,7 @@ JsonField JsonField::child(const Json &json, const std::string &step) const {
 void JsonField::fail(const std::string &problem) const {
   throw Error(document->name, ": ",
               place.empty() ? "the top level" : excerpt(place, 200), " ",
-              problem);
+              problem, "; ", document->remedy);
 }
 
 bool JsonField::isString() const { return value->is_string(); }

@@ -26,8 +26,10 @@ std::string printJson(const Json &json);
 /// and the place if the value is not what it asks for.
 class JsonField {
 public:
-  /// The file's top object, whose `format` must be `format`.
-  static JsonField load(const std::filesystem::path &file, int64_t format);
+  /// The file's top object, whose `format` must be `format`. Each complaint
+  /// about its contents ends with `remedy`.
+  static JsonField load(const std::filesystem::path &file, int64_t format,
+                        const std::string &remedy);
 
   bool isString() const;
   bool isArray() const;

@@ -100,7 +100,9 @@ static Target readTarget(const JsonField &device) {
 }
 
 static Target readProfile(const std::string &path) {
-  JsonField list = JsonField::load(path, profileFormat)["devices"];
+  JsonField list = JsonField::load(
+      path, profileFormat,
+      "save it again from `lanewise devices --json`")["devices"];
   std::vector<JsonField> devices = list.items();
   if (devices.empty())
     list.fail("is empty");

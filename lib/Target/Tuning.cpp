@@ -14,12 +14,13 @@ constexpr int64_t tuningFormat = 1;
 /// Mesa puts the versions of its parts in brackets after a device's name, and
 /// an upgrade makes no other device of it.
 static std::string deviceOf(const std::string &name, int64_t subgroupSize) {
-  return "'" + name.substr(0, name.find(" (")) + "' with subgroups of " +
-         std::to_string(subgroupSize);
+  return "'" + excerpt(name.substr(0, name.find(" ("))) +
+         "' with subgroups of " + std::to_string(subgroupSize);
 }
 
 Tuning lanewise::loadTuning(const fs::path &file, const Target &target) {
-  JsonField top = JsonField::load(file, tuningFormat);
+  JsonField top = JsonField::load(file, tuningFormat,
+                                  "delete it and run `lanewise tune` again");
   std::string tuned =
       deviceOf(top["target"].string(), top["subgroup_size"].integer());
   std::string wanted = deviceOf(target.name, target.subgroupSize);
