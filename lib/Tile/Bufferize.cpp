@@ -131,9 +131,12 @@ void forwardShape(memref::ReshapeOp op) {
 /// its own: filled just before it, if it starts as a fill.
 void separateDestinations(func::FuncOp entry) {
   OpBuilder builder(entry);
+  SmallVector<linalg::FillOp> fills;
   entry.walk([&](linalg::FillOp fill) {
-    if (!fill.getOutputs().front().getDefiningOp<tensor::EmptyOp>())
-      return;
+    if (fill.getOutputs().front().getDefiningOp<tensor::EmptyOp>())
+      fills.push_back(fill);
+  });
+  for (linalg::FillOp fill : fills) {
     for (OpOperand &use : llvm::make_early_inc_range(fill->getUses())) {
       auto user = dyn_cast<DestinationStyleOpInterface>(use.getOwner());
       if (!user || !user.isDpsInit(&use) ||
@@ -144,7 +147,7 @@ void separateDestinations(func::FuncOp entry) {
     }
     if (fill->use_empty())
       fill.erase();
-  });
+  }
   entry.walk([&](tensor::EmptyOp empty) {
     for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
       Operation *user =
