@@ -2,6 +2,7 @@
 
 #include "Analysis/ShapeQueries.h"
 #include "Dialect/Dialect.h"
+#include "Import/Limits.h"
 #include "Import/Types/ExpandVectorMemrefs.h"
 #include "Import/Types/FixVscale.h"
 
@@ -58,6 +59,8 @@ void simplify(Operation *root) {
 }
 
 LogicalResult runImport(ModuleOp module, const Options &options) {
+  if (failed(checkLimits(module)))
+    return failure();
   FailureOr<func::FuncOp> entry = inlineIntoEntry(module, options.entry);
   if (failed(entry))
     return failure();

@@ -11,9 +11,6 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-/// Calls that fan out can make a small file an enormous function.
-constexpr int64_t maxInlinedOps = 1'000'000;
-
 FailureOr<func::FuncOp> findEntry(ModuleOp module, StringRef name) {
   SmallVector<func::FuncOp> candidates;
   func::FuncOp named;
@@ -78,10 +75,6 @@ private:
                                      ValueRange arguments, Location use) {
     if (failed(flatten(callee, use)))
       return failure();
-    callee->walk([&](Operation *) { ++copied; });
-    if (copied > maxInlinedOps)
-      return emitError(use) << "inlining makes more than " << maxInlinedOps
-                            << " ops; put repeated calls in a loop";
     Block &body = callee.getFunctionBody().front();
     IRMapping mapping;
     mapping.map(body.getArguments(), arguments);
@@ -147,7 +140,6 @@ private:
 
   SymbolTableCollection symbols;
   DenseSet<Operation *> active, done;
-  int64_t copied = 0;
 };
 
 /// Moves the globals that are used to the top module, under distinct names.

@@ -4,10 +4,12 @@
 
 #include "Emit/Emit.h"
 #include "Explain/Explainer.h"
+#include "Import/Limits.h"
 #include "Legalize/Threads/Emulation.h"
 #include "Pipeline/Pipeline.h"
 #include "Support/Exports.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Parser/Parser.h"
@@ -89,6 +91,9 @@ private:
     text.consume_front("\xEF\xBB\xBF");
     if (std::string other = describeIfNotMlir(text); !other.empty())
       return emitError(file) << other;
+    if (!isBytecode({text, source.name}) &&
+        failed(checkTextLimits(text, StringAttr::get(&context, source.name))))
+      return failure();
     sources.AddNewSourceBuffer(
         llvm::MemoryBuffer::getMemBuffer(text, source.name), llvm::SMLoc());
     ScopedDiagnosticHandler remedies(&context, [&](Diagnostic &diagnostic) {
