@@ -19,6 +19,9 @@ struct ReferenceOptions {
   int64_t vscale = 1;
   /// The lanes that a thread program's subgroup ops span.
   int64_t subgroupSize = 1;
+  /// For small programs that are known to stay in range: starts sooner, as
+  /// accesses are not checked and machine code is not optimized.
+  bool quick = false;
 };
 
 /// What the call should leave behind, or why there is no reference. `inputs`
@@ -30,7 +33,8 @@ Compiled<Outputs> runReference(const Source &source,
 struct Verdict {
   enum class Kind : uint8_t { Agrees, Differs, NoReference };
   Kind kind = Kind::Agrees;
-  /// Names the first element that differs, or says why there is no reference.
+  /// Names the first element that differs or the first access out of range, or
+  /// says why there is no reference.
   std::string message;
 };
 

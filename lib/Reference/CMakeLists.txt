@@ -1,5 +1,6 @@
 lanewise_compiler_part(LanewiseReference
   ArrayOps.cpp
+  Bounds.cpp
   Collectives.cpp
   Compare.cpp
   Evaluate.cpp

@@ -163,15 +163,18 @@ std::string firstMismatch(const Outputs &actual, const Outputs &expected,
 
 Verdict checkOutputs(const Source &source, const ReferenceOptions &options,
                      const std::vector<Array> &inputs, const Outputs &actual) {
-  Compiled<Outputs> expected = runReference(source, options, inputs);
+  reference::Evaluation expected = reference::evaluate(
+      source, options, inputs, reference::Precision::AsWritten);
   if (!expected.value)
-    return {Verdict::Kind::NoReference, expected.diagnostics};
+    return {expected.outOfRange ? Verdict::Kind::Differs
+                                : Verdict::Kind::NoReference,
+            expected.diagnostics};
   std::string mismatch = firstMismatch(actual, *expected.value, nullptr, 0);
   if (mismatch.empty())
     return {};
 
-  Compiled<Outputs> precise = reference::evaluate(source, options, inputs,
-                                                  reference::Precision::Double);
+  reference::Evaluation precise = reference::evaluate(
+      source, options, inputs, reference::Precision::Double);
   if (precise.value) {
     double inputScale = 0;
     for (const Array &input : inputs)

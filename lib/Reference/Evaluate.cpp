@@ -1,5 +1,6 @@
 #include "Reference/Evaluate.h"
 
+#include "Reference/Bounds.h"
 #include "Reference/Harness.h"
 #include "Reference/Prepare.h"
 #include "Reference/StockTools.h"
@@ -97,11 +98,13 @@ private:
 };
 
 LogicalResult prepare(ModuleOp module, const ReferenceOptions &options,
-                      Precision precision) {
+                      Precision precision, Bounds &bounds) {
   if (failed(serializeLaunches(module, options.subgroupSize)))
     return failure();
   renameSymbols(module);
   simplifyTypes(module);
+  if (!options.quick)
+    bounds.guard(module);
   spellArrayOps(module);
   if (failed(spellVectorAccesses(module)))
     return failure();
@@ -113,10 +116,8 @@ LogicalResult prepare(ModuleOp module, const ReferenceOptions &options,
 
 } // namespace
 
-Compiled<Outputs> evaluate(const Source &source,
-                           const ReferenceOptions &options,
-                           const std::vector<Array> &inputs,
-                           Precision precision) {
+Evaluation evaluate(const Source &source, const ReferenceOptions &options,
+                    const std::vector<Array> &inputs, Precision precision) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
   context.loadDialect<
       affine::AffineDialect, arith::ArithDialect,
@@ -141,24 +142,32 @@ Compiled<Outputs> evaluate(const Source &source,
   auto module = parseSourceString<ModuleOp>(text, &context, source.name);
   func::FuncOp entry = module ? findEntry(*module, options.entry) : nullptr;
   if (!entry)
-    return {.diagnostics = why};
+    return {{.diagnostics = why}};
   sizeScalableVectors(*module, options.vscale);
   FunctionType signature = entry.getFunctionType();
-  if (failed(prepare(*module, options, precision)) ||
+  Bounds bounds;
+  if (failed(prepare(*module, options, precision, bounds)) ||
       failed(addHarness(entry, inputs)) || failed(verify(*module)))
-    return {.diagnostics = why};
+    return {{.diagnostics = why}};
 
   std::string input;
   for (const Array &array : inputs) {
     bool widens = precision == Precision::Double && array.element.isFloat();
     input += llvm::toStringRef(widens ? inDoubles(array).bytes : array.bytes);
   }
-  Compiled<std::string> output = runWithStockTools(*module, input);
+  Compiled<std::string> output =
+      runWithStockTools(*module, input, !options.quick);
   if (!output.value)
-    return {.diagnostics = output.diagnostics};
+    return {{.diagnostics = output.diagnostics}};
+  std::array<int64_t, 4> fault{};
+  output.value->copy(reinterpret_cast<char *>(fault.data()), sizeof fault);
+  if (fault[0] == outOfRangeMark) {
+    bounds.report(fault[1], fault[2], fault[3]);
+    return {{.diagnostics = why}, /*outOfRange=*/true};
+  }
   if (auto outputs = OutputReader(*output.value, precision).read(signature))
-    return {.value = std::move(outputs)};
-  return {.diagnostics = "the run on the CPU did not write all its outputs"};
+    return {{.value = std::move(outputs)}};
+  return {{.diagnostics = "the run on the CPU did not write all its outputs"}};
 }
 
 } // namespace lanewise::reference

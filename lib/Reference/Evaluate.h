@@ -13,10 +13,13 @@ enum class Precision : uint8_t {
   Double,
 };
 
-Compiled<Outputs> evaluate(const Source &source,
-                           const ReferenceOptions &options,
-                           const std::vector<Array> &inputs,
-                           Precision precision);
+struct Evaluation : Compiled<Outputs> {
+  /// Whether the diagnostics tell of an access out of range.
+  bool outOfRange = false;
+};
+
+Evaluation evaluate(const Source &source, const ReferenceOptions &options,
+                    const std::vector<Array> &inputs, Precision precision);
 
 } // namespace lanewise::reference
 

@@ -22,6 +22,16 @@ Type elementOf(Type type) {
   return isArray(type) ? getElementTypeOrSelf(type) : type;
 }
 
+/// Whether an array's elements already lie as an `Array` holds them.
+bool isStoredAsIs(Type type) {
+  auto memref = dyn_cast<MemRefType>(type);
+  Type element = elementOf(type);
+  return isArray(type) && (!memref || memref.getLayout().isIdentity()) &&
+         !isa<VectorType>(element) && storageType(element) == element;
+}
+
+constexpr StringLiteral writeNumberName = "write_number";
+
 class HarnessBuilder {
 public:
   explicit HarnessBuilder(func::FuncOp entry) : b(entry) {}
@@ -32,6 +42,10 @@ private:
   Value allocate(Type type, ArrayRef<int64_t> shape);
   Value readValue(Type type, ArrayRef<int64_t> shape);
   void writeValue(Value value);
+  void writeNumber(Value number);
+  void buildWriteNumber();
+  void buildOutOfRange();
+  func::FuncOp enterFunction(StringRef name, unsigned numbers);
 
   Speller b;
 };
@@ -87,19 +101,26 @@ Value HarnessBuilder::readValue(Type type, ArrayRef<int64_t> shape) {
     return b.reload({bytes, type});
 
   shape = shape.drop_back(shapeOf(element).size());
-  Value array = allocate(type, shape);
-  Elements one = b.scratch(element);
-  b.forEach(b.numbers(shape), [&](Coords outer) {
-    b.forEach(b.numbers(shapeOf(element)), [&](Coords inner) {
-      auto at = llvm::to_vector(llvm::concat<Value>(outer, inner));
-      b.set(one, inner, b.load(bytes, at));
+  Value array = bytes;
+  if (!isStoredAsIs(type)) {
+    array = allocate(type, shape);
+    Elements one = b.scratch(element);
+    b.forEach(b.numbers(shape), [&](Coords outer) {
+      b.forEach(b.numbers(shapeOf(element)), [&](Coords inner) {
+        auto at = llvm::to_vector(llvm::concat<Value>(outer, inner));
+        b.set(one, inner, b.load(bytes, at));
+      });
+      b.store(b.reload(one), array, outer);
     });
-    b.store(b.reload(one), array, outer);
-  });
+  }
   if (isa<TensorType>(type))
     return bufferization::ToTensorOp::create(
         b, RankedTensorType::get(shape, element), array, /*restrict=*/true);
   return array;
+}
+
+void HarnessBuilder::writeNumber(Value number) {
+  func::CallOp::create(b, writeNumberName, TypeRange(), number);
 }
 
 void HarnessBuilder::writeValue(Value value) {
@@ -110,9 +131,11 @@ void HarnessBuilder::writeValue(Value value) {
     outer = b.sizesOf(value);
   SmallVector<Value> sizes = outer;
   sizes.append(b.numbers(shapeOf(element)));
-  transfer("write", 1, b.spill(b.number(std::ssize(sizes))).memory);
+  writeNumber(b.number(std::ssize(sizes)));
   for (Value size : sizes)
-    transfer("write", 1, b.spill(size).memory);
+    writeNumber(size);
+  if (isa<MemRefType>(value.getType()) && isStoredAsIs(value.getType()))
+    return transfer("write", 1, value);
 
   SmallVector<int64_t> dynamic(sizes.size(), ShapedType::kDynamic);
   Value bytes = b.allocate(MemRefType::get(dynamic, stored), sizes);
@@ -131,15 +154,41 @@ void HarnessBuilder::writeValue(Value value) {
   transfer("write", 1, bytes);
 }
 
+/// Adds a function of so many `index`es, and goes on in its body.
+func::FuncOp HarnessBuilder::enterFunction(StringRef name, unsigned numbers) {
+  SmallVector<Type> inputs(numbers, b.getIndexType());
+  auto function = func::FuncOp::create(b, name, b.getFunctionType(inputs, {}));
+  b.setInsertionPointToStart(function.addEntryBlock());
+  b.setInsertionPoint(func::ReturnOp::create(b));
+  return function;
+}
+
+void HarnessBuilder::buildWriteNumber() {
+  OpBuilder::InsertionGuard restore(b);
+  Value number = enterFunction(writeNumberName, 1).getArgument(0);
+  transfer("write", 1, b.spill(number).memory);
+}
+
+void HarnessBuilder::buildOutOfRange() {
+  OpBuilder::InsertionGuard restore(b);
+  func::FuncOp function = enterFunction(outOfRangeName, 3);
+  writeNumber(b.number(outOfRangeMark));
+  for (Value number : function.getArguments())
+    writeNumber(number);
+  func::CallOp::create(b, "_exit", TypeRange(),
+                       Value(arith::ConstantIntOp::create(b, 0, 32)));
+}
+
 void HarnessBuilder::build(func::FuncOp entry, ArrayRef<Array> inputs) {
-  Type index = b.getIndexType();
+  Type index = b.getIndexType(), word = b.getI32Type();
   for (StringRef name : {"read", "write"})
-    func::FuncOp::create(
-        b, name, b.getFunctionType({b.getI32Type(), index, index}, index))
+    func::FuncOp::create(b, name,
+                         b.getFunctionType({word, index, index}, index))
         .setPrivate();
-  auto harness =
-      func::FuncOp::create(b, harnessName, b.getFunctionType({}, {}));
-  b.setInsertionPointToStart(harness.addEntryBlock());
+  func::FuncOp::create(b, "_exit", b.getFunctionType(word, {})).setPrivate();
+  buildWriteNumber();
+  buildOutOfRange();
+  enterFunction(harnessName, 0);
 
   SmallVector<Value> values, arguments;
   for (auto [type, input] : llvm::zip_equal(entry.getArgumentTypes(), inputs)) {
@@ -155,7 +204,6 @@ void HarnessBuilder::build(func::FuncOp entry, ArrayRef<Array> inputs) {
   for (Value value : values)
     if (isa<MemRefType>(value.getType()))
       writeValue(value);
-  func::ReturnOp::create(b);
 }
 
 bool canCross(Type type) {

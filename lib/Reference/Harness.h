@@ -11,6 +11,9 @@
 namespace lanewise::reference {
 
 constexpr llvm::StringLiteral harnessName = "harness";
+/// Takes three numbers, writes `outOfRangeMark` and them, and ends the run.
+constexpr llvm::StringLiteral outOfRangeName = "out_of_range";
+constexpr int64_t outOfRangeMark = -1;
 
 /// Adds the harness for inputs like these, whose bytes it reads in order. It
 /// writes each result and then each memref argument: the rank and the sizes in

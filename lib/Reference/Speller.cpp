@@ -206,9 +206,13 @@ Value Speller::define(Type type, function_ref<Value(Coords)> element) {
   return reload(result);
 }
 
-void Speller::replace(Operation *op, ArrayRef<Value> results) {
+void Speller::release() {
   for (Value memory : std::exchange(allocations, {}))
     memref::DeallocOp::create(*this, memory);
+}
+
+void Speller::replace(Operation *op, ArrayRef<Value> results) {
+  release();
   op->replaceAllUsesWith(results.take_front(op->getNumResults()));
   op->erase();
 }

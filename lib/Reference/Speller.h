@@ -56,7 +56,7 @@ public:
   mlir::Value when(mlir::Value condition, mlir::Value otherwise,
                    llvm::function_ref<mlir::Value()> body);
 
-  /// Heap memory that lasts until `replace`.
+  /// Heap memory that lasts until `release`.
   mlir::Value allocate(mlir::MemRefType type, Coords dynamicSizes = {});
   Elements scratch(mlir::Type type);
   Elements spill(mlir::Value value);
@@ -67,7 +67,9 @@ public:
   mlir::Value define(mlir::Type type,
                      llvm::function_ref<mlir::Value(Coords)> element);
 
-  /// Frees what was allocated, and replaces `op` by the non-null `results`.
+  /// Frees what was allocated.
+  void release();
+  /// Does that, and replaces `op` by the non-null `results`.
   void replace(mlir::Operation *op, llvm::ArrayRef<mlir::Value> results);
 
 private:

@@ -100,8 +100,8 @@ Error writeFiles(StringRef folder, mlir::ModuleOp module, StringRef input) {
 
 } // namespace
 
-Compiled<std::string> runWithStockTools(mlir::ModuleOp module,
-                                        StringRef input) {
+Compiled<std::string> runWithStockTools(mlir::ModuleOp module, StringRef input,
+                                        bool optimizes) {
   ErrorOr<std::string> opt = sys::findProgramByName(optName);
   ErrorOr<std::string> runner = sys::findProgramByName(runnerName);
   if (!opt || !runner)
@@ -119,15 +119,22 @@ Compiled<std::string> runWithStockTools(mlir::ModuleOp module,
   if (Error error = writeFiles(folder, module, input))
     return {.diagnostics = toString(std::move(error))};
 
-  std::string complaint = runTool(
-      folder, {*opt, pipeline, "--emit-bytecode", "--mlir-disable-threading"},
-      "program", "lowered");
+  std::string complaint =
+      runTool(folder,
+              {*opt, pipeline, "--emit-bytecode", "--mlir-disable-threading",
+               "--verify-each=false"},
+              "program", "lowered");
+  std::string lowered = (folder + "/lowered").str();
+  std::string library = runtimeLibraryFlag(*runner);
+  SmallVector<StringRef> command = {
+      *runner, lowered, "-e", harnessName, "--entry-point-result=void",
+      library};
+  // The runner's own -O0 does not reach the code generator.
+  if (!optimizes)
+    command.append({"--fast-isel", "--optimize-regalloc=false",
+                    "--opt-bisect-limit=0", "--opt-bisect-verbose=false"});
   if (complaint.empty())
-    complaint =
-        runTool(folder,
-                {*runner, (folder + "/lowered").str(), "-e", harnessName,
-                 "--entry-point-result=void", runtimeLibraryFlag(*runner)},
-                "input", "output");
+    complaint = runTool(folder, command, "input", "output");
   if (!complaint.empty())
     return {.diagnostics = complaint};
   return {.value = contentsOf(folder + "/output")};

@@ -11,7 +11,7 @@ namespace lanewise::reference {
 
 /// What the module's harness writes, given `input` to read.
 Compiled<std::string> runWithStockTools(mlir::ModuleOp module,
-                                        llvm::StringRef input);
+                                        llvm::StringRef input, bool optimizes);
 
 } // namespace lanewise::reference
 

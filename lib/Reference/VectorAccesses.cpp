@@ -2,6 +2,7 @@
 // wrong: n-D ones, those of elements that LLVM packs into bits, and those on
 // memrefs of vectors. The others stay as they are.
 
+#include "Reference/Bounds.h"
 #include "Reference/Prepare.h"
 #include "Reference/Speller.h"
 
@@ -33,6 +34,8 @@ struct Access {
   Value stored, passThrough;
   /// Elements past an edge get this, which is the base's element type.
   Value padding;
+  /// The vector's dimensions that may cross an edge.
+  SmallVector<bool> mayCross;
 };
 
 /// Does an access element by element.
@@ -40,6 +43,8 @@ class AccessSpeller {
 public:
   AccessSpeller(Speller &b, const Access &access) : b(b), access(access) {}
   Value run();
+  /// Leaves the access as it is, and checks each element that it reaches.
+  void guard(Operation *op, Bounds &bounds);
 
 private:
   struct Place {
@@ -49,6 +54,7 @@ private:
     Value enabled, inside;
   };
 
+  void spillPlaces();
   Place locate(Coords at);
   SmallVector<Value> maskCoords(Coords at);
   Value flatten(Value element);
@@ -88,12 +94,14 @@ AccessSpeller::Place AccessSpeller::locate(Coords at) {
     return place;
   }
   SmallVector<Value> sizes = b.sizesOf(access.base);
-  for (auto [coord, expr] : llvm::zip(at, access.map.getResults()))
+  for (auto [coord, expr, mayCross] :
+       llvm::zip(at, access.map.getResults(), access.mayCross))
     if (auto dim = dyn_cast<AffineDimExpr>(expr)) {
       Value &index = place.indices[dim.getPosition()];
       index = b.add(index, coord);
-      place.inside =
-          b.both(place.inside, b.less(index, sizes[dim.getPosition()]));
+      if (mayCross)
+        place.inside =
+            b.both(place.inside, b.less(index, sizes[dim.getPosition()]));
     }
   for (size_t dim = access.map.getNumResults(); dim < at.size(); ++dim)
     place.lane = b.add(b.mul(place.lane, b.number(access.type.getDimSize(dim))),
@@ -145,13 +153,41 @@ Value AccessSpeller::write(Coords at, Value tensor) {
   });
 }
 
-Value AccessSpeller::run() {
+void AccessSpeller::spillPlaces() {
   for (Value mask : access.masks)
     masks.push_back(b.spill(mask));
   if (access.offsets)
     offsets = b.spill(access.offsets);
   if (access.compact)
     count = b.spill(b.number(0));
+}
+
+void AccessSpeller::guard(Operation *op, Bounds &bounds) {
+  spillPlaces();
+  SmallVector<Value> sizes = b.sizesOf(access.base);
+  auto checkAll = [&](Value enabled, Coords indices) {
+    for (auto [dim, index, size] : llvm::enumerate(indices, sizes))
+      bounds.check(b, op, dim, enabled, index, size);
+  };
+  if (isa<vector::LoadOp>(op))
+    return checkAll(b.truth(true), access.indices);
+  b.forEach(b.numbers(access.type.getShape()), [&](Coords at) {
+    Place place = locate(at);
+    Value enabled = b.both(place.enabled, place.inside);
+    if (!access.offsets)
+      return checkAll(enabled, place.indices);
+    // Upstream's vectorizer writes offsets that run on into other rows.
+    Value position = b.number(0), total = b.number(1);
+    for (auto [index, size] : llvm::zip_equal(place.indices, sizes)) {
+      position = b.add(b.mul(position, size), index);
+      total = b.mul(total, size);
+    }
+    bounds.check(b, op, Bounds::allDims, enabled, position, total);
+  });
+}
+
+Value AccessSpeller::run() {
+  spillPlaces();
   if (Value vector = access.stored ? access.stored : access.passThrough)
     operand = b.spill(vector);
   if (!access.stored)
@@ -188,6 +224,15 @@ Access describe(Op op) {
     access.passThrough = op.getPassThru();
   if constexpr (requires { op.getPadding(); })
     access.padding = op.getPadding();
+  access.mayCross.assign(access.map.getNumResults(), isa<vector::LoadOp>(op));
+  if constexpr (requires { op.getInBounds(); })
+    for (auto [dim, mayCross] : llvm::enumerate(access.mayCross))
+      mayCross = !op.isDimInBounds(dim);
+  if (auto wrapper = dyn_cast<vector::MaskOp>(op->getParentOp())) {
+    access.masks.push_back(wrapper.getMask());
+    if (wrapper.hasPassthru())
+      access.passThrough = wrapper.getPassthru();
+  }
   access.compact = isa<vector::ExpandLoadOp, vector::CompressStoreOp>(op);
   return access;
 }
@@ -203,17 +248,18 @@ bool stockHandles(Operation *op, const Access &access) {
   return access.type.getRank() == 1 && memref && memref.isLastDimUnitStride();
 }
 
-void spellAccess(Operation *op, Access access) {
-  if (stockHandles(op, access))
-    return;
-  if (auto wrapper = dyn_cast<vector::MaskOp>(op->getParentOp())) {
-    op = wrapper;
-    access.masks.push_back(wrapper.getMask());
-    if (wrapper.hasPassthru())
-      access.passThrough = wrapper.getPassthru();
-  }
-  Speller b(op);
-  b.replace(op, AccessSpeller(b, access).run());
+std::optional<Access> accessOf(Operation *op) {
+  return llvm::TypeSwitch<Operation *, std::optional<Access>>(op)
+      .Case<vector::TransferReadOp, vector::TransferWriteOp, vector::LoadOp,
+            vector::StoreOp, vector::MaskedLoadOp, vector::MaskedStoreOp,
+            vector::GatherOp, vector::ScatterOp, vector::ExpandLoadOp,
+            vector::CompressStoreOp>([](auto typed) { return describe(typed); })
+      .Default(std::nullopt);
+}
+
+/// The `vector.mask` around `op`, or else `op`.
+Operation *withMask(Operation *op) {
+  return isa<vector::MaskOp>(op->getParentOp()) ? op->getParentOp() : op;
 }
 
 /// LLVM pads the rows of a vector in memory, so a cast from scalars does not
@@ -250,6 +296,14 @@ LogicalResult bypassTypeCast(vector::TypeCastOp cast) {
 
 } // namespace
 
+void guardVectorAccess(Operation *op, Bounds &bounds) {
+  if (std::optional<Access> access = accessOf(op)) {
+    Speller b(withMask(op));
+    AccessSpeller(b, *access).guard(op, bounds);
+    b.release();
+  }
+}
+
 LogicalResult spellVectorAccesses(ModuleOp module) {
   for (Operation *op : collect<vector::TypeCastOp>(module))
     if (failed(bypassTypeCast(cast<vector::TypeCastOp>(op))))
@@ -260,12 +314,10 @@ LogicalResult spellVectorAccesses(ModuleOp module) {
       ops.push_back(op);
   });
   for (Operation *op : ops)
-    llvm::TypeSwitch<Operation *>(op)
-        .Case<vector::TransferReadOp, vector::TransferWriteOp, vector::LoadOp,
-              vector::StoreOp, vector::MaskedLoadOp, vector::MaskedStoreOp,
-              vector::GatherOp, vector::ScatterOp, vector::ExpandLoadOp,
-              vector::CompressStoreOp>(
-            [&](auto typed) { spellAccess(op, describe(typed)); });
+    if (auto access = accessOf(op); access && !stockHandles(op, *access)) {
+      Speller b(withMask(op));
+      b.replace(withMask(op), AccessSpeller(b, *access).run());
+    }
   return success();
 }
 

@@ -125,4 +125,42 @@ LogicalResult declareArrays(Block &body, Accesses &accesses,
   return success();
 }
 
+/// The words from an access's address to the last that it reaches.
+static uint64_t reachOf(Operation *access) {
+  auto span = [&](auto op, Type type) {
+    auto matrix = cast<gpu::MMAMatrixType>(type);
+    uint64_t lines = matrix.getShape()[op.getColumnMajor()];
+    uint64_t bytes = matrix.getShape()[!op.getColumnMajor()] *
+                     storageBytes(matrix.getElementType());
+    return llvm::SaturatingMultiplyAdd<uint64_t>(
+        lines - 1, op.getStride(), (bytes - 1) / wordBytes(op.getWord()));
+  };
+  if (auto load = dyn_cast<LoadMatrixOp>(access))
+    return span(load, load.getType());
+  auto store = dyn_cast<StoreMatrixOp>(access);
+  return store ? span(store, store.getValue().getType()) : 0;
+}
+
+LogicalResult confineToArrays(Block &body) {
+  FactCache facts;
+  for (auto array : body.getOps<memref::AllocaOp>())
+    for (Operation *access : array->getUsers()) {
+      if (!isa<LanewiseDialect>(access->getDialect()))
+        continue;
+      uint64_t words = array.getType().getDimSize(0), reach = reachOf(access);
+      if (reach >= words)
+        return access->emitError("this matrix does not fit in its memref; "
+                                 "check its 'leadDimension'");
+      auto last = static_cast<int64_t>(words - 1 - reach);
+      OpOperand &address = addressOperand(access);
+      if (facts.of(address.get()).within(0, last))
+        continue;
+      ImplicitLocOpBuilder builder(access->getLoc(), access);
+      address.set(arith::MinUIOp::create(
+          builder, address.get(),
+          arith::ConstantIntOp::create(builder, last, 32)));
+    }
+  return success();
+}
+
 } // namespace lanewise

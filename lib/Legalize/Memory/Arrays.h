@@ -20,6 +20,10 @@ int64_t matrixStrideBytes(const Access &access);
 /// The widest word in which a matrix access's start and stride can be counted.
 int64_t matrixWordBytes(const Access &access);
 
+/// Keeps each word access inside its workgroup or private array, which no
+/// driver guards. One that is known to stay inside is left as it is.
+mlir::LogicalResult confineToArrays(mlir::Block &body);
+
 } // namespace lanewise
 
 #endif // LANEWISE_LEGALIZE_MEMORY_ARRAYS_H

@@ -49,6 +49,8 @@ static LogicalResult flatten(Block &body, const Target &target) {
       failed(WordRewriter(body, facts, target).rewrite(accesses)))
     return failure();
   eraseDeadOps(body.getParentOp());
+  if (failed(confineToArrays(body)))
+    return failure();
 
   // Backwards, to name the op that keeps a view alive and not the view.
   WalkResult leftover =
