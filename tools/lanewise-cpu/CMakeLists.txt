@@ -1,0 +1,11 @@
+add_executable(lanewise-cpu
+  Accesses.cpp
+  Main.cpp
+  Races.cpp
+  Scalars.cpp
+  Shader.cpp
+  Simulator.cpp
+  Subgroup.cpp)
+# Unlike the compiler, the simulator spends its time in its own code.
+target_compile_options(lanewise-cpu PRIVATE -O2)
+target_link_libraries(lanewise-cpu PRIVATE LanewiseReference LanewiseProgram StaticMLIR)

@@ -1,0 +1,219 @@
+#include "Subgroup.h"
+
+#include "lanewise/Error.h"
+
+#include <algorithm>
+#include <utility>
+
+using namespace lanewise::cpu;
+using enum spv::Op;
+
+Subgroup::Subgroup(Workgroup &workgroup, uint32_t number, unsigned lanes)
+    : workgroup(workgroup), shader(workgroup.shader), number(number),
+      next(lanes), block(lanes), cameFrom(lanes) {
+  registers.reserve(shader.registers.size() * shader.lanes);
+  for (uint64_t value : shader.registers)
+    registers.insert(registers.end(), shader.lanes, value);
+}
+
+void Subgroup::restart() { std::ranges::fill(next, 0); }
+
+void Subgroup::requireAllLanes(const char *what) const {
+  if (active.size() != next.size())
+    throw Error("in ", shader.kernel.name, ", only some lanes reach ", what);
+}
+
+uint32_t Subgroup::run() {
+  for (uint32_t at = 0; (at = std::ranges::min(next)) != finished;) {
+    if (--workgroup.fuel < 0)
+      throw Error(shader.kernel.name, " does not end");
+    active.clear();
+    for (Lane lane = 0; lane < next.size(); ++lane)
+      if (next[lane] == at)
+        active.push_back(lane);
+    if (shader.code[at].op == OpLabel)
+      at = enterBlock(at);
+    for (;; ++at) {
+      const auto &[op, result, operands] = shader.code[at];
+      if (op == OpBranch || op == OpBranchConditional || op == OpReturn)
+        break;
+      if (op != OpControlBarrier) {
+        execute(shader.code[at]);
+      } else if (spv::Scope(*row(operands[0])) == spv::Scope::Subgroup) {
+        ++barriers;
+      } else {
+        requireAllLanes("a barrier");
+        std::ranges::fill(next, at + 1);
+        return at;
+      }
+    }
+    const auto &[op, result, operands] = shader.code[at];
+    for (Lane lane : active) {
+      size_t taken = op == OpBranchConditional ? 2 - row(operands[0])[lane] : 0;
+      next[lane] =
+          op == OpReturn ? finished : shader.ids[operands[taken]].place;
+    }
+  }
+  return finished;
+}
+
+/// Gives the first instruction after the phis, which all read before any
+/// writes.
+uint32_t Subgroup::enterBlock(uint32_t label) {
+  for (Lane lane : active)
+    cameFrom[lane] = std::exchange(block[lane], shader.code[label].result);
+  incoming.clear();
+  uint32_t end = label + 1;
+  for (; shader.code[end].op == OpPhi; ++end) {
+    const Instruction &phi = shader.code[end];
+    for (Lane lane : active) {
+      size_t pair = 0;
+      while (phi.operands[pair + 1] != cameFrom[lane])
+        pair += 2;
+      for (unsigned i = 0; i < typeOf(phi.result).count; ++i)
+        incoming.push_back(row(phi.operands[pair], i)[lane]);
+    }
+  }
+  const uint64_t *value = incoming.data();
+  for (uint32_t at = label + 1; at < end; ++at)
+    for (uint32_t result = shader.code[at].result; Lane lane : active)
+      for (unsigned i = 0; i < typeOf(result).count; ++i)
+        row(result, i)[lane] = *value++;
+  return end;
+}
+
+void Subgroup::move(uint32_t to, unsigned first, uint32_t from,
+                    unsigned fromFirst, unsigned count) {
+  for (unsigned i = 0; i < count; ++i) {
+    uint64_t *target = row(to, first + i), *source = row(from, fromFirst + i);
+    for (Lane lane : active)
+      target[lane] = source[lane];
+  }
+}
+
+void Subgroup::execute(const Instruction &instruction) {
+  const auto &[op, result, operands] = instruction;
+  unsigned count = typeOf(result).count;
+  if (op == OpAccessChain) {
+    offsetPointer(instruction);
+  } else if (op == OpLoad) {
+    transfer(result, operands[0], /*stores=*/false);
+  } else if (op == OpStore) {
+    transfer(operands[1], operands[0], /*stores=*/true);
+  } else if (op == OpCompositeExtract) {
+    move(result, 0, operands[0], operands[1] * count, count);
+  } else if (op == OpCompositeInsert) {
+    move(result, 0, operands[1], 0, count);
+    move(result, operands[2], operands[0], 0, 1);
+  } else if (op == OpCompositeConstruct) {
+    for (unsigned i = 0; i < count; ++i)
+      move(result, i, operands[i % operands.size()], 0, 1);
+  } else if (op == OpVectorShuffle) {
+    for (unsigned i = 0, split = typeOf(operands[0]).count; i < count; ++i) {
+      bool second = operands[2 + i] >= split;
+      move(result, i, operands[second], operands[2 + i] - second * split, 1);
+    }
+  } else if (op == OpBitcast) {
+    bitcast(result, operands[0]);
+  } else if (op == OpUMulExtended) {
+    for (unsigned i = 0, bits = typeOf(result).bits; i < count / 2; ++i)
+      for (Lane lane : active) {
+        auto product = static_cast<__uint128_t>(row(operands[0], i)[lane]) *
+                       row(operands[1], i)[lane];
+        row(result, i)[lane] = lowBits(product, bits);
+        row(result, count / 2 + i)[lane] = product >> bits;
+      }
+  } else if (op >= OpAtomicExchange && op <= OpAtomicXor) {
+    atomic(instruction);
+  } else if (op == OpGroupNonUniformShuffle ||
+             op == OpGroupNonUniformShuffleXor) {
+    shuffle(instruction);
+  } else if (op == OpGroupNonUniformBallot) {
+    std::array<uint64_t, 4> votes{};
+    for (Lane lane : active)
+      votes[lane / 32] |= row(operands[1])[lane] << (lane % 32);
+    for (Lane lane : active)
+      for (unsigned i = 0; i < count; ++i)
+        row(result, i)[lane] = votes[i];
+  } else if (op == opMatrixLoad) {
+    transferMatrix(result, operands[0], operands[1], operands[2], false);
+  } else if (op == opMatrixStore) {
+    transferMatrix(operands[1], operands[0], operands[2], operands[3], true);
+  } else if (op == opMatrixMulAdd) {
+    multiplyMatrices(instruction);
+  } else if (op == opMatrixLength) {
+    std::fill_n(row(result), shader.lanes, typeOf(operands[0]).count);
+  } else {
+    compute(instruction);
+  }
+}
+
+void Subgroup::compute(const Instruction &instruction) {
+  bool isGlsl = instruction.op == OpExtInst;
+  auto operands = instruction.operands.subspan(isGlsl ? 2 : 0);
+  const Type &type = typeOf(instruction.result);
+  unsigned bits = typeOf(operands[0]).bits;
+  for (unsigned i = 0; i < type.count; ++i) {
+    auto operand = [&](size_t n) {
+      return row(operands[std::min(n, operands.size() - 1)], i);
+    };
+    const uint64_t *a = operand(0), *b = operand(1), *c = operand(2);
+    uint64_t *result = row(instruction.result, i);
+    for (Lane lane : active) {
+      Scalars scalars = {a[lane], b[lane], c[lane], bits, type.bits};
+      result[lane] =
+          lowBits(isGlsl ? computeGlsl(instruction.operands[1], scalars)
+                         : computeCore(instruction.op, scalars),
+                  type.bits);
+    }
+  }
+}
+
+void Subgroup::bitcast(uint32_t to, uint32_t from) {
+  unsigned toBits = typeOf(to).bits, fromBits = typeOf(from).bits;
+  unsigned step = std::min(toBits, fromBits);
+  for (unsigned bit = 0; bit < toBits * typeOf(to).count; bit += step) {
+    uint64_t *target = row(to, bit / toBits);
+    const uint64_t *source = row(from, bit / fromBits);
+    for (Lane lane : active)
+      target[lane] = (bit % toBits ? target[lane] : 0) |
+                     lowBits(source[lane] >> (bit % fromBits), step)
+                         << (bit % toBits);
+  }
+}
+
+void Subgroup::shuffle(const Instruction &instruction) {
+  const auto &[op, result, operands] = instruction;
+  for (Lane lane : active) {
+    uint64_t source = row(operands[2])[lane];
+    if (op == OpGroupNonUniformShuffleXor)
+      source ^= lane;
+    bool isActive = std::ranges::binary_search(active, source);
+    for (unsigned i = 0; i < typeOf(result).count; ++i)
+      row(result, i)[lane] = isActive ? row(operands[1], i)[source]
+                                      : lowBits(garbage, typeOf(result).bits);
+  }
+}
+
+void Subgroup::multiplyMatrices(const Instruction &instruction) {
+  requireAllLanes("a product of matrices");
+  const auto &[op, result, operands] = instruction;
+  const Type &type = typeOf(result), &factor = typeOf(operands[0]);
+  bool isSigned = operands.size() > 3;
+  auto number = [&](uint32_t matrix, uint64_t i, uint64_t j) -> double {
+    uint64_t value = row(matrix)[i * typeOf(matrix).columns + j];
+    unsigned bits = typeOf(matrix).bits;
+    if (type.isFloat)
+      return toDouble(value, bits);
+    return static_cast<double>(toSigned(value, isSigned ? bits : 64));
+  };
+  for (uint64_t i = 0; i < type.rows; ++i)
+    for (uint64_t j = 0; j < type.columns; ++j) {
+      double sum = number(operands[2], i, j);
+      for (uint64_t k = 0; k < factor.columns; ++k)
+        sum += number(operands[0], i, k) * number(operands[1], k, j);
+      row(result)[i * type.columns + j] =
+          type.isFloat ? fromDouble(sum, type.bits)
+                       : lowBits(static_cast<int64_t>(sum), type.bits);
+    }
+}

@@ -1,0 +1,88 @@
+// Runs the lanes of one subgroup together. The lanes that are furthest behind
+// go first, so after a branch or a loop they meet again as on a GPU.
+
+#ifndef LANEWISE_CPU_SUBGROUP_H
+#define LANEWISE_CPU_SUBGROUP_H
+
+#include "Races.h"
+#include "Shader.h"
+
+#include <optional>
+
+namespace lanewise::cpu {
+
+/// What a variable of the shader stands for.
+struct Memory {
+  uint8_t *start = nullptr;
+  uint64_t bytes = 0;
+  /// From one thread's copy to the next; 0 if they share it.
+  uint64_t threadStride = 0;
+  /// Its number for `Races`, if threads share it and the kernel may write it.
+  std::optional<uint64_t> watched;
+};
+
+struct Workgroup {
+  const Shader &shader;
+  Races &races;
+  /// The blocks that may still run, since a spoiled read can make a loop
+  /// endless.
+  int64_t &fuel;
+  std::vector<Memory> memories;
+  uint32_t number = 0, barriers = 0;
+};
+
+class Subgroup {
+public:
+  Subgroup(Workgroup &workgroup, uint32_t number, unsigned lanes);
+
+  void restart();
+  /// Runs to the next workgroup barrier and gives its place, or else
+  /// `finished`.
+  uint32_t run();
+
+  static constexpr uint32_t finished = UINT32_MAX;
+
+private:
+  using Lane = unsigned;
+
+  // Subgroup.cpp
+  uint32_t enterBlock(uint32_t label);
+  void execute(const Instruction &instruction);
+  void compute(const Instruction &instruction);
+  void move(uint32_t to, unsigned first, uint32_t from, unsigned fromFirst,
+            unsigned count);
+  void bitcast(uint32_t to, uint32_t from);
+  void shuffle(const Instruction &instruction);
+  void multiplyMatrices(const Instruction &instruction);
+  void requireAllLanes(const char *what) const;
+
+  // Accesses.cpp
+  void offsetPointer(const Instruction &instruction);
+  void transfer(uint32_t value, uint32_t pointer, bool stores);
+  void transferMatrix(uint32_t value, uint32_t pointer, uint32_t layout,
+                      uint32_t stride, bool stores);
+  void transferScalar(Lane lane, uint64_t pointer, unsigned bytes,
+                      uint64_t &value, bool stores);
+  void atomic(const Instruction &instruction);
+  uint8_t *locate(Lane lane, uint64_t pointer, unsigned bytes);
+  /// Calls `visit(touch, shift)` for each word, if the memory is watched.
+  void watch(Lane lane, uint64_t pointer, uint64_t mask, const auto &visit);
+
+  const Type &typeOf(uint32_t id) const { return shader.ids[id].type; }
+  /// One scalar of a value, for each lane. A matrix's are its rows in order.
+  uint64_t *row(uint32_t id, unsigned scalar = 0) {
+    return &registers[size_t{shader.ids[id].place + scalar} * shader.lanes];
+  }
+
+  Workgroup &workgroup;
+  const Shader &shader;
+  uint32_t number, barriers = 0;
+  std::vector<uint64_t> registers, incoming;
+  /// For each lane: its next instruction, its block and the one before.
+  std::vector<uint32_t> next, block, cameFrom;
+  std::vector<Lane> active;
+};
+
+} // namespace lanewise::cpu
+
+#endif // LANEWISE_CPU_SUBGROUP_H
