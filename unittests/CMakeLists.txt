@@ -21,3 +21,5 @@ lanewise_unittest(LayoutTests LIBRARIES MLIRHeaders LanewiseLayout StaticMLIR
   SOURCES Layout/LayoutTest.cpp)
 lanewise_unittest(AnalysisTests LIBRARIES MLIRHeaders LanewiseCompiler StaticMLIR
   SOURCES Analysis/IndexTest.cpp)
+lanewise_unittest(InteropTests LIBRARIES LanewiseRuntime LanewiseCompiler StaticMLIR
+  SOURCES Runtime/InteropTest.cpp)

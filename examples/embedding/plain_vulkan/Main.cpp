@@ -1,0 +1,188 @@
+// Runs a compiled folder with Vulkan 1.3 and docs/manifest.md, and with nothing
+// of Lanewise's. It trusts the folder and the arguments.
+//
+//   plain_vulkan FOLDER ARGUMENT...
+//
+// An argument is a scalar's bits as an integer, or a file of raw elements and
+// their shape, like a.bin:2x3. It writes resultN.bin, and argN.bin for memrefs.
+
+#include "Gpu.h"
+
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <sstream>
+
+static string readFile(const string &path) {
+  std::ifstream file(path, std::ios::binary);
+  require(file.good(), "cannot read " + path);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+namespace {
+
+class Runner {
+public:
+  explicit Runner(const string &folder);
+  void call(const vector<string> &arguments);
+
+private:
+  void fill(Buffer &buffer, const string &bytes) const;
+  int64_t value(const Json &expr) const;
+  void dispatch(const Json &step);
+  void run(const Json &steps);
+  char *at(const Json &buffer, const Json &offset) const {
+    return buffers.at(buffer).mapped + value(offset);
+  }
+
+  Json manifest;
+  Gpu gpu;
+  vector<Kernel> kernels;
+  vector<Buffer> buffers;
+  std::map<string, int64_t> variables;
+};
+
+Runner::Runner(const string &folder)
+    : manifest(Json::parse(readFile(folder + "/manifest.json"))) {
+  require(manifest["format"] == 1, "the manifest's format is not 1");
+  require(manifest["matrices"].empty(), "compile with --schedule matrices=off");
+  auto contents = [&](const Json &entry) {
+    return readFile(folder + "/" + entry["file"].get<string>());
+  };
+  for (const Json &kernel : manifest["kernels"])
+    kernels.push_back(gpu.build(kernel, contents(kernel)));
+  string data = manifest.contains("data") ? contents(manifest["data"]) : "";
+  for (const Json &buffer : manifest["buffers"]) {
+    buffers.emplace_back();
+    if (buffer["kind"] == "constant")
+      fill(buffers.back(), data.substr(buffer["offset"], buffer["bytes"]));
+  }
+}
+
+void Runner::fill(Buffer &buffer, const string &bytes) const {
+  gpu.allocate(buffer, std::ssize(bytes));
+  bytes.copy(buffer.mapped, bytes.size());
+}
+
+int64_t Runner::value(const Json &expr) const {
+  if (!expr.is_array())
+    return expr.is_string() ? variables.at(expr) : expr.get<int64_t>();
+  string op = expr[0];
+  int64_t a = value(expr[1]);
+  if (op == "select")
+    return value(expr[a != 0 ? 2 : 3]);
+  int64_t b = value(expr[2]);
+  uint64_t x = a, y = b;
+  std::map<string, uint64_t> values = {
+      {"add", x + y},          {"sub", x - y},          {"mul", x * y},
+      {"min", std::min(a, b)}, {"max", std::max(a, b)}, {"and", x & y},
+      {"or", x | y},           {"xor", x ^ y},          {"shl", x << y % 64},
+      {"shr", a >> y % 64},    {"shru", x >> y % 64},   {"eq", a == b},
+      {"lt", a < b},           {"ltu", x < y}};
+  if (!values.contains(op)) {
+    require(b != 0, "division by zero");
+    bool inexact = a % b != 0, negative = (a < 0) != (b < 0);
+    values = {{"div", a / b},
+              {"rem", a % b},
+              {"divu", x / y},
+              {"remu", x % y},
+              {"floordiv", a / b - (inexact && negative)},
+              {"ceildiv", a / b + (inexact && !negative)}};
+  }
+  return static_cast<int64_t>(values.at(op));
+}
+
+void Runner::dispatch(const Json &step) {
+  vector<int64_t> grid;
+  for (const Json &count : step["workgroups"])
+    if (grid.emplace_back(value(count)) < 1)
+      return;
+  vector<VkBuffer> bound;
+  for (const Json &buffer : step["buffers"])
+    bound.push_back(buffers.at(buffer).handle);
+  vector<uint32_t> words;
+  for (const Json &word : step["push_constants"])
+    words.push_back(value(word));
+  gpu.dispatch(kernels.at(step["kernel"]), bound, words, grid);
+}
+
+void Runner::run(const Json &steps) {
+  for (const Json &step : steps) {
+    string kind = step["step"];
+    if (kind == "set") {
+      variables[step["variable"]] = value(step["value"]);
+    } else if (kind == "allocate") {
+      gpu.allocate(buffers.at(step["buffer"]), value(step["bytes"]));
+    } else if (kind == "dispatch") {
+      dispatch(step);
+    } else if (kind == "copy") {
+      std::memmove(at(step["to"], step["to_offset"]),
+                   at(step["from"], step["from_offset"]), value(step["bytes"]));
+    } else if (kind == "write") {
+      uint32_t word = value(step["value"]);
+      std::memcpy(at(step["buffer"], step["offset"]), &word, 4);
+    } else if (kind == "read") {
+      int64_t bits = 0, bytes = step["bytes"], spare = 64 - 8 * bytes;
+      std::memcpy(&bits, at(step["buffer"], step["offset"]), bytes);
+      variables[step["variable"]] = bits << spare >> spare;
+    } else if (kind == "assert") {
+      require(value(step["condition"]) != 0, step["message"]);
+    } else if (kind == "if") {
+      run(step[value(step["condition"]) != 0 ? "then" : "else"]);
+    } else {
+      for (run(step["before"]); value(step["condition"]); run(step["before"]))
+        run(step["body"]);
+    }
+  }
+}
+
+int64_t bytesOf(const string &element) {
+  int bits =
+      element == "index"
+          ? 64
+          : std::stoi(element.substr(element.find_first_of("123456789")));
+  return bits <= 8 ? 1 : bits <= 16 ? 2 : bits <= 32 ? 4 : 8;
+}
+
+void Runner::call(const vector<string> &arguments) {
+  const Json &types = manifest["arguments"];
+  require(arguments.size() == types.size(), "give one value for each argument");
+  for (size_t i = 0; i < types.size(); ++i) {
+    string name = "arg" + std::to_string(i), part;
+    if (types[i]["kind"] == "scalar") {
+      variables[name] = std::stoll(arguments[i]);
+      continue;
+    }
+    std::istringstream text(arguments[i]);
+    std::getline(text, part, ':');
+    fill(buffers.at(types[i]["buffer"]), readFile(part));
+    for (int dim = 0; std::getline(text, part, 'x'); ++dim)
+      variables[name + ".dim" + std::to_string(dim)] = std::stoll(part);
+  }
+
+  run(manifest["plan"]);
+
+  auto save = [&](const string &name, const Json &type, int64_t bytes) {
+    std::ofstream(name + ".bin").write(at(type["buffer"], 0), bytes);
+  };
+  for (size_t i = 0; const Json &result : manifest["results"]) {
+    int64_t bytes = bytesOf(result["element"]);
+    for (const Json &size : result["shape"])
+      bytes *= value(size);
+    save("result" + std::to_string(i++), result, bytes);
+  }
+  for (size_t i = 0; i < types.size(); ++i)
+    if (types[i]["kind"] == "memref")
+      save("arg" + std::to_string(i), types[i],
+           buffers.at(types[i]["buffer"]).bytes);
+}
+
+} // namespace
+
+int main(int argc, char **argv) try {
+  require(argc > 1, "usage: plain_vulkan FOLDER ARGUMENT...");
+  Runner(argv[1]).call({argv + 2, argv + argc});
+} catch (const std::exception &error) {
+  std::cerr << error.what() << "\n";
+  return 1;
+}

@@ -1,0 +1,39 @@
+"""Runs the Python module's tests, in processes that load a Vulkan layer from the start."""
+
+import subprocess
+import sys
+
+import harness
+import mock_driver
+import pytest
+
+PACKAGES = harness.ROOT / "build" / "python"
+
+pytestmark = pytest.mark.skipif(
+    not any(PACKAGES.glob("lanewise/_native*.so")),
+    reason="the module needs nanobind, which scripts/build could not install from PyPI",
+)
+
+
+def run_tests(name, environment):
+    # With `sys`, what a layer prints is not captured.
+    command = [sys.executable, "-m", "pytest", "-q", "--capture=sys"]
+    done = subprocess.run(
+        [*command, harness.ROOT / "test" / "python" / name],
+        env=environment | {"PYTHONPATH": str(PACKAGES)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=harness.TIMEOUT_SECONDS,
+    )
+    assert done.returncode == 0, done.stdout
+    assert not harness.LAYER_MESSAGE.search(done.stdout), done.stdout[:4000]
+    assert "nanobind: leaked" not in done.stdout
+
+
+def test_module():
+    run_tests("test_module.py", harness.environment(harness.DEFAULT))
+
+
+def test_resources(tmp_path):
+    run_tests("test_resources.py", mock_driver.environment(tmp_path))
