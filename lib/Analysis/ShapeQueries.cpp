@@ -63,10 +63,11 @@ void resolveShapeQueries(Block &function) {
   eraseDeadOps(function.getParentOp());
   SmallVector<memref::DimOp> queries;
   function.walk([&](memref::DimOp op) { queries.push_back(op); });
-  auto builder = OpBuilder::atBlockBegin(&function);
+  OpBuilder builder(function.getParentOp());
   DenseMap<std::pair<Value, int64_t>, Value> sizes;
   for (memref::DimOp op : queries) {
     Value &size = sizes[{op.getSource(), *op.getConstantIndex()}];
+    builder.setInsertionPointAfterValue(op.getSource());
     if (!size)
       size = memref::DimOp::create(builder, op.getLoc(), op.getSource(),
                                    *op.getConstantIndex());

@@ -33,7 +33,9 @@ struct Array {
   }
 };
 
-using Names = SmallVector<std::string>;
+/// Where control flow keeps the values that it passes on: in a variable, or in
+/// a buffer with a variable for each size.
+using Places = SmallVector<std::variant<std::string, Array>>;
 
 ValueKind kindOf(Type declared) {
   if (isa<TensorType>(declared))
@@ -87,10 +89,10 @@ private:
   void emitFor(scf::ForOp op, Steps &steps);
   void emitWhile(scf::WhileOp op, Steps &steps);
 
-  Names newVariables(ValueRange range);
-  void standFor(const Names &names, ValueRange range);
-  void assign(const Names &names, ValueRange range, Steps &steps);
-  void assignTogether(const Names &names, ValueRange range, Steps &steps);
+  std::string newVariable(Value value);
+  Places newPlaces(ValueRange range, Steps &steps);
+  void standFor(const Places &places, ValueRange range);
+  void assign(const Places &places, ValueRange range, Steps &steps);
   void refuse(Operation *op);
 
   const DenseMap<StringAttr, int64_t> &kernels;
@@ -190,7 +192,7 @@ Steps PlanEmitter::emitBlock(Block &block) {
 
 void PlanEmitter::emitOp(Operation *op, Steps &steps) {
   if (op->getNumRegions() && !llvm::all_of(op->getResultTypes(), [](Type type) {
-        return type.isIntOrIndexOrFloat();
+        return type.isIntOrIndexOrFloat() || isa<MemRefType>(type);
       }))
     return refuse(op);
   TypeSwitch<Operation *>(op)
@@ -206,6 +208,10 @@ void PlanEmitter::emitOp(Operation *op, Steps &steps) {
         array.offset = values.asSigned(op.getByteShift());
         arrays[op] = std::move(array);
       })
+      .Case([&](memref::CastOp op) {
+        Array array = arrays[op.getSource()];
+        arrays[op] = std::move(array);
+      })
       .Case([&](memref::CopyOp op) {
         Array from = arrays[op.getSource()], to = arrays[op.getTarget()];
         steps.push_back({CopyStep{from.buffer, to.buffer, from.offset,
@@ -219,10 +225,10 @@ void PlanEmitter::emitOp(Operation *op, Steps &steps) {
                                    values.lowBits(op.getValue())}});
       })
       .Case([&](memref::LoadOp op) {
-        steps.push_back({ReadStep{newVariables(op.getResult()).front(),
-                                  arrays[op.getMemref()].buffer,
-                                  byteOffset(op.getMemref(), op.getIndices()),
-                                  storageBytes(op.getType())}});
+        steps.push_back(
+            {ReadStep{newVariable(op), arrays[op.getMemref()].buffer,
+                      byteOffset(op.getMemref(), op.getIndices()),
+                      storageBytes(op.getType())}});
       })
       .Case([&](cf::AssertOp op) {
         steps.push_back(
@@ -290,7 +296,7 @@ void PlanEmitter::emitLaunch(gpu::LaunchFuncOp op, Steps &steps) {
 }
 
 void PlanEmitter::emitIf(scf::IfOp op, Steps &steps) {
-  Names results = newVariables(op.getResults());
+  Places results = newPlaces(op.getResults(), steps);
   auto emitArm = [&](Block *block) {
     if (!block)
       return Steps();
@@ -303,7 +309,7 @@ void PlanEmitter::emitIf(scf::IfOp op, Steps &steps) {
 }
 
 void PlanEmitter::emitFor(scf::ForOp op, Steps &steps) {
-  Names carried = newVariables(op.getRegionIterArgs());
+  Places carried = newPlaces(op.getRegionIterArgs(), steps);
   assign(carried, op.getInitArgs(), steps);
   standFor(carried, op.getResults());
 
@@ -321,16 +327,16 @@ void PlanEmitter::emitFor(scf::ForOp op, Steps &steps) {
                    binaryExpr(isUnsigned ? LessUnsigned : Less, counter,
                               widen(op.getUpperBound())),
                    emitBlock(*op.getBody())};
-  assignTogether(carried, op.getYieldedValues(), loop.body);
+  assign(carried, op.getYieldedValues(), loop.body);
   loop.body.push_back(
       {SetStep{counter.name, binaryExpr(Add, counter, widen(op.getStep()))}});
   steps.push_back({std::move(loop)});
 }
 
 void PlanEmitter::emitWhile(scf::WhileOp op, Steps &steps) {
-  Names carried = newVariables(op.getBeforeArguments());
+  Places carried = newPlaces(op.getBeforeArguments(), steps);
   assign(carried, op.getInits(), steps);
-  Names passed = newVariables(op.getAfterArguments());
+  Places passed = newPlaces(op.getAfterArguments(), steps);
   standFor(passed, op.getResults());
 
   LoopStep loop = {emitBlock(*op.getBeforeBody())};
@@ -343,32 +349,58 @@ void PlanEmitter::emitWhile(scf::WhileOp op, Steps &steps) {
   steps.push_back({std::move(loop)});
 }
 
-Names PlanEmitter::newVariables(ValueRange range) {
-  Names names(range.size());
-  for (std::string &name : names)
-    name = values.newVariable();
-  standFor(names, range);
-  return names;
+std::string PlanEmitter::newVariable(Value value) {
+  std::string name = values.newVariable();
+  values.set(value, variableExpr(name), High::Unknown);
+  return name;
 }
 
-void PlanEmitter::standFor(const Names &names, ValueRange range) {
-  for (auto [name, value] : llvm::zip(names, range))
-    values.set(value, variableExpr(name), High::Unknown);
+Places PlanEmitter::newPlaces(ValueRange range, Steps &steps) {
+  Places places;
+  for (Value value : range) {
+    auto type = dyn_cast<MemRefType>(value.getType());
+    if (!type) {
+      places.emplace_back(newVariable(value));
+      continue;
+    }
+    Array array = {addBuffer({}), {}, storageBytes(type.getElementType())};
+    for (int64_t dim = 0; dim < type.getRank(); ++dim)
+      array.shape.push_back(variableExpr(values.newVariable()));
+    steps.push_back({AllocateStep{array.buffer}});
+    places.emplace_back(arrays[value] = array);
+  }
+  return places;
 }
 
-void PlanEmitter::assign(const Names &names, ValueRange range, Steps &steps) {
-  for (auto [name, value] : llvm::zip(names, range))
-    steps.push_back({SetStep{name, values.lowBits(value)}});
+void PlanEmitter::standFor(const Places &places, ValueRange range) {
+  for (auto [place, value] : llvm::zip(places, range))
+    if (const auto *name = std::get_if<std::string>(&place))
+      values.set(value, variableExpr(*name), High::Unknown);
+    else
+      arrays[value] = std::get<Array>(place);
 }
 
-/// For values that may read the variables that they replace.
-void PlanEmitter::assignTogether(const Names &names, ValueRange range,
-                                 Steps &steps) {
+/// The values may read the variables that they replace, but not the buffers.
+void PlanEmitter::assign(const Places &places, ValueRange range, Steps &steps) {
   Steps updates;
-  for (auto [name, value] : llvm::zip(names, range)) {
-    std::string next = values.newVariable();
-    steps.push_back({SetStep{next, values.lowBits(value)}});
-    updates.push_back({SetStep{name, variableExpr(next)}});
+  auto update = [&](const std::string &name, Expr value) {
+    if (value.kind != Constant) {
+      std::string next = values.newVariable();
+      steps.push_back(
+          {SetStep{next, std::exchange(value, variableExpr(next))}});
+    }
+    updates.push_back({SetStep{name, std::move(value)}});
+  };
+  for (auto [place, value] : llvm::zip(places, range)) {
+    if (const auto *name = std::get_if<std::string>(&place)) {
+      update(*name, values.lowBits(value));
+      continue;
+    }
+    const Array &from = arrays[value], &to = std::get<Array>(place);
+    steps.push_back({AllocateStep{to.buffer, from.bytes()}});
+    steps.push_back({CopyStep{from.buffer, to.buffer, {}, {}, from.bytes()}});
+    for (auto [size, given] : llvm::zip(to.shape, from.shape))
+      update(size.name, given);
   }
   llvm::move(updates, std::back_inserter(steps));
 }

@@ -190,6 +190,14 @@ Value lower(IndexBuilder &index, ub::PoisonOp op) {
   return viewAs(index, cast<MemRefType>(type), room, resolveView(index, room));
 }
 
+/// Null unless the array was cast from a ranked one.
+Value rankOf(IndexBuilder &index, Value array) {
+  while (isa_and_nonnull<tensor::CastOp, memref::CastOp>(array.getDefiningOp()))
+    array = array.getDefiningOp()->getOperand(0);
+  auto type = cast<ShapedType>(array.getType());
+  return type.hasRank() ? index.emit(Index(type.getRank())) : Value();
+}
+
 bool hasStaticShapes(Operation *op) {
   return llvm::all_of(op->getOperandTypes(), [](Type type) {
     auto shaped = dyn_cast<ShapedType>(type);
@@ -245,6 +253,8 @@ void lowerArrayOp(RewriterBase &rewriter, Operation *op) {
                                          from);
             return rewriter.createOrFold<tensor::CastOp>(index.loc, type, bits);
           })
+          .Case<tensor::RankOp, memref::RankOp>(
+              [&](auto) { return rankOf(index, op->getOperand(0)); })
           .Default(Value());
   if (result)
     rewriter.replaceOp(op, result);

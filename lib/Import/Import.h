@@ -32,9 +32,9 @@ void foldConstants(mlir::func::FuncOp entry);
 
 /// Replaces the comparisons that the ranges of their operands decide.
 void decideComparisons(mlir::func::FuncOp entry);
-/// Makes an operand of each tensor that a `linalg.generic` reads at its own
-/// position with `tensor.extract`. False if there is none.
-bool turnReadsIntoOperands(mlir::func::FuncOp entry);
+/// Where sizes are known to be equal, makes operands of what a `linalg.generic`
+/// extracts, and splits or merges of reshapes. False if nothing changes.
+bool useEqualSizes(mlir::func::FuncOp entry);
 
 /// Before `normalize`: dialects, types and sizes.
 mlir::LogicalResult checkDialectsAndTypes(mlir::func::FuncOp entry,

@@ -1,6 +1,7 @@
 // Many ops are other spellings of a few. Rewriting them here keeps the later
 // stages small.
 
+#include "Analysis/CleanUp.h"
 #include "Analysis/Effects.h"
 #include "Analysis/View.h"
 #include "Import/Import.h"
@@ -386,8 +387,10 @@ void normalize(ModuleOp module) {
   foldConstants(entry);
   decideComparisons(entry);
   simplify(entry);
-  if (turnReadsIntoOperands(entry))
+  if (useEqualSizes(entry)) {
+    eraseDeadOps(entry);
     simplify(entry);
+  }
 }
 
 } // namespace lanewise

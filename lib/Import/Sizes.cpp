@@ -5,6 +5,7 @@
 #include "Analysis/Facts.h"
 #include "Import/Import.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -49,6 +50,14 @@ Size sizeOf(Value tensor, int64_t dim) {
     return sizeFrom(empty.getDynamicSize(dim));
   if (auto expand = dyn_cast_or_null<tensor::ExpandShapeOp>(op))
     return sizeFrom(expand.getMixedOutputShape()[dim]);
+  if (auto collapse = dyn_cast_or_null<tensor::CollapseShapeOp>(op)) {
+    ReassociationIndices group = collapse.getReassociationIndices()[dim];
+    llvm::erase_if(group, [&](int64_t part) {
+      return collapse.getSrcType().getDimSize(part) == 1;
+    });
+    if (group.size() == 1)
+      return sizeOf(collapse.getSrc(), group.front());
+  }
   if (auto reshape = dyn_cast_or_null<tensor::ReshapeOp>(op))
     if (auto shape = reshape.getShape().getDefiningOp<tensor::FromElementsOp>())
       return sizeFrom(shape.getElements()[dim]);
@@ -104,6 +113,67 @@ bool makeOperand(linalg::GenericOp op, tensor::ExtractOp read) {
   return true;
 }
 
+/// Which dimensions of `fine` each one of `coarse` merges. Only unit ones may
+/// join a dynamic one.
+std::optional<SmallVector<ReassociationIndices>> groupsOf(Value coarse,
+                                                          Value fine) {
+  ArrayRef<int64_t> parts = cast<ShapedType>(fine.getType()).getShape();
+  ArrayRef<int64_t> wholes = cast<ShapedType>(coarse.getType()).getShape();
+  SmallVector<ReassociationIndices> groups(wholes.size());
+  int64_t next = 0;
+  for (int64_t dim = 0; dim < std::ssize(wholes); ++dim) {
+    int64_t left = wholes[dim];
+    while (next < std::ssize(parts) && (left != 1 || groups[dim].empty() ||
+                                        dim + 1 == std::ssize(wholes))) {
+      int64_t part = parts[next];
+      if (part > 0 && (part == 1 || (left > 0 && left % part == 0)))
+        left /= part;
+      else if (ShapedType::isDynamic(part) && ShapedType::isDynamic(left) &&
+               sizeOf(coarse, dim) == sizeOf(fine, next))
+        left = 1;
+      else
+        return std::nullopt;
+      groups[dim].push_back(next++);
+    }
+    if (left != 1 || groups[dim].empty())
+      return std::nullopt;
+  }
+  return groups;
+}
+
+/// A reshape that only splits or only merges dimensions says so, which lets
+/// fusion see through it.
+bool regroup(tensor::ReshapeOp op) {
+  auto from = dyn_cast<RankedTensorType>(op.getSource().getType());
+  auto to = dyn_cast<RankedTensorType>(op.getType());
+  auto shape = op.getShape().getDefiningOp<tensor::FromElementsOp>();
+  if (!from || !to || from.getRank() == 0 || to.getRank() == 0 ||
+      (!shape && !to.hasStaticShape()))
+    return false;
+  bool merges = from.getRank() > to.getRank();
+  auto groups =
+      merges ? groupsOf(op, op.getSource()) : groupsOf(op.getSource(), op);
+  if (!groups)
+    return false;
+  IRRewriter rewriter(op);
+  if (from == to)
+    rewriter.replaceOp(op, op.getSource());
+  else if (merges)
+    rewriter.replaceOpWithNewOp<tensor::CollapseShapeOp>(op, to, op.getSource(),
+                                                         *groups);
+  else
+    rewriter.replaceOpWithNewOp<tensor::ExpandShapeOp>(
+        op, to, op.getSource(), *groups,
+        llvm::map_to_vector(llvm::seq(to.getRank()), [&](int64_t dim) {
+          return to.isDynamicDim(dim)
+                     ? OpFoldResult(getValueOrCreateCastToIndexLike(
+                           rewriter, op.getLoc(), rewriter.getIndexType(),
+                           shape.getElements()[dim]))
+                     : rewriter.getIndexAttr(to.getDimSize(dim));
+        }));
+  return true;
+}
+
 } // namespace
 
 void decideComparisons(func::FuncOp entry) {
@@ -132,7 +202,7 @@ void decideComparisons(func::FuncOp entry) {
   });
 }
 
-bool turnReadsIntoOperands(func::FuncOp entry) {
+bool useEqualSizes(func::FuncOp entry) {
   bool changed = false;
   entry.walk([&](linalg::GenericOp op) {
     if (op.getNumResults() > 0 &&
@@ -141,6 +211,7 @@ bool turnReadsIntoOperands(func::FuncOp entry) {
            llvm::to_vector(op.getBody()->getOps<tensor::ExtractOp>()))
         changed |= makeOperand(op, read);
   });
+  entry.walk([&](tensor::ReshapeOp op) { changed |= regroup(op); });
   return changed;
 }
 

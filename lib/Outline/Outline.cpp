@@ -240,9 +240,10 @@ LogicalResult runOutline(ModuleOp module, const Options &options) {
   entry.walk([&](Operation *op) {
     bool readsBack =
         isa<memref::LoadOp>(op) && partition.isOnHost(op->getResult(0));
-    if (readsBack || isa<func::ReturnOp>(op))
+    if (readsBack || op->hasTrait<OpTrait::IsTerminator>() ||
+        isa<scf::ForOp, scf::WhileOp>(op))
       for (Value buffer : op->getOperands())
-        ++users[buffer];
+        ++users[rootOf(buffer)];
   });
 
   module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),

@@ -14,10 +14,14 @@ namespace {
 
 bool isGrid(Operation *op) { return isa<scf::ForallOp, gpu::LaunchOp>(op); }
 
-bool holdsGrid(Operation *op) {
+/// Only the host starts grids and passes buffers on.
+bool needsHost(Operation *op) {
+  auto isBuffer = [](const Edge &edge) { return isa<MemRefType>(edge.type()); };
   return op
-      ->walk([](Operation *inner) {
-        return isGrid(inner) ? WalkResult::interrupt() : WalkResult::advance();
+      ->walk<WalkOrder::PreOrder>([&](Operation *inner) {
+        return isGrid(inner) || llvm::any_of(edgesOf(inner), isBuffer)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
       })
       .wasInterrupted();
 }
@@ -81,7 +85,7 @@ Value Partition::readBack(Value value, Operation *before) {
 void Partition::needOnHost(Operation *op) {
   unsigned count = isa<gpu::LaunchOp>(op) ? 3 : op->getNumOperands();
   for (OpOperand &operand : op->getOpOperands().take_front(count))
-    if (!isOnHost(operand.get()))
+    if (!isOnHost(operand.get()) && !isa<MemRefType>(operand.get().getType()))
       operand.set(readBack(operand.get(), op));
 }
 
@@ -99,7 +103,9 @@ void Partition::visitGrid(Operation *op) {
 }
 
 void Partition::visitControlFlow(Operation *op) {
-  auto onDevice = [](Type type) { return !type.isIntOrIndex(); };
+  auto onDevice = [](Type type) {
+    return !type.isIntOrIndex() && !isa<MemRefType>(type);
+  };
   if (llvm::any_of(edgesOf(op),
                    [&](const Edge &edge) { return onDevice(edge.type()); })) {
     auto allocate = [&](MemRefType type) -> Value {
@@ -126,7 +132,7 @@ void Partition::visit(Operation *op) {
   }
   if (isGrid(op))
     return visitGrid(op);
-  if (holdsGrid(op))
+  if (needsHost(op))
     return visitControlFlow(op);
   if (isa<memref::AllocOp, memref::GetGlobalOp>(op) ||
       op->hasTrait<OpTrait::IsTerminator>() || hostCanCompute(op)) {

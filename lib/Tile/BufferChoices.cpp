@@ -18,7 +18,12 @@ namespace {
 
 using Buffers = llvm::SmallSetVector<Value, 4>;
 
+constexpr StringLiteral byValueAttr = "lanewise.by_value";
+
+/// Leaves out those that the launch plan copies.
 SmallVector<Edge> memrefEdges(Operation *op) {
+  if (op->hasAttr(byValueAttr))
+    return {};
   return llvm::filter_to_vector(edgesOf(op), [](const Edge &edge) {
     return isa<MemRefType>(edge.type());
   });
@@ -83,9 +88,56 @@ void assertSameSizes(OpBuilder &builder, Value a, Value b) {
                          "an array that a loop carries must keep its size");
 }
 
+bool canPassByValue(Operation *op) {
+  return levelOf(op) == Level::Host &&
+         !op->getParentOfType<linalg::LinalgOp>() &&
+         llvm::all_of(memrefEdges(op), [](const Edge &edge) {
+           auto type = cast<MemRefType>(edge.type());
+           return memref::CastOp::areCastCompatible(
+               Type(MemRefType::get(type.getShape(), type.getElementType())),
+               Type(type));
+         });
+}
+
+/// Leaves the op passing whole, contiguous buffers, which the launch plan
+/// copies. So each target is a buffer of its own, whose size may change.
+void passByValue(Operation *op) {
+  SmallVector<Edge> edges = memrefEdges(op);
+  auto plainType = [](const Edge &edge) {
+    auto type = cast<MemRefType>(edge.type());
+    return MemRefType::get(type.getShape(), type.getElementType());
+  };
+  for (const Edge &edge : edges)
+    for (OpOperand *source : edge.sources) {
+      OpBuilder builder(source->getOwner());
+      Value whole = source->get();
+      while (auto cast = whole.getDefiningOp<memref::CastOp>())
+        whole = cast.getSource();
+      if (auto alloc = whole.getDefiningOp<memref::AllocOp>();
+          !alloc || !alloc.getType().getLayout().isIdentity())
+        whole = copyOf(builder, whole);
+      send(*source, builder.createOrFold<memref::CastOp>(
+                        op->getLoc(), plainType(edge), whole));
+    }
+  for (const Edge &edge : edges)
+    for (Value target : edge.targets) {
+      auto uses = llvm::to_vector(llvm::make_pointer_range(target.getUses()));
+      Value whole = receive(target, plainType(edge)).front();
+      OpBuilder builder(op);
+      builder.setInsertionPointAfterValue(whole);
+      Value view = builder.createOrFold<memref::CastOp>(op->getLoc(),
+                                                        edge.type(), whole);
+      for (OpOperand *use : uses)
+        use->set(view);
+    }
+  op->setAttr(byValueAttr, UnitAttr::get(op->getContext()));
+  flattenEdges(op);
+}
+
 /// A buffer that the body makes would be a new one in each iteration, so a loop
 /// that passes one on keeps all its arrays in slots, and copies into them.
-void carryByCopying(Operation *loop) {
+/// False if it passes none on.
+bool carryByCopying(Operation *loop) {
   SmallVector<Edge> edges =
       llvm::filter_to_vector(memrefEdges(loop), [&](const Edge &edge) {
         return edge.sources.front()->getOwner() == loop;
@@ -98,7 +150,13 @@ void carryByCopying(Operation *loop) {
                         });
   };
   if (llvm::none_of(edges, isFresh))
-    return;
+    return false;
+  if (canPassByValue(loop) && llvm::any_of(edges, [](const Edge &edge) {
+        return !cast<MemRefType>(edge.type()).hasStaticShape();
+      })) {
+    passByValue(loop);
+    return true;
+  }
   OpBuilder builder(loop);
   SmallVector<Value> slots, views, next;
   for (const Edge &edge : edges) {
@@ -127,6 +185,7 @@ void carryByCopying(Operation *loop) {
       receive(target, {});
   }
   flattenEdges(loop);
+  return true;
 }
 
 /// Moves an allocation, and what computes its sizes, before `op`.
@@ -144,6 +203,20 @@ bool hoist(Value value, Operation *op) {
   return true;
 }
 
+/// An array whose size a region computes has no room before the op, so it is
+/// passed by value. A copy of one from outside would lose the writes to it,
+/// which only a program on tensors is sure not to make.
+void releaseInnerBuffers(Operation *op, bool fromTensors) {
+  bool stuck = false, allInside = true;
+  for (const Edge &edge : memrefEdges(op))
+    for (Value buffer : candidatesOf(edge.targets.front())) {
+      allInside &= isInside(buffer, op);
+      stuck |= !hoist(buffer, op);
+    }
+  if (stuck && (fromTensors || allInside) && canPassByValue(op))
+    passByValue(op);
+}
+
 class Resolver {
 public:
   LogicalResult findCandidates(Operation *op) {
@@ -153,8 +226,8 @@ public:
         if (!hoist(buffer, op))
           return emitError(buffer.getLoc())
                  << "this buffer leaves a region that computes its size; "
-                    "allocate "
-                    "it before the region";
+                    "allocate it before the region, or use tensors outside "
+                    "any parallel loop";
       numbers.insert_range(buffers);
       for (Value target : edge.targets)
         candidates[target] = buffers;
@@ -282,11 +355,17 @@ private:
 
 } // namespace
 
-LogicalResult resolveBufferChoices(func::FuncOp entry) {
+bool passesMemrefs(func::FuncOp entry) {
+  bool found = false;
+  entry.walk([&](Operation *op) { found |= !memrefEdges(op).empty(); });
+  return found;
+}
+
+LogicalResult resolveBufferChoices(func::FuncOp entry, bool fromTensors) {
   entry.walk(selectToBranch);
-  entry.walk([](Operation *op) {
-    if (isa<scf::ForOp, scf::WhileOp>(op))
-      carryByCopying(op);
+  entry.walk([&](RegionBranchOpInterface op) {
+    if (!isa<scf::ForOp, scf::WhileOp>(*op) || !carryByCopying(op))
+      releaseInnerBuffers(op, fromTensors);
   });
   Resolver resolver;
   SmallVector<Operation *> ops;

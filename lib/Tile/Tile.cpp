@@ -60,11 +60,12 @@ LogicalResult runTile(ModuleOp module, const Options &options) {
   decomposeVectors(entry);
   lowerArguments(entry);
   lowerResults(entry);
+  bool fromTensors = !passesMemrefs(entry);
   if (failed(bufferize(module)))
     return failure();
   lowerReshapes(entry);
   isolateResults(entry);
-  if (failed(resolveBufferChoices(entry)))
+  if (failed(resolveBufferChoices(entry, fromTensors)))
     return failure();
   lowerCopies(entry);
 

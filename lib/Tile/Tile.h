@@ -24,8 +24,12 @@ void lowerResults(mlir::func::FuncOp entry);
 /// After it: every result becomes an allocation of its own.
 void isolateResults(mlir::func::FuncOp entry);
 
-/// Afterwards no `scf` op or `arith.select` passes a memref on.
-mlir::LogicalResult resolveBufferChoices(mlir::func::FuncOp entry);
+bool passesMemrefs(mlir::func::FuncOp entry);
+/// Afterwards the only memrefs that an `scf` op passes on are whole buffers,
+/// which the launch plan copies. `fromTensors` says that none was passed before
+/// bufferization.
+mlir::LogicalResult resolveBufferChoices(mlir::func::FuncOp entry,
+                                         bool fromTensors);
 
 /// Who runs an op.
 enum class Level : uint8_t { Host, Workgroup, Thread };
