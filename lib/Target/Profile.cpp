@@ -78,6 +78,9 @@ static void checkConsistent(const Target &target, const JsonField &device) {
                                     target.has(Feature::Subgroups)))
     device["matrices"].fail("must be empty without the features "
                             "\"cooperative_matrix\" and \"subgroups\"");
+  for (const MatrixShape &shape : target.matrices)
+    if (shape.input == "f16" && !target.has(Feature::Float16))
+      device["matrices"].fail("of f16 need the feature \"float16\"");
 }
 
 /// No limit may be below Vulkan's minimum, which the compiler relies on.
