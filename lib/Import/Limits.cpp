@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t maxOps = 250'000;
 /// Of regions and calls.
 constexpr int64_t maxDepth = 100;
+constexpr int64_t maxRank = 32;
 /// Of brackets and operators: the parser recurses once for each of either.
 constexpr int64_t maxOpenTokens = 1000;
 
@@ -18,6 +19,17 @@ LogicalResult refuseOps(Location loc) {
   return emitError(loc) << "the program has more than " << maxOps
                         << " ops, counting each call's, which is the limit; "
                            "put repeated work in a loop, or split the program";
+}
+
+LogicalResult checkRanks(Operation *op) {
+  for (Type type :
+       llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
+    if (auto shaped = dyn_cast<ShapedType>(type);
+        shaped && shaped.hasRank() && shaped.getRank() > maxRank)
+      return emitError(op->getLoc())
+             << "this has " << shaped.getRank()
+             << " dimensions, and the limit is " << maxRank << "; merge some";
+  return success();
 }
 
 /// Follows the brackets of a text, token by token.
@@ -59,6 +71,8 @@ private:
     }
     rest = rest.substr(1);
     ops += isIn("}") && rest.starts_with("(");
+    if (open.empty())
+      defining = {};
   }
 
   void takeWord() {
@@ -72,6 +86,22 @@ private:
     ops += isIn("}") && llvm::isAlpha(word.front()) && word.contains('.');
     openTokens += isIn(")]") &&
                   (word == "mod" || word == "floordiv" || word == "ceildiv");
+    if (word.front() == '#' || word.front() == '!')
+      takeAlias(word);
+    else if (open.empty() && (word == "module" || word.contains('.')))
+      defining = {};
+  }
+
+  /// An alias is as deep as what it stands for.
+  void takeAlias(StringRef name) {
+    if (open.empty() && rest.ltrim().starts_with("=")) {
+      defining = name;
+    } else if (!defining.empty()) {
+      int64_t depth = aliasDepths.lookup(name) + openTokens;
+      aliasDepths[defining] = std::max(aliasDepths.lookup(defining), depth);
+      if (depth > maxOpenTokens)
+        openTokens = depth;
+    }
   }
 
   void takeSign(char sign) {
@@ -88,6 +118,8 @@ private:
   }
 
   SmallVector<Bracket> open;
+  DenseMap<StringRef, int64_t> aliasDepths;
+  StringRef defining;
 };
 
 class Measurer {
@@ -105,6 +137,8 @@ public:
     };
     if (above > maxDepth)
       return refuseDepth();
+    if (failed(checkRanks(op)))
+      return failure();
     Size size;
     if (Operation *callee = calleeOf(op)) {
       // A recursive call finds the empty entry, and the inliner refuses it.

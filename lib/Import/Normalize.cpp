@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Index/IR/IndexOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -144,6 +145,18 @@ void lowerDma(RewriterBase &rewriter, Operation *op) {
   rewriter.eraseOp(op);
 }
 
+bool standsForBuffer(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  if (auto writer = dyn_cast_or_null<DestinationStyleOpInterface>(op))
+    return standsForBuffer(
+        writer.getTiedOpOperand(cast<OpResult>(tensor))->get());
+  if (isa_and_nonnull<tensor::ExtractSliceOp, tensor::CastOp,
+                      tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op))
+    return standsForBuffer(op->getOperand(0));
+  auto view = dyn_cast_or_null<bufferization::ToTensorOp>(op);
+  return view && view.getWritable();
+}
+
 void lowerMemoryOp(RewriterBase &rewriter, Operation *op) {
   Location loc = op->getLoc();
   FactCache facts;
@@ -166,6 +179,15 @@ void lowerMemoryOp(RewriterBase &rewriter, Operation *op) {
           return;
         rewriter.replaceOpWithNewOp<memref::CastOp>(
             op, clone.getType(), copyOf(rewriter, clone.getInput()));
+      })
+      .Case([&](bufferization::MaterializeInDestinationOp hint) {
+        // Where a tensor lies is the compiler's choice, unless it stands for a
+        // buffer that is to change.
+        if (op->getNumResults() == 0 || standsForBuffer(hint.getDest()))
+          return;
+        rewriter.replaceOp(op,
+                           rewriter.createOrFold<tensor::CastOp>(
+                               loc, op->getResultTypes()[0], hint.getSource()));
       })
       .Case([&](bufferization::ToTensorOp snapshot) {
         // Bufferization needs a buffer that nothing else reaches.

@@ -6,6 +6,7 @@
 #include "Tile/Tile.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Transforms/Bufferize.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -160,6 +161,56 @@ void separateDestinations(func::FuncOp entry) {
   });
 }
 
+/// Whether each destination is a new array that nothing else reads.
+bool ownsDestinations(linalg::LinalgOp op) {
+  auto nestsTensors = [&](Operation *inner) {
+    return llvm::any_of(inner->getResultTypes(), llvm::IsaPred<TensorType>) ||
+           inner->getNumRegions() > 0;
+  };
+  return op.hasPureTensorSemantics() &&
+         llvm::none_of(llvm::make_pointer_range(*op.getBlock()),
+                       nestsTensors) &&
+         llvm::all_of(op.getDpsInits(), [](Value destination) {
+           return destination.hasOneUse() &&
+                  isa_and_nonnull<bufferization::AllocTensorOp,
+                                  linalg::LinalgOp>(
+                      destination.getDefiningOp());
+         });
+}
+
+/// For each operand, MLIR's analysis visits all other uses of its buffer. So
+/// the ops that plainly need no copy, which are most of a model, go round it.
+LogicalResult analyze(func::FuncOp entry,
+                      bufferization::OneShotAnalysisState &state) {
+  // Only the whole analysis finds a conflict with an op that must be in place.
+  if (entry
+          .walk([](bufferization::MaterializeInDestinationOp op) {
+            return op.getResult() ? WalkResult::interrupt()
+                                  : WalkResult::advance();
+          })
+          .wasInterrupted())
+    return bufferization::analyzeOp(entry, state);
+  DominanceInfo dominance(entry);
+  for (Operation &op : llvm::reverse(entry.front())) {
+    auto structured = dyn_cast<linalg::LinalgOp>(op);
+    if (!structured || !ownsDestinations(structured)) {
+      if (failed(state.analyzeOp(&op, dominance)))
+        return failure();
+      continue;
+    }
+    op.walk([&](Operation *each) {
+      for (OpOperand &operand : each->getOpOperands())
+        if (isa<TensorType>(operand.get().getType()))
+          state.bufferizeInPlace(operand);
+    });
+    for (auto [result, destination] :
+         llvm::zip_equal(op.getResults(), structured.getDpsInits()))
+      state.unionEquivalenceClasses(result, destination);
+  }
+  state.gatherUndefinedTensorUses(entry);
+  return success();
+}
+
 } // namespace
 
 LogicalResult bufferize(ModuleOp module) {
@@ -174,8 +225,11 @@ LogicalResult bufferize(ModuleOp module) {
   bufferization::OneShotBufferizationOptions options;
   options.allowReturnAllocsFromLoops = true;
   options.bufferAlignment = 0;
+  bufferization::OneShotAnalysisState analysis(entry, options);
   bufferization::BufferizationState state;
-  if (failed(bufferization::runOneShotBufferize(module, options, state)))
+  if (failed(analyze(entry, analysis)) ||
+      failed(bufferization::insertTensorCopies(entry, analysis, state)) ||
+      failed(bufferization::bufferizeOp(module, options, state)))
     return failure();
   cleanUp(entry);
   entry.walk(forwardShape);
