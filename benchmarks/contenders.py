@@ -18,7 +18,7 @@ from processes import Command, Failure, output, wall_ms
 from workloads import CACHE, Array, Problem
 
 TOLERANCE = 1e-3
-ROUND_MS = 200
+ROUND_MS = 100
 SLOW_MS = 1000
 
 

@@ -10,7 +10,7 @@ from contenders import Contender, Lanewise
 from workloads import Array, Problem
 
 KERNELS = Path(__file__).resolve().parents[1] / "build" / "benchmarks"
-FLOATS_A_WORKGROUP = 256 * 4
+FLOATS_A_WORKGROUP = {"copy": 256 * 16, "multiply_add": 256 * 4}
 CHAINS, STEPS = 3, 4096
 
 
@@ -21,7 +21,7 @@ def _enter(lanewise: Lanewise, name: str, x: Array, answer: Array, parent: Path)
     array = {"kind": "tensor", "element": "f32", "shape": [x.size]}
     kernel = {"name": name, "file": f"{name}.spv", "bindings": ["read", "read_write"]}
     needs = {"subgroup_size": 0, "workgroup_bytes": 0, "push_constant_words": 0}
-    grid = {"workgroups": [x.size // FLOATS_A_WORKGROUP, 1, 1], "push_constants": []}
+    grid = {"workgroups": [x.size // FLOATS_A_WORKGROUP[name], 1, 1], "push_constants": []}
     manifest = {
         "format": 1,
         "entry": name,
@@ -46,9 +46,9 @@ def limit(lanewise: Lanewise, problem: Problem, folder: Path, gpu: bool) -> tupl
     """The kernel that bounds a problem, and how many of its runs make the problem's work."""
     if not problem.multiply_adds:
         # As many bytes as the problem moves, so that caches help both alike.
-        workgroups = problem.bytes_moved // 8 // FLOATS_A_WORKGROUP
-        x = np.arange(workgroups * FLOATS_A_WORKGROUP, dtype=np.float32)
+        floats = problem.bytes_moved // 8
+        x = np.arange(floats - floats % FLOATS_A_WORKGROUP["copy"], dtype=np.float32)
         return _enter(lanewise, "copy", x, x, folder), problem.bytes_moved / (2 * x.nbytes)
-    x = np.ones((4096 if gpu else 32) * FLOATS_A_WORKGROUP, np.float32)
+    x = np.ones((4096 if gpu else 32) * FLOATS_A_WORKGROUP["multiply_add"], np.float32)
     kernel = _enter(lanewise, "multiply_add", x, x * (CHAINS * STEPS + 6), folder)
     return kernel, problem.multiply_adds / (x.size * CHAINS * STEPS)

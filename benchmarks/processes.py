@@ -40,9 +40,9 @@ def output(command: Command) -> str:
 
 
 def wall_ms(command: Command) -> float:
-    """The median of five runs, or of as many as start within half a second."""
+    """The median of five runs, or of as many as start within 200 ms."""
     times: list[float] = []
-    while len(times) < 5 and sum(times) < 500:
+    while len(times) < 5 and sum(times) < 200:
         start = time.perf_counter()
         output(command)
         times.append((time.perf_counter() - start) * 1e3)

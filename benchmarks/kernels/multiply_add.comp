@@ -1,5 +1,6 @@
 // The device's arithmetic: each thread takes its vector through 3 chains of 4,096 multiply-adds.
 // Twelve independent sums hide the latency, and still fit a CPU's sixteen registers.
+// lavapipe runs fma() at less than half the rate of a multiply and an add.
 #version 450
 #extension GL_EXT_control_flow_attributes : require
 layout(local_size_x = 256) in;
@@ -11,9 +12,9 @@ void main() {
   vec4 a = x, b = x + 1, c = x + 2;
   for (int step = 0; step < 64; ++step) {
     [[unroll]] for (int i = 0; i < 64; ++i) {
-      a = fma(a, x.xxxx, x.yyyy);
-      b = fma(b, x.xxxx, x.yyyy);
-      c = fma(c, x.xxxx, x.yyyy);
+      a = a * x.x + x.y;
+      b = b * x.x + x.y;
+      c = c * x.x + x.y;
     }
   }
   to[gl_GlobalInvocationID.x] = a + b + c;

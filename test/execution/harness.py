@@ -14,7 +14,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +27,18 @@ HAS_CONDA = os.environ.get("LANEWISE_LAVAPIPE") != "debian" and (CONDA / "bin/sp
 TOOLS = CONDA if HAS_CONDA else Path("/usr")
 PROFILES = "baseline lavapipe nvidia amd-rdna2 amd-rdna3 intel-xe2 mali adreno apple".split()
 LAYER_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD")
-RUN_ONLY_FLAGS = {"--check", "--no-unified-memory"}
+RUN_ONLY_FLAGS = {"--check", "--emulate", "--no-unified-memory"}
 TIMEOUT_SECONDS = 300
+
+# In the bundle, the best device at hand stands in for the default lavapipe, and no other exists.
+AT_HAND = os.environ.get("LANEWISE_LAVAPIPE") == "none"
+
+
+def _default_lanes() -> int:
+    if not AT_HAND:
+        return 8
+    listed = json.loads(subprocess.check_output([BIN / "lanewise", "devices", "--json"]))
+    return next(device["subgroup_size"] for device in listed["devices"] if device["default"])
 
 
 def require_conda(what: str) -> None:
@@ -42,7 +52,7 @@ class Device:
 
     name: str
     prefix: Path
-    lanes: int = 8
+    lanes: int = field(default_factory=_default_lanes)
     target: str = "native"
 
     @property
@@ -50,6 +60,10 @@ class Device:
         return (self.prefix, self.lanes, self.target) == (CONDA, 8, "native")
 
     def environment(self) -> dict[str, str]:
+        if AT_HAND:
+            if self.name not in ("lanes8", "baseline"):
+                pytest.skip("needs another lavapipe")
+            return {}
         if self.prefix == CONDA:
             require_conda(self.name)
         driver = next(self.prefix.glob("share/vulkan/icd.d/lvp_icd*.json"))
@@ -92,6 +106,8 @@ def lanewise(
     *arguments: object, device: Device | None = DEFAULT, stdin: str = "", status: int = 0
 ) -> subprocess.CompletedProcess[str]:
     """Runs the command, which must exit with `status` and draw no message from the layer."""
+    if AT_HAND and "--check" in arguments:
+        pytest.skip("needs stock MLIR")
     done = subprocess.run(
         [BIN / "lanewise", *map(str, arguments)],
         input=stdin,
