@@ -1,3 +1,3 @@
 lanewise_compiler_part(LanewiseAnalysis
-  CleanUp.cpp Edges.cpp Effects.cpp Facts.cpp Index.cpp Iterations.cpp
+  CleanUp.cpp Edges.cpp Effects.cpp Facts.cpp Footprint.cpp Index.cpp Iterations.cpp
   LaunchedKernel.cpp ShapeQueries.cpp View.cpp)

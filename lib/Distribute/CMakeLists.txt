@@ -1,3 +1,3 @@
 lanewise_compiler_part(LanewiseDistribute
-  Allocations.cpp Barriers.cpp Distribute.cpp SplitEdges.cpp Staging.cpp ThreadLoops.cpp
+  Allocations.cpp Barriers.cpp Distribute.cpp Prefetch.cpp SplitEdges.cpp Staging.cpp ThreadLoops.cpp
   WideSums.cpp)

@@ -22,6 +22,15 @@ void widenEmulatedSums(mlir::Block &kernel, const Target &target);
 void stageFactors(mlir::Block &kernel, const KernelSchedule &schedule,
                   const Target &target, int64_t budget);
 
+/// On a read that `prefetch` has moved.
+constexpr llvm::StringLiteral prefetchedAttr = "lanewise.prefetched";
+
+/// Makes the loop around `product` carry what each of `copies` writes, read a
+/// step ahead, so that the reads are under way during the multiplies.
+/// `alwaysInRange` says that they stay in range even if the loop has no step.
+void prefetch(llvm::ArrayRef<mlir::Operation *> copies,
+              mlir::Operation *product, bool alwaysInRange);
+
 /// Gives the tiles that touch no edge a copy of the code without bounds checks,
 /// and takes the last step of a loop apart from the others for the same reason.
 /// A read that is only copied makes that choice by itself.

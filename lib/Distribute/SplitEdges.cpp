@@ -182,11 +182,17 @@ bool isOnlyCopied(Value value) {
   return isa<vector::TransferWriteOp>(user);
 }
 
+/// Whether a loop copies it, in this step or, if it is prefetched, the next.
+bool isCopiedInLoop(vector::TransferReadOp read) {
+  return read->hasAttr(prefetchedAttr) ||
+         (read->getParentOfType<scf::ForOp>() && isOnlyCopied(read));
+}
+
 /// A copy is small beside the loop around it, so only it gets two versions.
 void splitCopies(Block &block) {
   SmallVector<vector::TransferReadOp> reads;
   block.walk([&](vector::TransferReadOp read) {
-    if (read->getParentOfType<scf::ForOp>() && isOnlyCopied(read))
+    if (isCopiedInLoop(read))
       reads.push_back(read);
   });
   for (vector::TransferReadOp read : reads) {

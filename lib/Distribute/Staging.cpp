@@ -5,6 +5,7 @@
 #include "Analysis/Effects.h"
 #include "Analysis/View.h"
 #include "Distribute/Distribute.h"
+#include "Vectors/Access.h"
 #include "Vectors/Generators.h"
 #include "Vectors/Matrices.h"
 #include "Vectors/Spill.h"
@@ -33,12 +34,24 @@ struct Source {
     value = steps.front()->getOperand(0);
   }
 
-  /// Whether it comes straight from one of the kernel's buffers.
+  /// Whether it is computed, element by element, from the kernel's buffers.
   bool isFromBuffer() const {
-    auto read = value.getDefiningOp<vector::TransferReadOp>();
-    return read && dims.size() > 1 &&
-           !isa_and_nonnull<memref::AllocOp, memref::AllocaOp>(
-               rootOf(read.getBase()).getDefiningOp());
+    llvm::SetVector<Value> sources;
+    sources.insert(value);
+    bool found = false;
+    for (size_t i = 0; i < sources.size(); ++i) {
+      Operation *op = sources[i].getDefiningOp();
+      if (!isa<VectorType>(sources[i].getType()) || (op && isGenerator(op)))
+        continue;
+      if (std::optional<Access> read = op ? Access::of(op) : std::nullopt)
+        found |= !isa_and_nonnull<memref::AllocOp, memref::AllocaOp>(
+            rootOf(read->memory).getDefiningOp());
+      else if (op && (isElementwise(op) || followedDims(op)))
+        sources.insert_range(op->getOperands());
+      else
+        return false;
+    }
+    return found && dims.size() > 1;
   }
 
   void widenFirst(OpBuilder &builder) {
@@ -124,20 +137,28 @@ void stage(vector::ContractionOp op, const KernelSchedule &schedule,
   FactCache facts;
   IndexBuilder index(builder, op.getLoc(), facts);
   SmallVector<std::tuple<size_t, Source, Value>, 2> staged;
+  SmallVector<Operation *> copies;
   for (auto [i, factor] : llvm::enumerate(reduction.factors)) {
     Source source(factor);
     if (dim == noDim && !(schedule.staging && source.isFromBuffer()))
       continue;
+    // What a loop does not change is staged before it.
+    OpBuilder copier(op);
+    if (source.value.getParentBlock() != op->getBlock() &&
+        source.value.getDefiningOp())
+      copier.setInsertionPointAfterValue(source.value);
     // Lanes would widen each element once for every thread that uses it.
     if (!matrices)
-      source.widenFirst(builder);
+      source.widenFirst(copier);
     MemRefType type = source.stagedType();
     int64_t bytes = type.getNumElements() * storageBytes(type.getElementType());
     if (dim == noDim && bytes > budget)
       continue;
     budget -= bytes;
     Value memory = allocatePrivate(builder, op.getLoc(), type);
-    storeWhole(builder, source.value, memory);
+    storeWhole(copier, source.value, memory);
+    if (source.value.getParentBlock() == op->getBlock())
+      copies.push_back(copier.getInsertionPoint()->getPrevNode());
     staged.emplace_back(i, source, memory);
   }
   Indices origin(reduction.space.size());
@@ -155,6 +176,8 @@ void stage(vector::ContractionOp op, const KernelSchedule &schedule,
   }
   for (const auto &[i, source, memory] : staged)
     op->setOperand(i, source.readBack(index, memory, origin, reduction.space));
+  if (schedule.prefetch && dim == noDim)
+    prefetch(copies, op, /*alwaysInRange=*/schedule.bounded);
 }
 
 } // namespace

@@ -136,10 +136,20 @@ Words KernelEmitter::withMemoryOperands(Operation *access, Words operands) {
   return operands;
 }
 
+void KernelEmitter::emitLoad(LoadWordOp op) {
+  Words operands = withMemoryOperands(op, {pointer(op, op.getComponent())});
+  if (op.getComponent() || op.getType() == op.getWord())
+    define(op, OpLoad, operands);
+  else
+    define(op, OpBitcast,
+           {module.compute(OpLoad, type(op.getWord()), operands)});
+}
+
 void KernelEmitter::emitStore(StoreWordOp op) {
   Id value = id(op.getValue());
   if (op.getValue().getType() != op.getWord())
-    value = module.compute(OpUConvert, storedType(op.getWord()), value);
+    value = module.compute(wordBytes(op.getWord()) < 4 ? OpUConvert : OpBitcast,
+                           storedType(op.getWord()), value);
   module.statement(OpStore, withMemoryOperands(op, {pointer(op), value}));
 }
 
@@ -171,10 +181,7 @@ void KernelEmitter::emitBarrier(spv::Scope scope) {
 bool KernelEmitter::tryAccess(Operation *op) {
   bool known = true;
   TypeSwitch<Operation *>(op)
-      .Case([&](LoadWordOp op) {
-        define(op, OpLoad,
-               withMemoryOperands(op, {pointer(op, op.getComponent())}));
-      })
+      .Case([&](LoadWordOp op) { emitLoad(op); })
       .Case([&](StoreWordOp op) { emitStore(op); })
       .Case([&](LoadMatrixOp op) {
         define(op, khr::opMatrixLoad,

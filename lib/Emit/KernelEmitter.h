@@ -76,6 +76,7 @@ private:
   Id storedType(mlir::Type word);
   Id pointer(mlir::Operation *access, mlir::Value component = {});
   Words withMemoryOperands(mlir::Operation *access, Words operands);
+  void emitLoad(LoadWordOp op);
   void emitStore(StoreWordOp op);
   void emitAtomic(mlir::Operation *op, spv::Op opcode, Words operands);
   void emitBarrier(spv::Scope scope);

@@ -125,9 +125,10 @@ private:
 };
 
 /// The layout that suits row-major memory: runs of `run` elements, with up to
-/// `lanes` neighbouring threads on neighbouring runs, and little padding.
+/// `lanes` neighbouring threads on neighbouring runs, and little padding. A
+/// thread also holds four neighbours along `across`, which suits a transpose.
 Layout blockedLayout(llvm::ArrayRef<int64_t> shape, int64_t run, int64_t lanes,
-                     int64_t threads);
+                     int64_t threads, int across = noDim);
 
 } // namespace lanewise
 

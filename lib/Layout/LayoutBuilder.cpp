@@ -46,12 +46,14 @@ Layout LayoutBuilder::build() const {
 }
 
 Layout blockedLayout(ArrayRef<int64_t> shape, int64_t run, int64_t lanes,
-                     int64_t threads) {
+                     int64_t threads, int across) {
   if (shape.empty())
     return {};
   unsigned last = shape.size() - 1;
   Shape runs(shape.size(), 1);
   runs[last] = run;
+  if (across != noDim)
+    runs[across] = 4;
   LayoutBuilder builder(shape, runs);
   while (builder.threadsUsed() < threads) {
     // Long rows get more threads only when no outer dimension can use them,

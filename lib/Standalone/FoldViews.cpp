@@ -3,8 +3,8 @@
 
 #include "lanewise/Lowerings.h"
 
+#include "Analysis/Footprint.h"
 #include "Analysis/View.h"
-#include "Standalone/Footprint.h"
 #include "Vectors/TransferOrder.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

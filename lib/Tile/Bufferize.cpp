@@ -1,4 +1,4 @@
-// From tensors to buffers, with upstream's fusion and bufferization.
+// From tensors to buffers, with upstream's bufferization.
 
 #include "Analysis/CleanUp.h"
 #include "Analysis/View.h"
@@ -70,27 +70,14 @@ void decompose(RewriterBase &rewriter, Operation *op) {
     // It fails only on a dimension that the verifier has refused.
     if (auto parts = softmax.decomposeOperation(rewriter); succeeded(parts))
       rewriter.replaceOp(softmax, *parts);
-    return;
   }
-  // Only generic ops fuse.
-  if (auto named = dyn_cast<linalg::LinalgOp>(op);
-      named && named.hasPureTensorSemantics() &&
-      named.getNumReductionLoops() == 0 && !isa<linalg::FillOp>(op))
-    (void)linalg::generalizeNamedOp(rewriter, named);
 }
 
-void fuseElementwise(func::FuncOp entry) {
+void lowerToLinalg(func::FuncOp entry) {
   RewritePatternSet patterns(entry.getContext());
   linalg::populateElementwiseToLinalgConversionPatterns(patterns);
   tensor::populateDecomposeTensorConcatPatterns(patterns);
   linalg::populateDecomposePadPatterns(patterns);
-  // A product stays a plain product, which the tuned path recognizes.
-  linalg::populateElementwiseOpsFusionPatterns(
-      patterns, [](OpOperand *operand) {
-        auto user = dyn_cast<linalg::LinalgOp>(operand->getOwner());
-        return operand->get().hasOneUse() &&
-               !(user && linalg::isaContractionOpInterface(user));
-      });
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   applyToTensorOps(entry, std::move(patterns));
 }
@@ -220,7 +207,7 @@ LogicalResult bufferize(ModuleOp module) {
   entry.walk([&](Operation *op) { decompose(rewriter, op); });
   if (tensorOps(entry).empty())
     return success();
-  fuseElementwise(entry);
+  lowerToLinalg(entry);
   separateDestinations(entry);
   bufferization::OneShotBufferizationOptions options;
   options.allowReturnAllocsFromLoops = true;

@@ -1,5 +1,5 @@
 // How a kernel is cut into tiles, as data: a heuristic fills it in from the
-// target, and the user can override any part.
+// target, and a tuning file or the user can override any part.
 
 #ifndef LANEWISE_TILE_SCHEDULE_H
 #define LANEWISE_TILE_SCHEDULE_H
@@ -16,10 +16,16 @@ namespace lanewise {
 /// `M`, `N` and `K`.
 using ProductSizes = std::array<int64_t, 3>;
 
+/// The keys of docs/schedules.md.
 struct ScheduleOverrides {
-  std::optional<bool> staging, matrices;
+  std::optional<bool> staging, matrices, prefetch;
   std::optional<ProductSizes> tile;
-  std::optional<int64_t> threads;
+  std::optional<int64_t> threads, items, split;
+
+  /// These, with what they leave open taken from `other`.
+  ScheduleOverrides orElse(const ScheduleOverrides &other) const;
+  /// As `parseSchedule` reads it.
+  std::string text() const;
 };
 
 /// Parses `KEY=VALUE,...`, and refuses what the target can meet in no kernel.
@@ -30,9 +36,12 @@ parseSchedule(llvm::StringRef text, const Target &target, mlir::Location loc);
 struct KernelSchedule {
   /// 0 leaves the number to distribution.
   int64_t threads = 0;
-  bool staging = false, matrices = false;
+  bool staging = false, matrices = false, prefetch = false;
   /// Whether the tiles are known to fit registers.
   bool bounded = false;
+  /// Recorded beside the rest for `explain` and `tune`: `problem`, `chosen`,
+  /// `notes`, `ops` and `candidates`.
+  mlir::NamedAttrList about;
 
   static KernelSchedule defaults(const Target &target,
                                  const ScheduleOverrides &user);
@@ -40,24 +49,6 @@ struct KernelSchedule {
   static std::optional<KernelSchedule> of(mlir::Operation *op);
   void record(mlir::Operation *op) const;
 };
-
-struct ProductSchedule {
-  ProductSizes tile;
-  KernelSchedule kernel;
-};
-
-struct Product {
-  /// Upper bounds.
-  ProductSizes sizes;
-  /// As `MatrixShape` spells them; `input` is empty if the two differ.
-  std::string input, accumulator;
-  int64_t inputBytes, accumulatorBytes;
-};
-
-mlir::FailureOr<ProductSchedule> scheduleProduct(const Product &product,
-                                                 const Target &target,
-                                                 const ScheduleOverrides &user,
-                                                 mlir::Location loc);
 
 /// The elements in a row of a staged operand. Sixteen more bytes put
 /// neighbouring rows in different memory banks, and keep them aligned.
@@ -68,6 +59,13 @@ int64_t exchangeReserve(int64_t threads);
 
 /// The most threads that a kernel gets unless a schedule asks for more.
 int64_t usualThreads(const Target &target);
+/// The fewest that use the device well.
+int64_t fewestThreads(const Target &target);
+/// How many workgroups keep all its cores busy.
+int64_t enoughWorkgroups(const Target &target);
+
+int64_t powerOfTwoAbove(int64_t value);
+int64_t powerOfTwoBelow(int64_t value);
 
 } // namespace lanewise
 

@@ -1,8 +1,10 @@
 #include "Tile/Tile.h"
 
+#include "Analysis/CleanUp.h"
 #include "Analysis/View.h"
 #include "Import/Import.h"
 #include "Tile/Fusion.h"
+#include "Tile/Tiling.h"
 #include "Vectors/Decompose.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -44,6 +46,43 @@ void lowerCopies(func::FuncOp entry) {
   });
 }
 
+/// Where sizes are known only at run time, the plan chooses between a kernel
+/// for those that allow 128-bit accesses and one for all others.
+LogicalResult tileNest(scf::ParallelOp op, const Options &options,
+                       bool maySplit) {
+  std::optional<Nest> nest = Nest::of(op);
+  if (!nest)
+    return success();
+  OpBuilder builder(op);
+  FactCache facts;
+  IndexBuilder index(builder, op.getLoc(), facts);
+  Addresses addresses(index, *nest, /*assumeAligned=*/false);
+  FailureOr<Tiling> tiling = chooseTiling(*nest, addresses, options, maySplit);
+  if (failed(tiling))
+    return failure();
+  if (tiling->split > 1) {
+    scf::ParallelOp parts = splitSum(*nest, tiling->split);
+    return success(succeeded(tileNest(parts, options, /*maySplit=*/false)) &&
+                   succeeded(tileNest(op, options, /*maySplit=*/false)));
+  }
+  SmallVector<Operation *> done = {op};
+  if (Value aligned = addresses.alignment().value();
+      aligned && levelOf(op) == Level::Host) {
+    auto choice = scf::IfOp::create(builder, op.getLoc(), aligned, true);
+    builder.setInsertionPointToStart(choice.thenBlock());
+    Nest copy = *Nest::of(builder.clone(*op));
+    done.push_back(copy.op);
+    builder.setInsertionPoint(copy.op);
+    vectorize(copy, Addresses(index, copy, /*assumeAligned=*/true), *tiling);
+    op->moveBefore(choice.elseYield());
+    builder.setInsertionPoint(op);
+  }
+  vectorize(*nest, addresses, *tiling);
+  for (Operation *each : done)
+    each->erase();
+  return success();
+}
+
 } // namespace
 
 Level levelOf(Operation *op) {
@@ -69,16 +108,20 @@ LogicalResult runTile(ModuleOp module, const Options &options) {
     return failure();
   lowerCopies(entry);
 
-  SmallVector<Block *> blocks;
-  entry.walk([&](Block *block) {
-    if (!block->getOps<linalg::LinalgOp>().empty())
-      blocks.push_back(block);
+  llvm::SetVector<Block *> blocks;
+  entry.walk([&](linalg::LinalgOp op) {
+    if (levelOf(op) != Level::Thread)
+      blocks.insert(op->getBlock());
+    scalarize(op);
   });
-  for (Block *block : blocks)
-    for (const Group &group : findGroups(*block))
-      if (failed(vectorize(group, options)))
+  for (Block *block : blocks) {
+    fuseNests(*block);
+    for (scf::ParallelOp op : llvm::to_vector(block->getOps<scf::ParallelOp>()))
+      if (failed(
+              tileNest(op, options, /*maySplit=*/levelOf(op) == Level::Host)))
         return failure();
-  entry.walk(lowerPerElement);
+  }
+  eraseDeadOps(entry);
   assignParallelLoops(entry, options.target);
   return success();
 }

@@ -13,7 +13,7 @@ namespace lanewise {
 
 mlir::LogicalResult runTile(mlir::ModuleOp module, const Options &options);
 
-/// Fuses elementwise ops on tensors, then leaves no tensor.
+/// Leaves no tensor.
 mlir::LogicalResult bufferize(mlir::ModuleOp module);
 
 /// Arguments become scalars or contiguous buffers that stand for what they
@@ -34,9 +34,6 @@ mlir::LogicalResult resolveBufferChoices(mlir::func::FuncOp entry,
 /// Who runs an op.
 enum class Level : uint8_t { Host, Workgroup, Thread };
 Level levelOf(mlir::Operation *op);
-
-/// Runs any `linalg` op one element a thread.
-void lowerPerElement(mlir::linalg::LinalgOp op);
 
 /// Before bufferization. Afterwards no `scf.parallel` has results, or makes
 /// tensors.

@@ -1,134 +1,159 @@
 #include "Tile/Tiling.h"
 
-#include "Analysis/View.h"
 #include "Tile/Tile.h"
-#include "Vectors/Matrices.h"
+#include "lanewise/Program.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
 namespace lanewise {
-namespace {
 
-/// Gives the dimensions in `order` what they can use of `budget` elements.
-void fillInOrder(Shape &tile, const Shape &bounds, ArrayRef<int> order,
-                 int64_t budget) {
-  // A size that is only known at run time may well be small.
-  constexpr int64_t unknownRow = 128, unknownFrom = int64_t{1} << 29;
-  for (auto [i, dim] : llvm::enumerate(order)) {
-    bool hedge = bounds[dim] >= unknownFrom && i + 1 < order.size();
-    int64_t most = static_cast<int64_t>(llvm::bit_floor<uint64_t>(
-        hedge ? std::min(budget, unknownRow) : budget));
-    tile[dim] =
-        bounds[dim] <= budget ? std::max<int64_t>(bounds[dim], 1) : most;
-    budget /= tile[dim];
+Tiler::Tiler(const Nest &nest, const Addresses &addresses,
+             const Options &options, bool maySplit)
+    : nest(nest), addresses(addresses), options(options),
+      target(options.target),
+      maySplit(maySplit && nest.sums.size() == 1 &&
+               !nest.sums[0].folds.empty() && !nest.sums[0].isOnline() &&
+               nest.mostIterations(nest.parallel() & ~nest.sums[0].outer) <=
+                   1) {}
+
+Tiler::Axes Tiler::axesOf(Counters loops, Operation *access) const {
+  SmallVector<unsigned> order = loopsIn(loops);
+  if (access)
+    llvm::sort(order, [&](unsigned a, unsigned b) {
+      return addresses.isOuter(access, a, b);
+    });
+  Axes axes;
+  for (unsigned loop : order) {
+    if (axes.empty() || !addresses.canMerge(axes.back().loops.back(), loop))
+      axes.emplace_back();
+    Axis &axis = axes.back();
+    axis.loops.push_back(loop);
+    axis.counters |= counterBit(loop);
+    axis.bound = nest.mostIterations(axis.counters);
+  }
+  return axes;
+}
+
+void Tiler::lengthen(Axes &axes,
+                     function_ref<bool(const Axis &)> wanted) const {
+  while (axes.size() > 1 && wanted(axes.back())) {
+    Axis inner = axes.pop_back_val();
+    Axis &axis = axes.back();
+    axis.loops.append(inner.loops);
+    axis.counters |= inner.counters;
+    axis.bound = nest.mostIterations(axis.counters);
   }
 }
 
-FailureOr<Tiling> tileProduct(const Group &group, const Factors &factors,
-                              const Shape &bounds, const Options &options) {
-  const Group::Member &reducer = *group.reducer();
-  DimMap left = reducer.dimsOf(*factors.operands[0]);
-  DimMap right = reducer.dimsOf(*factors.operands[1]);
-  // The innermost dimension of each role is tiled; the others are looped over.
-  std::array<int, 3> roles = {noDim, noDim, noDim};
-  for (int dim = 0; dim < std::ssize(bounds); ++dim) {
-    bool inLeft = llvm::is_contained(left, dim),
-         inRight = llvm::is_contained(right, dim);
-    int role = dim >= group.parallelRank ? 2
-               : inLeft == inRight       ? noDim
-                                         : inRight;
-    if (role != noDim && (roles[role] == noDim || bounds[dim] > 1))
-      roles[role] = dim;
+Operation *Tiler::mainLoadOf(const Sum &sum) const {
+  Operation *best = nest.stores.front();
+  std::pair<int, int> most;
+  for (memref::LoadOp load : nest.loads) {
+    Counters loops = nest.countersOf(load.getIndices());
+    std::pair score(llvm::popcount(loops & sum.own), llvm::popcount(loops));
+    if (nest.sumAround(load) == &sum && score > most)
+      std::tie(best, most) = std::pair(load.getOperation(), score);
   }
-  if (roles[0] > roles[1] && roles[1] != noDim)
-    std::swap(roles[0], roles[1]);
+  return best;
+}
 
-  Product product{{},
-                  matrixElementName(factors.values[0]),
-                  "",
-                  1,
-                  storageBytes(factors.values[0].getType())};
-  llvm::raw_string_ostream(product.accumulator) << factors.values[0].getType();
-  if (product.input != matrixElementName(factors.values[1]) ||
-      llvm::is_contained(roles, noDim))
-    product.input.clear();
-  for (Value value : factors.values)
-    product.inputBytes = std::max(
-        product.inputBytes, storageBytes(beforeWidening(value).getType()));
-  for (auto [size, dim] : llvm::zip_equal(product.sizes, roles))
-    size = dim == noDim ? 1 : bounds[dim];
-  FailureOr<ProductSchedule> schedule = scheduleProduct(
-      product, options.target, options.schedule, reducer.op->getLoc());
-  if (failed(schedule))
+int64_t Tiler::countTiles(ArrayRef<Axis> axes) const {
+  int64_t count = 1;
+  for (const Axis &axis : axes)
+    if (axis.counters & nest.parallel())
+      count = std::min<int64_t>(
+          count * llvm::divideCeilSigned(axis.bound, axis.tile), INT32_MAX);
+  return count;
+}
+
+FailureOr<ScheduleOverrides> Tiler::pose(StringRef kind,
+                                         ArrayRef<int64_t> sizes) {
+  llvm::raw_string_ostream name(problem);
+  llvm::interleave(
+      sizes, name << kind << " ",
+      [&](int64_t size) {
+        name << (size >= maxDimension / 2 ? "?" : std::to_string(size));
+      },
+      "x");
+  Operation *input = nest.sums.empty() ? nullptr : mainLoadOf(nest.sums.back());
+  if (isa_and_nonnull<memref::LoadOp>(input))
+    name << " " << input->getResultTypes()[0];
+  name << " " << nest.stores.front()->getOperand(0).getType();
+  auto tuned = options.tuned.find(problem);
+  if (tuned == options.tuned.end())
+    return options.schedule;
+  FailureOr<ScheduleOverrides> wish =
+      parseSchedule(tuned->second, target, nest.op->getLoc());
+  if (failed(wish))
     return failure();
-  Tiling tiling{Shape(bounds.size(), 1), schedule->kernel};
-  for (auto [size, dim] : llvm::zip_equal(schedule->tile, roles))
-    if (dim != noDim)
-      tiling.sizes[dim] = size;
+  return options.schedule.orElse(*wish);
+}
+
+int64_t Tiler::splitFor(const ScheduleOverrides &wish, int64_t tiles,
+                        int64_t steps) const {
+  // Each part should be worth the dispatch that adds them up.
+  constexpr int64_t leastSteps = 32;
+  int64_t enough = enoughWorkgroups(target);
+  if (!maySplit)
+    return 1;
+  if (wish.split)
+    return *wish.split;
+  if (2 * tiles >= enough || steps < 4 * leastSteps)
+    return 1;
+  return powerOfTwoBelow(
+      std::min(2 * enough / std::max<int64_t>(tiles, 1), steps / leastSteps));
+}
+
+Tiling Tiler::finish(Tiling tiling, const ScheduleOverrides &chosen,
+                     ArrayRef<ScheduleOverrides> candidates) {
+  for (Operation *access : llvm::concat<Operation *>(
+           SmallVector<Operation *>(nest.loads.begin(), nest.loads.end()),
+           SmallVector<Operation *>(nest.stores.begin(), nest.stores.end()))) {
+    const View &view = addresses.of(access).view;
+    int64_t multiple = 16 / storageBytes(getElementTypeOrSelf(view.root));
+    bool isFlat =
+        llvm::count_if(tiling.axes, [&](const Axis &axis) {
+          return !addresses.of(access).strides[axis.loops.back()].is(0);
+        }) < 2;
+    if (isFlat || view.strides.size() < 2)
+      continue;
+    const Index &row = view.strides[view.strides.size() - 2];
+    if (row.isConstant() && row.constant() % multiple != 0 &&
+        row.constant() > multiple) {
+      notes.push_back(("rows are " + Twine(row.constant()) +
+                       " elements apart; 128-bit accesses need a multiple of " +
+                       Twine(multiple))
+                          .str());
+      break;
+    }
+  }
+  Builder builder(nest.op);
+  auto strings = [&](ArrayRef<std::string> texts) {
+    return builder.getStrArrayAttr(SmallVector<StringRef>(texts));
+  };
+  NamedAttrList &about = tiling.kernel.about;
+  about.set("problem", builder.getStringAttr(problem));
+  about.set("chosen", builder.getStringAttr(chosen.text()));
+  about.set("ops", nest.op->getAttr(sourceOpsAttr));
+  about.set("notes", strings(notes));
+  about.set("candidates",
+            strings(llvm::map_to_vector(
+                candidates, [](auto &each) { return each.text(); })));
   return tiling;
 }
 
-} // namespace
-
-std::optional<Factors> factorsOf(const Group::Member &reducer) {
-  linalg::LinalgOp op = reducer.op;
-  Combiner combiner = *combinerOf(op);
-  Operation *product = combiner.term.getDefiningOp();
-  if (!isa<arith::AddFOp, arith::AddIOp>(combiner.op) ||
-      !isa_and_nonnull<arith::MulFOp, arith::MulIOp>(product))
-    return std::nullopt;
-  Factors factors{};
-  SmallVector<int> uses(op.getNumLoops());
-  for (unsigned i : {0, 1}) {
-    factors.values[i] = product->getOperand(i);
-    auto input = dyn_cast<BlockArgument>(beforeWidening(factors.values[i]));
-    if (!input || input.getOwner() != op.getBlock())
-      return std::nullopt;
-    factors.operands[i] = op.getMatchingOpOperand(input);
-    DimMap dims = reducer.dimsOf(*factors.operands[i]);
-    for (int dim : dims)
-      if (dim != noDim)
-        ++uses[dim];
+FailureOr<Tiling> chooseTiling(const Nest &nest, const Addresses &addresses,
+                               const Options &options, bool maySplit) {
+  Tiler tiler(nest, addresses, options, maySplit);
+  if (!nest.sums.empty()) {
+    const Sum &sum = nest.sums.front();
+    if (std::optional<Factors> factors = nest.factorsOf(sum))
+      return sum.isOnline() ? tiler.tileAttention(sum, *factors)
+                            : tiler.tileProduct(sum, *factors);
   }
-  // Reads pad with zeros, which cancel only if both factors have every sum.
-  for (auto [dim, count] : llvm::enumerate(uses))
-    if (count < (dim < op.getNumParallelLoops() ? 1 : 2))
-      return std::nullopt;
-  return factors;
-}
-
-FailureOr<Tiling> chooseTiling(const Group &group, const Shape &bounds,
-                               const Options &options) {
-  const Group::Member *reducer = group.reducer();
-  if (reducer)
-    if (std::optional<Factors> factors = factorsOf(*reducer))
-      return tileProduct(group, *factors, bounds, options);
-
-  // Follow the memory order of the largest operand, innermost first.
-  DimMap order =
-      llvm::to_vector<4>(llvm::reverse(llvm::seq(group.parallelRank)));
-  if (reducer) {
-    DimMap largest;
-    for (OpOperand &operand : reducer->op->getOpOperands())
-      if (DimMap dims = reducer->dimsOf(operand); dims.size() > largest.size())
-        largest = dims;
-    llvm::erase(largest, noDim);
-    order.assign(largest.rbegin(), largest.rend());
-  }
-  Tiling tiling{Shape(bounds.size(), 1), std::nullopt};
-  int64_t budget = 4 * usualThreads(options.target);
-  if (levelOf(group.members.front().op) == Level::Workgroup)
-    budget *= 4;
-  // Keep enough workgroups when the sums run down the columns.
-  if (reducer && order.size() > 1 && order.front() < group.parallelRank) {
-    fillInOrder(tiling.sizes, bounds, order.front(), 32);
-    budget /= tiling.sizes[order.front()];
-    order.erase(order.begin());
-  }
-  fillInOrder(tiling.sizes, bounds, order, budget);
-  return tiling;
+  return tiler.tileOthers();
 }
 
 } // namespace lanewise

@@ -1,29 +1,88 @@
-// Tile sizes for a group of fused ops.
+// The axes of a nest's tiles, and their sizes.
 
 #ifndef LANEWISE_TILE_TILING_H
 #define LANEWISE_TILE_TILING_H
 
-#include "Tile/Fusion.h"
+#include "Pipeline/Options.h"
+#include "Tile/Addresses.h"
 
 namespace lanewise {
 
-/// A reducer that sums products of two of its inputs, perhaps widened.
-struct Factors {
-  /// In the op's body, and the operands that they come from.
-  std::array<mlir::Value, 2> values;
-  std::array<mlir::OpOperand *, 2> operands;
+/// Loops that count as one. That is what makes a convolution a product: its
+/// pixels are one axis, and its channels and window another.
+struct Axis {
+  /// Outermost first.
+  llvm::SmallVector<unsigned, 2> loops;
+  Counters counters = 0;
+  /// The most steps that they have together.
+  int64_t bound = 1;
+  /// A tile of 1 leaves the axis out of the vectors.
+  int64_t tile = 1;
+  /// Whether its steps are written out, one after another.
+  bool unrolled = false;
 };
-std::optional<Factors> factorsOf(const Group::Member &reducer);
 
 struct Tiling {
-  /// For each group dimension. A size of 1 leaves it out of the vectors.
-  Shape sizes;
-  std::optional<KernelSchedule> schedule;
+  /// In the order of the vectors' dimensions.
+  llvm::SmallVector<Axis, 4> axes;
+  /// The parallel loops that a workgroup runs whole, since sums serve them all.
+  Counters shared = 0;
+  KernelSchedule kernel;
+  /// Among how many workgroups the sum should be shared out.
+  int64_t split = 1;
 };
 
-/// `bounds` holds the most that each group dimension can be.
-mlir::FailureOr<Tiling> chooseTiling(const Group &group, const Shape &bounds,
-                                     const Options &options);
+mlir::FailureOr<Tiling> chooseTiling(const Nest &nest,
+                                     const Addresses &addresses,
+                                     const Options &options, bool maySplit);
+
+/// What the schedules of each kind of nest have in common.
+class Tiler {
+public:
+  Tiler(const Nest &nest, const Addresses &addresses, const Options &options,
+        bool maySplit);
+
+  mlir::FailureOr<Tiling> tileProduct(const Sum &sum, const Factors &factors);
+  mlir::FailureOr<Tiling> tileAttention(const Sum &sum, const Factors &factors);
+  mlir::FailureOr<Tiling> tileOthers();
+
+private:
+  using Axes = llvm::SmallVector<Axis, 4>;
+
+  /// Merges what memory allows. The axes are in the order of `access`, or else
+  /// of the loops.
+  Axes axesOf(Counters loops, mlir::Operation *access) const;
+  /// Merges further into the last axis, while `wanted` says so of it.
+  void lengthen(Axes &axes,
+                llvm::function_ref<bool(const Axis &)> wanted) const;
+  /// The load that moves with the most loops of the sum.
+  mlir::Operation *mainLoadOf(const Sum &sum) const;
+  /// How many workgroups these axes make.
+  int64_t countTiles(llvm::ArrayRef<Axis> axes) const;
+  /// Names the problem, and returns what the user and the tuner want for it.
+  mlir::FailureOr<ScheduleOverrides> pose(llvm::StringRef kind,
+                                          llvm::ArrayRef<int64_t> sizes);
+  int64_t splitFor(const ScheduleOverrides &wish, int64_t tiles,
+                   int64_t steps) const;
+  Tiling finish(Tiling tiling, const ScheduleOverrides &chosen,
+                llvm::ArrayRef<ScheduleOverrides> candidates);
+
+  const Nest &nest;
+  const Addresses &addresses;
+  const Options &options;
+  const Target &target;
+  bool maySplit;
+  std::string problem;
+  llvm::SmallVector<std::string> notes;
+};
+
+/// Leaves the nest to add up partial results, and returns a new one before it
+/// that computes `parts` of them.
+mlir::scf::ParallelOp splitSum(const Nest &nest, int64_t parts);
+
+/// Emits a tile program before the nest, which does what that does.
+void vectorize(const Nest &nest, const Addresses &addresses,
+               const Tiling &tiling);
 
 } // namespace lanewise
 

@@ -1,361 +1,367 @@
-// A group of fused ops as a tile program. An indexing map is an address map,
-// transfers pad and clip at the edges, and a product becomes `vector.contract`.
+// A nest as a tile program. Every op runs on whole tiles, a branch becomes a
+// mask, and a sum of products becomes `vector.contract`.
 
-#include "Analysis/View.h"
 #include "Tile/Tile.h"
-#include "Tile/Tiling.h"
-#include "Vectors/Decompose.h"
-#include "Vectors/Rearrangement.h"
+#include "Tile/TileBuilder.h"
 #include "Vectors/Reduction.h"
-#include "lanewise/Program.h"
 
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
-using linalg::LinalgOp;
 
 namespace lanewise {
 namespace {
 
-/// A vector's dimensions are named by the group dimensions that they run along.
+using Tiles = SmallVector<TileValue>;
+
 class Vectorizer {
 public:
-  Vectorizer(const Group &group)
-      : group(group), builder(group.members.back().op),
-        loc(group.members.back().op->getLoc()), index(builder, loc, facts) {}
+  Vectorizer(const Nest &nest, const Addresses &addresses, const Tiling &tiling)
+      : nest(nest), addresses(addresses), tiling(tiling), builder(nest.op),
+        loc(nest.op->getLoc()), index(builder, loc, facts),
+        tiles(index, addresses, tiling) {}
 
-  LogicalResult run(const Options &options) {
-    measure();
-    FailureOr<Tiling> tiling = chooseTiling(
-        group,
-        Shape(llvm::map_range(sizes,
-                              [&](auto &size) {
-                                return std::clamp<int64_t>(
-                                    index.facts(size).max, 0, maxDimension);
-                              })),
-        options);
-    if (failed(tiling))
-      return failure();
-    tile = tiling->sizes;
-    offsets.resize(sizes.size());
-    enterTile(tiling->schedule);
-    parallel = tiled(llvm::to_vector(llvm::seq(group.parallelRank)));
-    for (const Group::Member &member : group.members)
-      &member == group.reducer() ? emitReducer(member)
-                                 : emitElementwise(member);
-    for (const auto &[memref, output] : outputs)
-      if (isObserved(memref))
-        write(output.value, memref, output.dims);
-    for (const Group::Member &member : group.members)
-      member.op->erase();
-    return success();
+  void run() {
+    DimMap spread = axesOf(nest.parallel() & ~tiling.shared);
+    if (levelOf(nest.op) == Level::Host)
+      enterGrid(spread);
+    else
+      enterLoops(spread);
+    // What serves the whole of the shared loops comes before them.
+    Block &body = *nest.stores.front()->getBlock();
+    for (bool shared : {false, true}) {
+      if (shared)
+        enterLoops(axesOf(tiling.shared));
+      for (Operation &op : body.without_terminator())
+        if (op.getNumResults() > 0 && !op.getResult(0).getType().isIndex() &&
+            shared == bool(nest.countersOf(op.getResults()) & tiling.shared))
+          get(op.getResult(0));
+    }
+    Tiles stored;
+    for (memref::StoreOp store : nest.stores)
+      stored.push_back(get(store.getValue()));
+    for (auto [op, value] : llvm::zip_equal(nest.stores, stored)) {
+      memref::StoreOp store = op;
+      tiles.store(
+          store, nest.parallel(), [&] { return getAll(store.getIndices()); },
+          value);
+    }
   }
 
 private:
-  struct Output {
-    Value value;
-    DimMap dims;
-  };
+  DimMap axesOf(Counters loops) const {
+    DimMap axes;
+    for (auto [number, axis] : llvm::enumerate(tiling.axes))
+      if (axis.counters & loops)
+        axes.push_back(static_cast<int>(number));
+    return axes;
+  }
 
-  void measure() {
-    SmallVector<std::optional<Index>> found;
-    for (const Group::Member &member : group.members) {
-      found.resize(std::max(found.size(), member.loops.size()));
-      for (OpOperand &operand : member.op->getOpOperands())
-        for (auto [i, dim] : llvm::enumerate(member.dimsOf(operand)))
-          if (dim != noDim &&
-              (!found[dim] ||
-               !cast<ShapedType>(operand.get().getType()).isDynamicDim(i)))
-            found[dim] = sizeOf(index, operand.get(), i);
+  TileBuilder::Place &measure(int number) {
+    const Axis &axis = tiling.axes[number];
+    TileBuilder::Place place{.size = 1};
+    for (unsigned loop : axis.loops) {
+      place.lengths.push_back(
+          index.of(OpFoldResult(get(addresses.sizeOf(loop)).value)));
+      place.size = index.mul(place.size, place.lengths.back());
     }
-    for (const std::optional<Index> &size : found)
-      sizes.push_back(size.value_or(1));
+    // No buffer holds more, which lets positions be 32 bits wide.
+    if (axis.loops.size() > 1)
+      place.size = index.min(place.size, INT32_MAX);
+    return tiles.places[number] = place;
   }
 
-  bool isOneTile(int dim) {
-    return index.facts(sizes[dim]).within(tile[dim] == 1 ? 1 : 0, tile[dim]);
+  bool isOneTile(int number) {
+    int64_t tile = tiling.axes[number].tile;
+    return index.facts(tiles.places[number].size).within(tile == 1, tile);
   }
 
-  scf::ForOp enterLoop(int dim, ValueRange carried) {
-    SmallVector<Value> bounds = index.emitAll({0, sizes[dim], tile[dim]});
-    auto loop = scf::ForOp::create(builder, loc, bounds[0], bounds[1],
-                                   bounds[2], carried);
-    builder.setInsertionPointToStart(loop.getBody());
-    offsets[dim] = Index(loop.getInductionVar());
-    return loop;
-  }
-
-  void enterTile(const std::optional<KernelSchedule> &schedule) {
-    if (levelOf(group.members.front().op) == Level::Workgroup) {
-      for (int dim = 0; dim < group.parallelRank; ++dim)
-        if (!isOneTile(dim))
-          enterLoop(dim, {});
-      return;
-    }
+  void enterGrid(ArrayRef<int> axes) {
     SmallVector<OpFoldResult> counts;
-    for (int dim = 0; dim < group.parallelRank; ++dim)
-      counts.push_back(index.fold(index.ceilDiv(sizes[dim], tile[dim])));
+    for (int axis : axes)
+      counts.push_back(index.fold(
+          index.ceilDiv(measure(axis).size, tiling.axes[axis].tile)));
     if (counts.empty())
       counts.push_back(index.fold(1));
     auto grid =
         scf::ForallOp::create(builder, loc, counts, ValueRange(), std::nullopt);
-    if (schedule)
-      schedule->record(grid);
+    tiling.kernel.record(grid);
     builder.setInsertionPointToStart(grid.getBody());
-    for (int dim = 0; dim < group.parallelRank; ++dim)
-      offsets[dim] =
-          index.of(OpFoldResult(grid.getInductionVar(dim))) * tile[dim];
+    for (auto [axis, number] : llvm::zip(axes, grid.getInductionVars()))
+      tiles.places[axis].offset =
+          index.of(OpFoldResult(number)) * tiling.axes[axis].tile;
   }
 
-  DimMap tiled(ArrayRef<int> dims) const {
-    return DimMap(llvm::make_filter_range(
-        dims, [&](int dim) { return dim != noDim && tile[dim] > 1; }));
+  scf::ForOp enterLoop(int axis, ValueRange carried) {
+    TileBuilder::Place &place = tiles.places[axis];
+    int64_t tile = tiling.axes[axis].tile;
+    // Facts see only factors of two, so any other is spelled out.
+    int64_t factor = llvm::isPowerOf2_64(tile) ? 1 : tile;
+    SmallVector<Value> bounds =
+        index.emitAll({0, index.ceilDiv(place.size, factor), tile / factor});
+    auto loop = scf::ForOp::create(builder, loc, bounds[0], bounds[1],
+                                   bounds[2], carried);
+    builder.setInsertionPointToStart(loop.getBody());
+    place.offset = Index(loop.getInductionVar()) * factor;
+    return loop;
   }
 
-  VectorType typeOf(ArrayRef<int> dims, Type element) const {
-    return VectorType::get(pick<int64_t>(tile, dims, 1), element);
+  void enterLoops(ArrayRef<int> axes) {
+    for (int axis : axes)
+      if (measure(axis); !isOneTile(axis))
+        enterLoop(axis, {});
   }
 
-  static DimMap positionsIn(ArrayRef<int> dims, ArrayRef<int> all) {
-    return DimMap(llvm::map_range(dims, [&](int dim) {
-      return static_cast<int>(llvm::find(all, dim) - all.begin());
-    }));
+  Tiles getAll(ValueRange scalars) {
+    return llvm::map_to_vector(scalars, [&](Value each) { return get(each); });
   }
 
-  Value rearranged(Value value, ArrayRef<int> from, ArrayRef<int> to) {
-    return spread(builder, value, positionsIn(from, to),
-                  pick<int64_t>(tile, to, 1));
-  }
-
-  AffineMap mapOf(ArrayRef<int> dims, ArrayRef<int> all) {
-    DimMap positions = positionsIn(dims, all);
-    return AffineMap::getMultiDimMapWithTargets(
-        all.size(), SmallVector<unsigned>(positions.begin(), positions.end()),
-        builder.getContext());
-  }
-
-  SmallVector<bool> inBounds(ArrayRef<int> dims) {
-    return llvm::map_to_vector(tiled(dims), [&](int dim) {
-      return sizes[dim].isConstant() && sizes[dim].constant() > 0 &&
-             sizes[dim].constant() % tile[dim] == 0;
-    });
-  }
-
-  /// In the memref's own order of dimensions.
-  Value read(Value memref, ArrayRef<int> dims) {
-    Type element = getElementTypeOrSelf(memref);
-    readFromMemory.insert(memref);
-    SmallVector<Value> at = index.emitAll(pick<Index>(offsets, dims, 0));
-    return vector::TransferReadOp::create(
-        builder, loc, typeOf(tiled(dims), element), memref, at,
-        arith::ConstantOp::create(builder, loc, builder.getZeroAttr(element)),
-        mapOf(tiled(dims), dims), inBounds(dims));
-  }
-
-  void write(Value value, Value memref, ArrayRef<int> dims) {
-    SmallVector<Value> at = index.emitAll(pick<Index>(offsets, dims, 0));
-    vector::TransferWriteOp::create(
-        builder, loc, rearranged(value, parallel, tiled(dims)), memref, at,
-        mapOf(tiled(dims), dims), inBounds(dims));
-  }
-
-  /// A temporary that only this group uses never reaches memory.
-  bool isObserved(Value memref) const {
-    return !memref.getDefiningOp<memref::AllocOp>() ||
-           readFromMemory.contains(memref) ||
-           llvm::any_of(memref.getUsers(), [&](Operation *user) {
-             return llvm::none_of(group.members, [&](auto &member) {
-               return member.op == user;
-             });
-           });
-  }
-
-  Value fetch(const Group::Member &member, OpOperand &operand,
-              ArrayRef<int> space) {
-    if (!isa<MemRefType>(operand.get().getType()))
-      return splat(operand.get(), space);
-    if (const auto *known = outputs.find(operand.get()); known != outputs.end())
-      return rearranged(known->second.value, parallel, space);
-    DimMap dims = member.dimsOf(operand);
-    return rearranged(read(operand.get(), dims), tiled(dims), space);
-  }
-
-  Value splat(Value scalar, ArrayRef<int> space) {
-    return vector::BroadcastOp::create(builder, loc,
-                                       typeOf(space, scalar.getType()), scalar);
-  }
-
-  Value counter(int dim, ArrayRef<int> space) {
-    Value first = splat(index.emit(offsets[dim]), space);
-    if (tile[dim] == 1)
-      return first;
-    Value steps = vector::StepOp::create(builder, loc,
-                                         typeOf(dim, builder.getIndexType()));
-    return arith::AddIOp::create(builder, loc, first,
-                                 rearranged(steps, dim, space));
-  }
-
-  /// A value of the member's body, for all of a tile over `space`.
-  Value evaluate(const Group::Member &member, Value scalar, ArrayRef<int> space,
-                 IRMapping &vectors) {
-    if (Value known = vectors.lookupOrNull(scalar))
-      return known;
-    LinalgOp op = member.op;
-    Operation *inner = scalar.getDefiningOp();
-    if (scalar.getParentBlock() != op.getBlock()) {
-      vectors.map(scalar, splat(scalar, space));
-    } else if (!inner) {
-      vectors.map(scalar,
-                  fetch(member,
-                        *op.getMatchingOpOperand(cast<BlockArgument>(scalar)),
-                        space));
-    } else if (auto loop = dyn_cast<linalg::IndexOp>(inner)) {
-      vectors.map(scalar, counter(member.loops[loop.getDim()], space));
-    } else if (isa<arith::ConstantOp>(inner)) {
-      vectors.map(scalar, splat(builder.clone(*inner)->getResult(0), space));
-    } else {
-      for (Value operand : inner->getOperands())
-        evaluate(member, operand, space, vectors);
-      for (Value result : builder.clone(*inner, vectors)->getResults())
-        result.setType(typeOf(space, result.getType()));
+  TileValue get(Value scalar) {
+    if (!nest.op->isAncestor(scalar.getParentBlock()->getParentOp()))
+      return {scalar};
+    if (auto found = known.find(scalar); found != known.end())
+      return found->second;
+    Operation *op = scalar.getDefiningOp();
+    if (!op) {
+      TileValue counter = tiles.counter(llvm::find(nest.counters, scalar) -
+                                        nest.counters.begin());
+      return known[scalar] = counter;
     }
-    return vectors.lookup(scalar);
+    Tiles results = emit(op);
+    for (auto [result, tile] : llvm::zip_equal(op->getResults(), results))
+      known[result] = tile;
+    return known[scalar];
   }
 
-  void emitElementwise(const Group::Member &member) {
-    LinalgOp op = member.op;
-    IRMapping vectors;
-    SmallVector<Value> results;
-    for (Value yielded : op.getBlock()->getTerminator()->getOperands())
-      results.push_back(evaluate(member, yielded, parallel, vectors));
-    for (auto [output, result] :
-         llvm::zip_equal(op.getDpsInitsMutable(), results))
-      outputs[output.get()] = {result, member.dimsOf(output)};
+  Tiles emit(Operation *op) {
+    if (auto load = dyn_cast<memref::LoadOp>(op))
+      return {tiles.load(
+          load, nest.countersOf(load.getIndices()),
+          [&] { return getAll(load.getIndices()); }, conditionAt(op))};
+    if (auto branch = dyn_cast<scf::IfOp>(op))
+      return emitBranch(branch);
+    if (isa<scf::ForOp>(op))
+      return emitSum(*llvm::find_if(
+          nest.sums, [&](const Sum &sum) { return sum.op() == op; }));
+    if (std::optional<Fold> fold = Fold::of(op))
+      return {emitFold(*fold)};
+    return tiles.apply(op, getAll(op->getOperands()));
   }
 
-  /// Nests a loop over each reduced dimension from `dim` on around `step`.
-  Value overReduction(int dim, Value sum, function_ref<Value(Value)> step) {
-    if (dim == std::ssize(sizes))
-      return step(sum);
-    if (isOneTile(dim))
-      return overReduction(dim + 1, sum, step);
-    scf::ForOp loop = enterLoop(dim, sum);
-    scf::YieldOp::create(
-        builder, loc, overReduction(dim + 1, loop.getRegionIterArg(0), step));
-    builder.setInsertionPointAfter(loop);
-    return loop.getResult(0);
+  /// Null outside any branch.
+  TileValue conditionAt(Operation *op) {
+    auto branch = dyn_cast<scf::IfOp>(op->getParentOp());
+    if (!branch)
+      return {};
+    TileValue condition = get(branch.getCondition());
+    if (op->getBlock() == branch.elseBlock())
+      condition = tiles.create<arith::XOrIOp>(
+          condition, TileValue{index.emit(Predicate(true))});
+    TileValue outer = conditionAt(branch);
+    return outer.value ? tiles.create<arith::AndIOp>(outer, condition)
+                       : condition;
   }
 
-  Value emitProduct(const Group::Member &member, const Factors &factors,
-                    ArrayRef<int> space, Value sum) {
-    SmallVector<Value> values;
-    SmallVector<AffineMap> maps;
-    for (auto [value, operand] :
-         llvm::zip_equal(factors.values, factors.operands)) {
-      DimMap dims = tiled(member.dimsOf(*operand));
-      IRMapping vectors;
-      values.push_back(evaluate(member, value, dims, vectors));
-      maps.push_back(mapOf(dims, space));
+  /// The load that `value` is, if it is zero wherever that is masked.
+  static memref::LoadOp loadBehind(Value value) {
+    value = beforeWidening(value);
+    auto branch = value.getDefiningOp<scf::IfOp>();
+    if (!branch || branch.getNumResults() != 1)
+      return value.getDefiningOp<memref::LoadOp>();
+    auto load =
+        branch.thenYield().getOperand(0).getDefiningOp<memref::LoadOp>();
+    Value other = branch.elseYield().getOperand(0);
+    return load && load->getParentOp() == branch &&
+                   (matchPattern(other, m_Zero()) ||
+                    matchPattern(other, m_PosZeroFloat()))
+               ? load
+               : nullptr;
+  }
+
+  Tiles emitBranch(scf::IfOp branch) {
+    if (memref::LoadOp load = loadBehind(branch.getResult(0)))
+      return {get(load)};
+    TileValue condition = get(branch.getCondition());
+    Tiles results;
+    for (auto [a, b] : llvm::zip_equal(branch.thenYield().getOperands(),
+                                       branch.elseYield().getOperands())) {
+      TileValue first = get(a);
+      results.push_back(
+          tiles.create<arith::SelectOp>(condition, first, get(b)));
     }
-    maps.push_back(mapOf(parallel, space));
+    return results;
+  }
+
+  /// `tile`, with `other` past the end of the reduced axes.
+  TileValue masked(const TileValue &tile, ArrayRef<int> reduced, Value other) {
+    TileValue mask = tiles.inside(reduced);
+    return mask.value
+               ? tiles.create<arith::SelectOp>(mask, tile, TileValue{other})
+               : tile;
+  }
+
+  /// In the order of the memory that it comes from, which staging keeps.
+  TileValue emitFactor(Value factor, const Sum &sum, ArrayRef<int> reduced) {
+    llvm::SaveAndRestore restore(tiles.order);
+    for (memref::LoadOp load : nest.loads)
+      if (nest.sumAround(load) == &sum && !known.contains(load) &&
+          nest.countersOf(load.getResult()) == nest.countersOf(factor))
+        tiles.order = tiles.inMemoryOrder(load, tiles.order);
+    Value narrow = beforeWidening(factor);
+    TileValue tile = get(narrow);
+    if (!loadBehind(factor))
+      tile = masked(tile, reduced,
+                    arith::ConstantOp::create(
+                        builder, loc, builder.getZeroAttr(narrow.getType())));
+    if (narrow != factor)
+      tile = tiles.apply(factor.getDefiningOp(), tile).front();
+    return tile;
+  }
+
+  TileValue emitProduct(const Sum &sum, const Factors &factors,
+                        const TileValue &start, ArrayRef<int> reduced) {
+    TileValue a = emitFactor(factors.values[0], sum, reduced);
+    TileValue b = emitFactor(factors.values[1], sum, reduced);
+    DimMap space = tiles.join(a.axes, b.axes), kept;
     SmallVector<Attribute> kinds;
-    for (int dim : space)
+    for (int axis : space) {
+      bool isReduced = llvm::is_contained(reduced, axis);
+      if (!isReduced)
+        kept.push_back(axis);
       kinds.push_back(vector::IteratorTypeAttr::get(
-          builder.getContext(), dim < group.parallelRank
-                                    ? vector::IteratorType::parallel
-                                    : vector::IteratorType::reduction));
-    return vector::ContractionOp::create(
-        builder, loc, values[0], values[1], sum,
-        builder.getAffineMapArrayAttr(maps), builder.getArrayAttr(kinds));
-  }
-
-  /// Each element of a tile keeps a sum of its own until the loops end.
-  Value emitReduction(const Group::Member &member, ArrayRef<int> space,
-                      Value start) {
-    Combiner combiner = *combinerOf(member.op);
-    vector::CombiningKind kind = *linalg::getCombinerOpKind(combiner.op);
-    Value none = emitIdentity(builder, loc, kind,
-                              typeOf(space, combiner.term.getType()));
-    Value sums = overReduction(group.parallelRank, none, [&](Value sum) {
-      IRMapping vectors;
-      Value term = evaluate(member, combiner.term, space, vectors);
-      Indices live;
-      for (int dim : space)
-        live.push_back(dim < group.parallelRank || inBounds(dim).front()
-                           ? tile[dim]
-                           : sizes[dim] - offsets[dim]);
-      if (live != asIndices(shapeOf(term))) {
-        Value mask = vector::CreateMaskOp::create(
-            builder, loc, typeOf(space, builder.getI1Type()),
-            index.emitAll(live));
-        term = arith::SelectOp::create(builder, loc, mask, term, none);
-      }
-      return combine(builder, loc, kind, sum, term);
-    });
-    DimMap kept, reduced;
-    for (int dim : space)
-      (dim < group.parallelRank ? kept : reduced).push_back(dim);
-    if (reduced.empty())
-      return combine(builder, loc, kind, start,
-                     rearranged(sums, kept, parallel));
-    DimMap positions = positionsIn(reduced, space);
-    Value total = vector::MultiDimReductionOp::create(
-        builder, loc, kind, sums,
-        scalarIfEmpty(rearranged(start, parallel, kept)),
-        Shape(positions.begin(), positions.end()));
-    return kept.empty() ? splat(total, {}) : rearranged(total, kept, parallel);
-  }
-
-  /// Reductions to no dimensions take a scalar.
-  Value scalarIfEmpty(Value value) {
-    return shapeOf(value).empty()
-               ? vector::ExtractOp::create(builder, loc, value)
-               : value;
-  }
-
-  void emitReducer(const Group::Member &member) {
-    LinalgOp op = member.op;
-    OpOperand &output = *op.getDpsInitOperand(0);
-    Value sum = fetch(member, output, parallel);
-    DimMap space = tiled(llvm::to_vector(llvm::seq<int>(std::ssize(sizes))));
-    std::optional<Factors> factors = factorsOf(member);
-    if (factors && space.size() > parallel.size()) {
-      sum = overReduction(
-          group.parallelRank, scalarIfEmpty(sum), [&](Value partial) {
-            return emitProduct(member, *factors, space, partial);
-          });
-      sum = parallel.empty() ? splat(sum, {}) : sum;
-    } else {
-      // Keep the order of an input that has every dimension.
-      for (OpOperand *input : op.getDpsInputOperands())
-        if (DimMap dims = tiled(member.dimsOf(*input));
-            dims.size() == space.size())
-          space = dims;
-      sum = emitReduction(member, space, sum);
+          builder.getContext(), isReduced ? vector::IteratorType::reduction
+                                          : vector::IteratorType::parallel));
     }
-    outputs[output.get()] = {sum, member.dimsOf(output)};
+    auto mapOf = [&](ArrayRef<int> axes) {
+      DimMap at = positionsIn(axes, space);
+      return AffineMap::getMultiDimMapWithTargets(
+          space.size(), SmallVector<unsigned>(at.begin(), at.end()),
+          builder.getContext());
+    };
+    return {vector::ContractionOp::create(
+                builder, loc, a.value, b.value, tiles.spreadTo(start, kept),
+                builder.getAffineMapArrayAttr(
+                    {mapOf(a.axes), mapOf(b.axes), mapOf(kept)}),
+                builder.getArrayAttr(kinds)),
+            kept};
   }
 
-  const Group &group;
+  /// Combines `terms` along the reduced axes into `start`.
+  TileValue reduce(vector::CombiningKind kind, const TileValue &terms,
+                   const TileValue &start, ArrayRef<int> reduced) {
+    DimMap space = tiles.join(tiles.join(terms.axes, start.axes), reduced);
+    DimMap kept(llvm::make_filter_range(
+        space, [&](int axis) { return !llvm::is_contained(reduced, axis); }));
+    DimMap at = positionsIn(reduced, space);
+    Value source = tiles.spreadTo(terms, space);
+    return {vector::MultiDimReductionOp::create(builder, loc, kind, source,
+                                                tiles.spreadTo(start, kept),
+                                                Shape(at.begin(), at.end())),
+            kept};
+  }
+
+  TileValue emitFold(const Fold &fold) {
+    const Sum &sum = *nest.sumAround(fold.op);
+    DimMap reduced = tiles.tiledAxes(sum.own);
+    if (reduced.empty())
+      return tiles.apply(fold.op, getAll(fold.op->getOperands())).front();
+    TileValue start = get(fold.partial);
+    if (std::optional<Factors> factors = nest.factorsOf(sum);
+        factors && fold.op == sum.folds.back().op)
+      return emitProduct(sum, *factors, start, reduced);
+    TileValue terms =
+        masked(get(fold.term), reduced,
+               emitIdentity(builder, loc, fold.kind, fold.term.getType()));
+    if (!llvm::is_contained(start.axes, reduced.front()))
+      return reduce(fold.kind, terms, start, reduced);
+    return {combine(builder, loc, fold.kind, start.value,
+                    tiles.spreadTo(terms, start.axes)),
+            start.axes};
+  }
+
+  /// Runs the steps along `axes` on the carried values.
+  Tiles emitSteps(const Sum &sum, ArrayRef<int> axes, Tiles carried) {
+    if (axes.empty()) {
+      llvm::SaveAndRestore forget(known);
+      for (auto [argument, tile] :
+           llvm::zip_equal(sum.body().getArguments().drop_front(), carried))
+        known[argument] = tile;
+      Tiles next = getAll(sum.body().getTerminator()->getOperands());
+      for (auto [tile, result] : llvm::zip_equal(carried, next))
+        tile.value = tiles.spreadTo(result, tile.axes);
+      return carried;
+    }
+    int axis = axes.front();
+    if (isOneTile(axis))
+      return emitSteps(sum, axes.drop_front(), carried);
+    if (tiling.axes[axis].unrolled) {
+      for (int64_t step = 0; step < tiling.axes[axis].bound; ++step) {
+        tiles.places[axis].offset = step;
+        carried = emitSteps(sum, axes.drop_front(), carried);
+      }
+      return carried;
+    }
+    auto valuesOf = [](const Tiles &all) {
+      return llvm::map_to_vector(all, [](auto &tile) { return tile.value; });
+    };
+    scf::ForOp loop = enterLoop(axis, valuesOf(carried));
+    for (auto [tile, value] :
+         llvm::zip_equal(carried, loop.getRegionIterArgs()))
+      tile.value = value;
+    scf::YieldOp::create(builder, loc,
+                         valuesOf(emitSteps(sum, axes.drop_front(), carried)));
+    builder.setInsertionPointAfter(loop);
+    if (sum.isOnline())
+      hoistInvariants(loop, *loop.getBody());
+    for (auto [tile, value] : llvm::zip_equal(carried, loop.getResults()))
+      tile.value = value;
+    return carried;
+  }
+
+  Tiles emitSum(const Sum &sum) {
+    DimMap axes = axesOf(sum.own), reduced = tiles.tiledAxes(sum.own);
+    bool loops = false;
+    for (int axis : axes) {
+      measure(axis);
+      loops |= !isOneTile(axis);
+    }
+    // Each element of a tile keeps a sum of its own until the loops end.
+    bool defers = loops && !reduced.empty() && !nest.factorsOf(sum);
+    Tiles starts = getAll(sum.op().getInitArgs()), carried;
+    for (auto [i, result] : llvm::enumerate(sum.op().getResults())) {
+      DimMap space =
+          tiles.tiledAxes(nest.countersOf(result) | (defers ? sum.own : 0));
+      TileValue first =
+          defers ? TileValue{emitIdentity(builder, loc, sum.folds[i].kind,
+                                          result.getType())}
+                 : starts[i];
+      carried.push_back({tiles.spreadTo(first, space), space});
+    }
+    carried = emitSteps(sum, axes, carried);
+    if (defers)
+      for (auto [tile, start, fold] :
+           llvm::zip_equal(carried, starts, sum.folds))
+        tile = reduce(fold.kind, tile, start, reduced);
+    return carried;
+  }
+
+  const Nest &nest;
+  const Addresses &addresses;
+  const Tiling &tiling;
   OpBuilder builder;
   Location loc;
   FactCache facts;
   IndexBuilder index;
-  Indices sizes, offsets;
-  Shape tile;
-  /// The dimensions of the values that members pass on.
-  DimMap parallel;
-  llvm::MapVector<Value, Output> outputs;
-  DenseSet<Value> readFromMemory;
+  TileBuilder tiles;
+  DenseMap<Value, TileValue> known;
 };
 
 } // namespace
 
-LogicalResult vectorize(const Group &group, const Options &options) {
-  return Vectorizer(group).run(options);
+void vectorize(const Nest &nest, const Addresses &addresses,
+               const Tiling &tiling) {
+  Vectorizer(nest, addresses, tiling).run();
 }
 
 } // namespace lanewise

@@ -116,7 +116,7 @@ AddressMap::AddressMap(IndexBuilder &index, const Access &access)
     limits.push_back(checked ? sizeOf(index, access.memory, dim) : 0);
 }
 
-Cell AddressMap::at(ArrayRef<Index> coords, Value offset) const {
+Cell AddressMap::at(ArrayRef<Index> coords, const Index &offset) const {
   Cell cell{origin};
   for (auto [i, dim] : llvm::enumerate(access.dims)) {
     if (dim == noDim)
@@ -126,8 +126,8 @@ Cell AddressMap::at(ArrayRef<Index> coords, Value offset) const {
       cell.active =
           index.both(cell.active, index.inRange(cell.indices[dim], limits[i]));
   }
-  if (offset && !cell.indices.empty())
-    cell.indices.back() += index.of(OpFoldResult(offset));
+  if (!cell.indices.empty())
+    cell.indices.back() += offset;
   return cell;
 }
 

@@ -35,7 +35,7 @@ struct Access {
 class AddressMap {
 public:
   AddressMap(IndexBuilder &index, const Access &access);
-  Cell at(llvm::ArrayRef<Index> coords, mlir::Value offset = {}) const;
+  Cell at(llvm::ArrayRef<Index> coords, const Index &offset = 0) const;
 
 private:
   IndexBuilder &index;

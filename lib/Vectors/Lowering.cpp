@@ -7,6 +7,7 @@
 #include "Vectors/Generators.h"
 #include "Vectors/Matrices.h"
 #include "Vectors/Spill.h"
+#include "Vectors/Symbolic.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -210,22 +211,24 @@ private:
 
   SmallVector<Cell> cellsOf(Site &site, const Access &access,
                             const Layout &layout) {
-    Registers mask = access.mask ? get(access.mask, layout) : Registers();
-    Registers offsets =
-        access.offsets ? get(access.offsets, layout) : Registers();
+    auto fetch = [&](Value value, const Layout &in) { return get(value, in); };
+    Symbolic symbolic(site, placement, fetch);
+    SmallVector<Predicate> mask(layout.numRegisters());
+    Indices offsets(layout.numRegisters());
+    if (access.mask)
+      mask = symbolic.predicates(access.mask, layout);
+    if (access.offsets)
+      offsets = symbolic.indices(access.offsets, layout);
     IndexBuilder &index = site.index;
     AddressMap address(index, access);
     Predicate first =
         access.stored ? site.isFirstCopy(layout.threadMask()) : true;
     SmallVector<Cell> cells;
     for (auto [reg, coords] : llvm::enumerate(site.coordinates(layout))) {
-      Cell cell = address.at(
-          coords, offsets.empty() ? Value() : site.packer.pack(offsets[reg]));
+      Cell cell = address.at(coords, offsets[reg]);
       cell.active = index.both(index.both(first, site.isInside(layout, coords)),
                                cell.active);
-      if (!mask.empty())
-        cell.active =
-            index.both(cell.active, Predicate(site.packer.pack(mask[reg])));
+      cell.active = index.both(cell.active, mask[reg]);
       cells.push_back(cell);
     }
     return cells;

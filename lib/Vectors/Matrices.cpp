@@ -39,23 +39,54 @@ std::string matrixElementName(Value factor) {
   return name;
 }
 
+const MatrixShape *findMatrixShape(ArrayRef<MatrixShape> listed,
+                                   StringRef input, StringRef accumulator,
+                                   ArrayRef<int64_t> sizes) {
+  const MatrixShape *best = nullptr;
+  for (const MatrixShape &shape : listed)
+    if (shape.input == input && shape.accumulator == accumulator &&
+        sizes[0] % shape.m == 0 && sizes[1] % shape.n == 0 &&
+        sizes[2] % shape.k == 0 &&
+        (!best || shape.m * shape.n * shape.k > best->m * best->n * best->k))
+      best = &shape;
+  return best;
+}
+
 const MatrixShape *findMatrixShape(const Reduction &reduction,
                                    ArrayRef<MatrixShape> listed) {
   if (listed.empty() || !reduction.isMatrixProduct())
     return nullptr;
-  std::string accumulator;
-  llvm::raw_string_ostream(accumulator)
+  std::string input = matrixElementName(reduction.factors[0].value), sum;
+  llvm::raw_string_ostream(sum)
       << getElementTypeOrSelf(reduction.accumulator.value);
-  const MatrixShape *best = nullptr;
-  for (const MatrixShape &shape : listed)
-    if (shape.input == matrixElementName(reduction.factors[0].value) &&
-        shape.input == matrixElementName(reduction.factors[1].value) &&
-        shape.accumulator == accumulator && reduction.space[0] % shape.m == 0 &&
-        reduction.space[1] % shape.n == 0 &&
-        reduction.space[2] % shape.k == 0 &&
-        (!best || shape.m * shape.n * shape.k > best->m * best->n * best->k))
-      best = &shape;
-  return best;
+  return input == matrixElementName(reduction.factors[1].value)
+             ? findMatrixShape(listed, input, sum, reduction.space)
+             : nullptr;
+}
+
+Layout matrixGrid(const MatrixShape &shape, ArrayRef<int64_t> sizes,
+                  int64_t lanes, int64_t threads) {
+  Shape grid = {sizes[0] / shape.m, sizes[1] / shape.n, sizes[2] / shape.k};
+  LayoutBuilder builder(grid, {1, 1, 1}, lanes);
+  // Matrices cannot be padded, so only even shares are given out.
+  auto share = [&](unsigned dim) {
+    int64_t count = grid[dim] / builder.threadsAlong(dim);
+    return count % 2 == 0 ? sizes[dim] / builder.threadsAlong(dim) : 0;
+  };
+  while (builder.threadsUsed() < threads && (share(0) || share(1)))
+    builder.split(share(0) > share(1) ? 0 : 1);
+  Layout layout = builder.build();
+  layout.fragment = Fragment{shape.m, shape.n};
+  return layout;
+}
+
+int64_t matrixExchangeBytes(const MatrixShape &shape, ArrayRef<int64_t> sizes,
+                            const Layout &grid, int64_t inputBytes,
+                            int64_t accumulatorBytes) {
+  int64_t rows = sizes[0] / grid.localShape()[0];
+  return std::max({rows * sizes[1] * accumulatorBytes,
+                   rows * sizes[2] * inputBytes,
+                   shape.k * sizes[1] * inputBytes});
 }
 
 std::optional<Layout> matrixSpace(const Reduction &reduction,
@@ -63,29 +94,16 @@ std::optional<Layout> matrixSpace(const Reduction &reduction,
   const MatrixShape *shape = findMatrixShape(reduction, team.matrices);
   if (!shape || team.threads < team.lanes || team.lanes == 1)
     return std::nullopt;
-  const Shape &space = reduction.space;
-  Shape grid = {space[0] / shape->m, space[1] / shape->n, space[2] / shape->k};
-  LayoutBuilder builder(grid, {1, 1, 1}, team.lanes);
-  // Matrices cannot be padded, so only even shares are given out.
-  auto share = [&](unsigned dim) {
-    int64_t count = grid[dim] / builder.threadsAlong(dim);
-    return count % 2 == 0 ? space[dim] / builder.threadsAlong(dim) : 0;
+  Layout grid = matrixGrid(*shape, reduction.space, team.lanes, team.threads);
+  auto bytesOf = [](Value value) {
+    return storageBytes(getElementTypeOrSelf(value));
   };
-  while (builder.threadsUsed() < team.threads && (share(0) || share(1)))
-    builder.split(share(0) > share(1) ? 0 : 1);
-
-  // One row of matrices from every subgroup must fit the exchange area.
-  int64_t rows = builder.threadsAlong(0) * shape->m;
-  int64_t bytes =
-      storageBytes(getElementTypeOrSelf(reduction.accumulator.value));
-  int64_t inputBytes = storageBytes(
-      getElementTypeOrSelf(beforeWidening(reduction.factors[0].value)));
-  if (std::max({rows * space[1] * bytes, rows * space[2] * inputBytes,
-                shape->k * space[1] * inputBytes}) > team.exchangeBytes)
+  if (matrixExchangeBytes(*shape, reduction.space, grid,
+                          bytesOf(beforeWidening(reduction.factors[0].value)),
+                          bytesOf(reduction.accumulator.value)) >
+      team.exchangeBytes)
     return std::nullopt;
-  Layout layout = builder.build();
-  layout.fragment = Fragment{shape->m, shape->n};
-  return layout;
+  return grid;
 }
 
 Layout operandLayout(const Layout &space, const Reduction &reduction,

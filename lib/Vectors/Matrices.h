@@ -16,6 +16,20 @@ std::string matrixElementName(mlir::Value factor);
 const MatrixShape *findMatrixShape(const Reduction &reduction,
                                    llvm::ArrayRef<MatrixShape> listed);
 
+/// The largest with these types that divides `(m, n, k)`.
+const MatrixShape *findMatrixShape(llvm::ArrayRef<MatrixShape> listed,
+                                   llvm::StringRef input,
+                                   llvm::StringRef accumulator,
+                                   llvm::ArrayRef<int64_t> sizes);
+
+/// Spreads the matrices of an `(m, n, k)` product over subgroups.
+Layout matrixGrid(const MatrixShape &shape, llvm::ArrayRef<int64_t> sizes,
+                  int64_t lanes, int64_t threads);
+/// The workgroup memory that takes one row of matrices from every subgroup.
+int64_t matrixExchangeBytes(const MatrixShape &shape,
+                            llvm::ArrayRef<int64_t> sizes, const Layout &grid,
+                            int64_t inputBytes, int64_t accumulatorBytes);
+
 /// The `(m, n, k)` grid of multiply-adds, spread over subgroups.
 std::optional<Layout> matrixSpace(const Reduction &reduction, const Team &team);
 

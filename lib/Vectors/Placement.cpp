@@ -94,8 +94,34 @@ Layout Placement::natural(Value value) const {
   while (run > 4 &&
          (shape.back() % run != 0 || numElements(value) < run * team.threads))
     run /= 2;
-  return blockedLayout(shape, shape.back() % run == 0 ? run : 1,
-                       std::max<int64_t>(team.lanes, 8), team.threads);
+  if (shape.back() % run != 0)
+    run = 1;
+  // Blocks of four rows let what is read transposed have wide accesses too.
+  for (int dim = 0; dim + 1 < std::ssize(shape); ++dim)
+    if (contiguous.lookup(value) >> dim & 1 && shape[dim] % 4 == 0 &&
+        numElements(value) >= 4 * run * team.threads)
+      return blockedLayout(shape, run, std::max<int64_t>(team.lanes / 4, 2),
+                           team.threads, dim);
+  return blockedLayout(shape, run, std::max<int64_t>(team.lanes, 8),
+                       team.threads);
+}
+
+void Placement::noteContiguous(Value result) {
+  Operation *op = result.getDefiningOp();
+  size_t rank = shapeOf(result).size();
+  uint64_t dims = 0;
+  if (isa<vector::TransferReadOp>(op) && rank > 1 && rank <= 64) {
+    dims = uint64_t{1} << (rank - 1);
+  } else if (std::optional<DimMap> followed = followedDims(op)) {
+    for (auto [from, to] : llvm::enumerate(*followed))
+      if (to != noDim && to < 64 && from < 64)
+        dims |= (contiguous.lookup(op->getOperand(0)) >> from & 1) << to;
+  } else if (isElementwise(op)) {
+    for (Value operand : op->getOperands())
+      dims |= contiguous.lookup(operand);
+  }
+  if (dims)
+    contiguous[result] = dims;
 }
 
 Layout Placement::preferred(Value value) const {
@@ -200,6 +226,7 @@ void Placement::place(Operation *op) {
     for (Region &region : op->getRegions())
       placeOpaque(region);
   for (Value result : llvm::make_filter_range(op->getResults(), isVector)) {
+    noteContiguous(result);
     if (std::optional<Layout> layout = homeOfResult(result))
       homes[result] = *layout;
     else

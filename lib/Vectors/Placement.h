@@ -38,12 +38,15 @@ private:
   void placeEdges(mlir::Operation *op);
   std::optional<Layout> homeOfResult(mlir::Value result);
   Layout natural(mlir::Value value) const;
+  void noteContiguous(mlir::Value result);
 
   const Team &team;
   FactCache &facts;
   llvm::DenseMap<mlir::Value, Layout> homes;
   /// How many ops on demand lie behind a value.
   llvm::DenseMap<mlir::Value, unsigned> depths;
+  /// A bit for each dimension along which a read behind a value is contiguous.
+  llvm::DenseMap<mlir::Value, uint64_t> contiguous;
 };
 
 /// Whether the op is left as it is, with whole vectors at its boundary.

@@ -196,8 +196,9 @@ private:
   Cell cellOf(Loops &loops, const Access &access, Coords coords) {
     Cell cell =
         AddressMap(loops.index, access)
-            .at(coords, access.offsets ? element(loops, access.offsets, coords)
-                                       : Value());
+            .at(coords, access.offsets ? loops.index.of(OpFoldResult(element(
+                                             loops, access.offsets, coords)))
+                                       : 0);
     if (access.mask)
       cell.active = loops.index.both(
           cell.active, Predicate(element(loops, access.mask, coords)));

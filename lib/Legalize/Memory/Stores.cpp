@@ -57,13 +57,12 @@ void WordRewriter::store(const Chunk &chunk) {
     words.push_back(fields.assemble(word));
 
   const Access &access = chunk.first();
-  Type word = arrayWordBytes(access.root)
-                  ? getElementTypeOrSelf(access.root)
-                  : wordsType(builder.getContext(), chunk.bytes);
+  Type word = wordOf(access.root, chunk.bytes);
   int64_t bytes = wordBytes(word);
   for (int64_t at = 0; at < chunk.bytes; at += bytes) {
-    Value value = fields.decode(
-        word, ArrayRef(words).slice(at / wordSize, bytes / wordSize));
+    Value value =
+        fields.decode(valueOf(access.root, word),
+                      ArrayRef(words).slice(at / wordSize, bytes / wordSize));
     StoreWordOp::create(
         builder, access.root,
         addresses.inUnits(*access.base, chunk.offset + at, bytes), word, value);

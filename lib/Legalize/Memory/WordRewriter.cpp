@@ -67,12 +67,30 @@ FailureOr<Value> WordRewriter::rewriteMatrix(const Access &access) {
   return Value();
 }
 
+Type WordRewriter::wordOf(Value root, int64_t bytes) {
+  if (arrayWordBytes(root))
+    return getElementTypeOrSelf(root);
+  // Such a device pays for each component, whatever its width.
+  if (bytes > wordSize && target.has(Quirk::CheapUniformLoads) &&
+      target.has(Feature::Int64)) {
+    Type pair = builder.getI64Type();
+    return bytes == 8 ? pair : VectorType::get(bytes / 8, pair);
+  }
+  return wordsType(builder.getContext(), bytes);
+}
+
+Type WordRewriter::valueOf(Value root, Type word) {
+  return arrayWordBytes(root)
+             ? word
+             : wordsType(builder.getContext(), wordBytes(word));
+}
+
 Value WordRewriter::loadWord(Value root, int64_t bytes, Value address,
                              Value component) {
-  Type word = arrayWordBytes(root) ? getElementTypeOrSelf(root)
-                                   : wordsType(builder.getContext(), bytes);
-  return LoadWordOp::create(builder, component ? builder.getI32Type() : word,
-                            root, address, word, component);
+  Type word = wordOf(root, bytes);
+  return LoadWordOp::create(
+      builder, component ? builder.getI32Type() : valueOf(root, word), root,
+      address, word, component);
 }
 
 Value WordRewriter::bitOffset(Value part, int64_t partBytes) {

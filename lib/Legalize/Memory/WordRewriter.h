@@ -27,6 +27,9 @@ private:
   mlir::Value rewriteLoad(const Access &access);
   Fields load(const Chunk &chunk);
   Field fieldOf(const Piece &piece, bool zeroFill);
+  /// What memory is an array of in an access of `bytes`, and what that moves.
+  mlir::Type wordOf(mlir::Value root, int64_t bytes);
+  mlir::Type valueOf(mlir::Value root, mlir::Type word);
   mlir::Value loadWord(mlir::Value root, int64_t bytes, mlir::Value address,
                        mlir::Value component = {});
   mlir::Value bitOffset(mlir::Value part, int64_t partBytes);

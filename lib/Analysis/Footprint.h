@@ -1,7 +1,7 @@
 // The elements that an access touches, followed from a view to its source.
 
-#ifndef LANEWISE_STANDALONE_FOOTPRINT_H
-#define LANEWISE_STANDALONE_FOOTPRINT_H
+#ifndef LANEWISE_ANALYSIS_FOOTPRINT_H
+#define LANEWISE_ANALYSIS_FOOTPRINT_H
 
 #include "Analysis/Index.h"
 
@@ -36,4 +36,4 @@ std::optional<Footprint> followView(IndexBuilder &index, Footprint footprint);
 
 } // namespace lanewise
 
-#endif // LANEWISE_STANDALONE_FOOTPRINT_H
+#endif // LANEWISE_ANALYSIS_FOOTPRINT_H

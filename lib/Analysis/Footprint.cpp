@@ -1,4 +1,4 @@
-#include "Standalone/Footprint.h"
+#include "Analysis/Footprint.h"
 
 #include "Analysis/View.h"
 

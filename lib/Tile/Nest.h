@@ -1,0 +1,113 @@
+// A `linalg` op as plain loops: an `scf.parallel` whose body loads, computes,
+// sums in `scf.for` loops, and ends with its stores. An indexing map is then an
+// address like any other, so fusion and vectorization know no kinds of op. A
+// nest is a valid program at every step, and runs one element a thread if
+// nothing improves on it.
+//
+//     scf.parallel (%i, %j) {
+//       %sum = scf.for %k iter_args(%s = %zero) { %s + a[%i, %k] * b[%k, %j] }
+//       c[%i, %j] = max(%sum + bias[%j], %zero)
+//     }
+
+#ifndef LANEWISE_TILE_NEST_H
+#define LANEWISE_TILE_NEST_H
+
+#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace lanewise {
+
+/// On a nest: the names of the ops that it came from.
+constexpr llvm::StringLiteral sourceOpsAttr = "lanewise.ops";
+/// On the loops of a sum.
+constexpr llvm::StringLiteral sumAttr = "lanewise.sum";
+/// On a sum whose folds may use each other's results so far.
+constexpr llvm::StringLiteral onlineAttr = "lanewise.online";
+
+/// A set of a nest's loops, one bit each.
+using Counters = uint64_t;
+constexpr Counters counterBit(unsigned number) { return Counters{1} << number; }
+
+/// An op that combines a term into a carried value, in any order.
+struct Fold {
+  mlir::Operation *op;
+  mlir::vector::CombiningKind kind;
+  mlir::Value partial, term;
+
+  static std::optional<Fold> of(mlir::Operation *op);
+  static void mark(mlir::Operation *op, mlir::Value term);
+};
+
+/// Loops nested with nothing between them, which carry values.
+struct Sum {
+  llvm::SmallVector<mlir::scf::ForOp, 3> loops;
+  /// One for each carried value, or none if the order of steps matters.
+  llvm::SmallVector<Fold, 2> folds;
+  /// Its loops, and the others that its results depend on.
+  Counters own = 0, outer = 0;
+
+  mlir::scf::ForOp op() const { return loops.front(); }
+  mlir::Block &body() const {
+    return *mlir::scf::ForOp(loops.back()).getBody();
+  }
+  bool isOnline() const { return op()->hasAttr(onlineAttr); }
+};
+
+/// A sum of products whose factors each serve many results.
+struct Factors {
+  std::array<mlir::Value, 2> values;
+  /// The parallel loops that only this factor depends on.
+  std::array<Counters, 2> alone;
+};
+
+class Nest {
+public:
+  /// None unless `op` is a nest and every op in it can be vectorized.
+  static std::optional<Nest> of(mlir::Operation *op);
+
+  /// The loops that a value varies with.
+  Counters countersOf(mlir::Value value) const { return varying.lookup(value); }
+  Counters countersOf(mlir::ValueRange values) const;
+  Counters parallel() const { return counterBit(rank) - 1; }
+  /// The most iterations of these loops together, saturating.
+  int64_t mostIterations(Counters loops) const;
+  /// The innermost sum around `op`, or null.
+  const Sum *sumAround(mlir::Operation *op) const;
+  std::optional<Factors> factorsOf(const Sum &sum) const;
+
+  mlir::scf::ParallelOp op;
+  /// Of each loop: the `rank` parallel ones, then those of the sums.
+  llvm::SmallVector<mlir::Value> counters, sizes;
+  unsigned rank = 0;
+  /// Outer ones come before those in them.
+  llvm::SmallVector<Sum, 2> sums;
+  llvm::SmallVector<mlir::memref::LoadOp> loads;
+  llvm::SmallVector<mlir::memref::StoreOp, 2> stores;
+
+private:
+  bool collect(mlir::Block &block);
+  bool collectSum(mlir::scf::ForOp loop);
+  void trace(mlir::Block &block);
+  void trace(Sum &sum);
+
+  llvm::DenseMap<mlir::Value, Counters> varying;
+};
+
+/// Replaces the op by a nest, which stores only what may be read later.
+mlir::scf::ParallelOp scalarize(mlir::linalg::LinalgOp op);
+
+/// Computes each value once, and outside the loops that it does not vary with.
+void tidy(mlir::scf::ParallelOp nest);
+
+/// Moves before `loop` the ops of `body` that need nothing from it. No op in
+/// the loop may write.
+void hoistInvariants(mlir::Operation *loop, mlir::Block &body);
+
+/// The loops that a set holds, in order.
+llvm::SmallVector<unsigned> loopsIn(Counters loops);
+
+} // namespace lanewise
+
+#endif // LANEWISE_TILE_NEST_H

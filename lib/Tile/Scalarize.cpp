@@ -1,0 +1,275 @@
+// Any `linalg` op, with any indexing maps and any body, as a nest.
+
+#include "Analysis/View.h"
+#include "Tile/Nest.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using linalg::LinalgOp;
+
+namespace lanewise {
+namespace {
+
+/// Whether `memref` or a view of it may be used once `op` has run.
+bool isUsedAfter(Value memref, Operation *op) {
+  return llvm::any_of(memref.getUsers(), [&](Operation *user) {
+    if (user->getNumResults() > 0 && viewSource(user->getResult(0)) == memref)
+      return isUsedAfter(user->getResult(0), op);
+    Operation *sibling = op->getBlock()->findAncestorOpInBlock(*user);
+    return !isa<memref::DimOp>(user) &&
+           (!sibling || op->isBeforeInBlock(sibling));
+  });
+}
+
+/// Leaves out those that nothing needs, such as the index beside a maximum.
+SmallVector<OpOperand *> liveOutputs(LinalgOp op) {
+  Block &body = *op.getBlock();
+  DenseSet<Value> needed;
+  auto isLive = [&](OpOperand &output) {
+    auto alloc = rootOf(output.get()).getDefiningOp<memref::AllocOp>();
+    return !alloc || alloc->getBlock() != op->getBlock() ||
+           isUsedAfter(alloc, op) ||
+           needed.contains(op.getMatchingBlockArgument(&output));
+  };
+  // Each round may find that a live output depends on one more.
+  for (int64_t round = 0; round < op.getNumDpsInits(); ++round) {
+    for (OpOperand &output : op.getDpsInitsMutable())
+      if (isLive(output))
+        needed.insert(op.getMatchingYieldValue(&output)->get());
+    for (Operation &each : llvm::reverse(body.without_terminator()))
+      if (!isMemoryEffectFree(&each) ||
+          llvm::any_of(each.getResults(),
+                       [&](Value result) { return needed.contains(result); }))
+        each.walk([&](Operation *inner) {
+          needed.insert_range(inner->getOperands());
+        });
+  }
+  return llvm::to_vector(llvm::make_pointer_range(
+      llvm::make_filter_range(op.getDpsInitsMutable(), isLive)));
+}
+
+/// The op that folds a term into `output`, if nothing else looks at the sum.
+Operation *combinerOf(Value sum, Value next) {
+  Operation *last = next.getDefiningOp();
+  return last && sum.hasOneUse() && *sum.user_begin() == last &&
+                 last->hasOneUse() && linalg::getCombinerOpKind(last)
+             ? last
+             : nullptr;
+}
+
+/// Whether `index` is a different number in each step of `loop`, and depends on
+/// no other.
+bool tellsApart(AffineExpr index, unsigned loop) {
+  auto binary = dyn_cast<AffineBinaryOpExpr>(index);
+  if (!binary)
+    return index == getAffineDimExpr(loop, index.getContext());
+  return (index.getKind() == AffineExprKind::Add ||
+          index.getKind() == AffineExprKind::Mul) &&
+         isa<AffineConstantExpr>(binary.getRHS()) &&
+         tellsApart(binary.getLHS(), loop);
+}
+
+class Scalarizer {
+public:
+  Scalarizer(LinalgOp op, ArrayRef<OpOperand *> outputs)
+      : op(op), outputs(outputs), builder(op), loc(op.getLoc()),
+        index(builder, loc, facts), zero(index.emit(Index(0))),
+        one(index.emit(Index(1))), counters(op.getNumLoops(), zero) {}
+
+  scf::ParallelOp run() {
+    sortLoops();
+    size_t rank = std::max<size_t>(parallel.size(), 1);
+    SmallVector<Value> sizes = sizesOf(parallel);
+    sizes.resize(rank, one);
+    SmallVector<Value> lengths = sizesOf(sequential);
+    auto nest =
+        scf::ParallelOp::create(builder, loc, SmallVector<Value>(rank, zero),
+                                sizes, SmallVector<Value>(rank, one));
+    nest->setAttr(sourceOpsAttr,
+                  builder.getArrayAttr(op->getName().getIdentifier()));
+    builder.setInsertionPointToStart(nest.getBody());
+    for (auto [loop, counter] : llvm::zip(parallel, nest.getInductionVars()))
+      counters[loop] = counter;
+
+    SmallVector<SmallVector<Value>> places;
+    if (inRegisters)
+      places = placesOfOutputs();
+    scf::LoopNest sum = scf::buildLoopNest(
+        builder, loc, SmallVector<Value>(lengths.size(), zero), lengths,
+        SmallVector<Value>(lengths.size(), one), loadOutputs(places),
+        [&](OpBuilder &, Location, ValueRange inner, ValueRange carried) {
+          return step(inner, carried);
+        });
+    storeOutputs(places, sum.results);
+    if (inRegisters)
+      for (scf::ForOp loop : sum.loops)
+        loop->setAttr(sumAttr, builder.getUnitAttr());
+    tidy(nest);
+    if (inRegisters && !sum.loops.empty())
+      markFolds(nest);
+    return nest;
+  }
+
+private:
+  /// A static size is better than a dynamic one that must equal it.
+  Index lengthOf(unsigned loop) {
+    SmallVector<std::pair<Value, unsigned>> dims;
+    op.mapIterationSpaceDimToAllOperandDims(loop, dims);
+    auto [shaped, dim] = *llvm::min_element(dims, [](auto a, auto b) {
+      auto isDynamic = [](auto each) {
+        return cast<ShapedType>(each.first.getType()).isDynamicDim(each.second);
+      };
+      return isDynamic(a) < isDynamic(b);
+    });
+    return sizeOf(index, shaped, dim);
+  }
+
+  SmallVector<Value> sizesOf(ArrayRef<unsigned> loops) {
+    return llvm::map_to_vector(
+        loops, [&](unsigned loop) { return index.emit(lengthOf(loop)); });
+  }
+
+  void sortLoops() {
+    for (auto [number, kind] : llvm::enumerate(op.getIteratorTypesArray())) {
+      auto loop = static_cast<unsigned>(number);
+      if (lengthOf(loop).is(1))
+        continue;
+      bool independent = kind == utils::IteratorType::parallel, moves = false;
+      for (OpOperand *output : outputs) {
+        AffineMap map = op.getMatchingIndexingMap(output);
+        independent &= llvm::any_of(map.getResults(), [&](AffineExpr each) {
+          return tellsApart(each, loop);
+        });
+        moves |= map.isFunctionOfDim(loop);
+      }
+      inRegisters &= independent || !moves;
+      (independent ? parallel : sequential).push_back(loop);
+    }
+  }
+
+  SmallVector<Value> placeOf(OpOperand *operand) {
+    return llvm::map_to_vector(
+        op.getMatchingIndexingMap(operand).getResults(),
+        [&](AffineExpr each) { return index.emit(evaluate(each)); });
+  }
+
+  Index evaluate(AffineExpr expression) {
+    if (auto loop = dyn_cast<AffineDimExpr>(expression))
+      return index.of(OpFoldResult(counters[loop.getPosition()]));
+    if (auto constant = dyn_cast<AffineConstantExpr>(expression))
+      return constant.getValue();
+    auto binary = cast<AffineBinaryOpExpr>(expression);
+    Index a = evaluate(binary.getLHS()), b = evaluate(binary.getRHS());
+    switch (expression.getKind()) {
+    case AffineExprKind::Add:
+      return a + b;
+    case AffineExprKind::Mul:
+      return index.mul(a, b);
+    case AffineExprKind::Mod:
+      return index.mod(a, b);
+    case AffineExprKind::FloorDiv:
+      return index.floorDiv(a, b);
+    default:
+      return index.ceilDiv(a, b);
+    }
+  }
+
+  SmallVector<SmallVector<Value>> placesOfOutputs() {
+    return llvm::map_to_vector(
+        outputs, [&](OpOperand *output) { return placeOf(output); });
+  }
+
+  SmallVector<Value> loadOutputs(ArrayRef<SmallVector<Value>> places) {
+    SmallVector<Value> values;
+    for (auto [output, place] : llvm::zip(outputs, places))
+      values.push_back(
+          memref::LoadOp::create(builder, loc, output->get(), place));
+    return values;
+  }
+
+  void storeOutputs(ArrayRef<SmallVector<Value>> places, ValueRange values) {
+    for (auto [output, place, value] : llvm::zip(outputs, places, values))
+      memref::StoreOp::create(builder, loc, value, output->get(), place);
+  }
+
+  scf::ValueVector step(ValueRange inner, ValueRange carried) {
+    for (auto [loop, counter] : llvm::zip_equal(sequential, inner))
+      counters[loop] = counter;
+    IRMapping values;
+    for (OpOperand *input : op.getDpsInputOperands())
+      values.map(op.getMatchingBlockArgument(input),
+                 isa<MemRefType>(input->get().getType())
+                     ? memref::LoadOp::create(builder, loc, input->get(),
+                                              placeOf(input))
+                     : input->get());
+    SmallVector<SmallVector<Value>> places;
+    if (!inRegisters)
+      places = placesOfOutputs();
+    SmallVector<Value> current =
+        inRegisters ? SmallVector<Value>(carried) : loadOutputs(places);
+    for (OpOperand &output : op.getDpsInitsMutable()) {
+      Value argument = op.getMatchingBlockArgument(&output);
+      const auto *live = llvm::find(outputs, &output);
+      // What is computed from a dead output is dead too.
+      values.map(argument, live != outputs.end()
+                               ? current[live - outputs.begin()]
+                               : arith::ConstantOp::create(
+                                     builder, loc,
+                                     builder.getZeroAttr(argument.getType())));
+    }
+    op.getBlock()->walk([&](linalg::IndexOp counter) {
+      counter.replaceAllUsesWith(counters[counter.getDim()]);
+      counter.erase();
+    });
+    for (Operation &each : op.getBlock()->without_terminator())
+      builder.clone(each, values);
+    scf::ValueVector results;
+    for (OpOperand *output : outputs)
+      results.push_back(
+          values.lookupOrDefault(op.getMatchingYieldValue(output)->get()));
+    storeOutputs(places, results);
+    return inRegisters ? results : scf::ValueVector();
+  }
+
+  static void markFolds(scf::ParallelOp op) {
+    std::optional<Nest> nest = Nest::of(op);
+    if (!nest || nest->sums.empty())
+      return;
+    scf::ForOp loop = nest->sums.front().loops.back();
+    auto pairs =
+        llvm::zip_equal(loop.getRegionIterArgs(), loop.getYieldedValues());
+    if (llvm::all_of(pairs,
+                     [](auto pair) { return std::apply(combinerOf, pair); }))
+      for (auto [sum, next] : pairs) {
+        Operation *last = next.getDefiningOp();
+        Fold::mark(last, last->getOperand(last->getOperand(0) == sum));
+      }
+  }
+
+  LinalgOp op;
+  ArrayRef<OpOperand *> outputs;
+  OpBuilder builder;
+  Location loc;
+  FactCache facts;
+  IndexBuilder index;
+  Value zero, one;
+  SmallVector<Value> counters;
+  /// Loops of one iteration are in neither.
+  SmallVector<unsigned> parallel, sequential;
+  /// Whether the sequential loops leave every output in place.
+  bool inRegisters = true;
+};
+
+} // namespace
+
+scf::ParallelOp scalarize(LinalgOp op) {
+  SmallVector<OpOperand *> outputs = liveOutputs(op);
+  scf::ParallelOp nest = Scalarizer(op, outputs).run();
+  op.erase();
+  return nest;
+}
+
+} // namespace lanewise

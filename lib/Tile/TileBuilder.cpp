@@ -1,0 +1,271 @@
+#include "Tile/TileBuilder.h"
+
+#include "Vectors/Access.h"
+#include "Vectors/Decompose.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+Value zeroOf(IndexBuilder &index, Type type) {
+  return arith::ConstantOp::create(index.builder, index.loc,
+                                   index.builder.getZeroAttr(type));
+}
+
+Value stridedView(IndexBuilder &index, Value memref, const View &view) {
+  auto declared = [](const Index &value) {
+    return value.isConstant() ? value.constant() : ShapedType::kDynamic;
+  };
+  auto source = cast<MemRefType>(memref.getType());
+  auto layout =
+      StridedLayoutAttr::get(memref.getContext(), ShapedType::kDynamic,
+                             llvm::map_to_vector(view.strides, declared));
+  return viewAs(index,
+                MemRefType::get(llvm::map_to_vector(view.sizes, declared),
+                                source.getElementType(), layout,
+                                source.getMemorySpace()),
+                memref, view);
+}
+
+SmallVector<Value> scalarsOf(ArrayRef<TileValue> tiles) {
+  return llvm::map_to_vector(tiles, [](auto &tile) { return tile.value; });
+}
+
+} // namespace
+
+DimMap positionsIn(ArrayRef<int> axes, ArrayRef<int> all) {
+  return DimMap(llvm::map_range(axes, [&](int axis) {
+    return static_cast<int>(llvm::find(all, axis) - all.begin());
+  }));
+}
+
+TileBuilder::TileBuilder(IndexBuilder &index, const Addresses &addresses,
+                         const Tiling &tiling)
+    : places(tiling.axes.size()),
+      order(llvm::to_vector<4>(llvm::seq<int>(std::ssize(tiling.axes)))),
+      index(index), addresses(addresses), tiling(tiling) {}
+
+DimMap TileBuilder::tiledAxes(Counters loops) const {
+  return DimMap(llvm::make_filter_range(order, [&](int axis) {
+    return tiling.axes[axis].tile > 1 && (tiling.axes[axis].counters & loops);
+  }));
+}
+
+DimMap TileBuilder::inMemoryOrder(Operation *access, DimMap axes) const {
+  llvm::sort(axes, [&](int a, int b) {
+    return addresses.isOuter(access, tiling.axes[a].loops.back(),
+                             tiling.axes[b].loops.back());
+  });
+  return axes;
+}
+
+DimMap TileBuilder::join(ArrayRef<int> a, ArrayRef<int> b) const {
+  return DimMap(llvm::make_filter_range(order, [&](int axis) {
+    return llvm::is_contained(a, axis) || llvm::is_contained(b, axis);
+  }));
+}
+
+Type TileBuilder::typeOf(ArrayRef<int> axes, Type element) const {
+  if (axes.empty())
+    return element;
+  return VectorType::get(
+      llvm::map_to_vector(axes,
+                          [&](int axis) { return tiling.axes[axis].tile; }),
+      element);
+}
+
+Value TileBuilder::spreadTo(const TileValue &tile, ArrayRef<int> axes) {
+  if (ArrayRef(tile.axes) == axes)
+    return tile.value;
+  auto type = cast<VectorType>(typeOf(axes, getElementTypeOrSelf(tile.value)));
+  return spread(index.builder, tile.value, positionsIn(tile.axes, axes),
+                type.getShape());
+}
+
+SmallVector<TileValue> TileBuilder::apply(Operation *op,
+                                          ArrayRef<TileValue> operands) {
+  DimMap axes;
+  for (const TileValue &operand : operands)
+    axes = join(axes, operand.axes);
+  IRMapping vectors;
+  for (auto [scalar, tile] : llvm::zip_equal(op->getOperands(), operands))
+    vectors.map(scalar, spreadTo(tile, axes));
+  Operation *copy = index.builder.clone(*op, vectors);
+  copy->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  return llvm::map_to_vector(copy->getResults(), [&](Value result) {
+    result.setType(typeOf(axes, result.getType()));
+    return TileValue{result, axes};
+  });
+}
+
+TileValue TileBuilder::counter(unsigned loop) {
+  const Axis *axis = llvm::find_if(tiling.axes, [&](const Axis &each) {
+    return each.counters & counterBit(loop);
+  });
+  auto number = static_cast<int>(axis - tiling.axes.begin());
+  const Place &place = places[number];
+  size_t digit = llvm::find(axis->loops, loop) - axis->loops.begin();
+  if (axis->tile == 1)
+    return {index.emit(index.delinearize(place.offset, place.lengths)[digit])};
+  TileValue steps{
+      vector::StepOp::create(index.builder, index.loc,
+                             typeOf(number, index.builder.getIndexType())),
+      {number}};
+  TileValue at =
+      create<arith::AddIOp>(TileValue{index.emit(place.offset)}, steps);
+  // An empty loop runs no tile, but the host may still work out its divisions.
+  auto divisor = [&](size_t i) {
+    return TileValue{index.emit(index.max(place.lengths[i], 1))};
+  };
+  for (size_t i = place.lengths.size() - 1; i > digit; --i)
+    at = create<arith::DivUIOp>(at, divisor(i));
+  return digit == 0 ? at : create<arith::RemUIOp>(at, divisor(digit));
+}
+
+bool TileBuilder::divides(int axis) const {
+  const Index &size = places[axis].size;
+  return size.isConstant() && size.constant() > 0 &&
+         size.constant() % tiling.axes[axis].tile == 0;
+}
+
+TileValue TileBuilder::inside(ArrayRef<int> axes, TileValue condition) {
+  for (int axis : axes) {
+    if (divides(axis))
+      continue;
+    TileValue mask{vector::CreateMaskOp::create(
+                       index.builder, index.loc,
+                       typeOf(axis, index.builder.getI1Type()),
+                       index.emit(places[axis].size - places[axis].offset)),
+                   {axis}};
+    condition = condition.value ? create<arith::AndIOp>(condition, mask) : mask;
+  }
+  return condition;
+}
+
+Value TileBuilder::maskOf(const TileValue &mask, ArrayRef<int> axes) {
+  return spreadTo(mask.value ? mask : TileValue{index.emit(Predicate(true))},
+                  axes);
+}
+
+std::optional<TileBuilder::Window> TileBuilder::windowOf(const Address &address,
+                                                         Value memref,
+                                                         ArrayRef<int> axes) {
+  if (!address.isLinear)
+    return std::nullopt;
+  View view{.offset = address.offset};
+  Window window;
+  for (int number : axes) {
+    ArrayRef<unsigned> loops = tiling.axes[number].loops;
+    const Index &stride = address.strides[loops.back()];
+    if (index.facts(stride).max <= 0)
+      return std::nullopt;
+    for (auto [outer, inner] : llvm::zip(loops, loops.drop_front()))
+      if (!addresses.continues(address, outer, inner))
+        return std::nullopt;
+    view.sizes.push_back(places[number].size);
+    view.strides.push_back(stride);
+    window.origin.push_back(index.emit(places[number].offset));
+    window.inBounds.push_back(divides(number));
+  }
+  for (auto [axis, place] : llvm::zip_equal(tiling.axes, places)) {
+    auto moves = [&](unsigned loop) { return !address.strides[loop].is(0); };
+    if (axis.tile > 1 || llvm::none_of(axis.loops, moves))
+      continue;
+    bool whole =
+        llvm::all_of(llvm::zip(axis.loops, ArrayRef(axis.loops).drop_front()),
+                     [&](auto pair) {
+                       return addresses.continues(address, std::get<0>(pair),
+                                                  std::get<1>(pair));
+                     });
+    if (whole)
+      view.offset +=
+          index.mul(place.offset, address.strides[axis.loops.back()]);
+    else
+      for (auto [loop, digit] : llvm::zip_equal(
+               axis.loops, index.delinearize(place.offset, place.lengths)))
+        view.offset += index.mul(digit, address.strides[loop]);
+  }
+  window.memref = stridedView(index, memref, view);
+  return window;
+}
+
+std::pair<Value, TileValue> TileBuilder::flatten(const Address &address,
+                                                 Value memref,
+                                                 ArrayRef<TileValue> indices) {
+  View row{.offset = address.view.offset, .sizes = {1}, .strides = {1}};
+  TileValue sum{index.emit(Index(0))};
+  for (auto [at, size, stride] :
+       llvm::zip_equal(indices, address.view.sizes, address.view.strides)) {
+    row.sizes[0] += index.mul(size - 1, stride);
+    sum = create<arith::AddIOp>(
+        sum, create<arith::MulIOp>(at, TileValue{index.emit(stride)}));
+  }
+  row.sizes[0] = index.max(row.sizes[0], 0);
+  return {stridedView(index, memref, row), sum};
+}
+
+TileValue TileBuilder::load(memref::LoadOp op, Counters loops,
+                            Coordinates indices, const TileValue &condition) {
+  OpBuilder &builder = index.builder;
+  const Address &address = addresses.of(op);
+  DimMap axes = inMemoryOrder(op, tiledAxes(loops));
+  Value zero = zeroOf(index, op.getType());
+  if (!axes.empty())
+    if (std::optional<Window> window = windowOf(address, op.getMemRef(), axes))
+      return {vector::TransferReadOp::create(
+                  builder, op.getLoc(),
+                  cast<VectorType>(typeOf(axes, op.getType())), window->memref,
+                  window->origin, zero, ArrayRef(window->inBounds)),
+              axes};
+
+  SmallVector<TileValue> at = indices();
+  // What a running maximum indexes, for one, has fewer axes than loops.
+  axes = condition.axes;
+  for (const TileValue &each : at)
+    axes = join(axes, each.axes);
+  if (axes.empty())
+    return {loadCell(index, op.getMemRef(),
+                     {index.of(scalarsOf(at)),
+                      condition.value ? Predicate(condition.value) : true},
+                     zero)};
+  axes = inMemoryOrder(op, axes);
+  auto [row, offsets] = flatten(address, op.getMemRef(), at);
+  Value places = spreadTo(offsets, axes);
+  Value mask = maskOf(inside(axes, condition), axes);
+  Value fill = spreadTo({zero}, axes);
+  return {vector::GatherOp::create(builder, op.getLoc(),
+                                   cast<VectorType>(fill.getType()), row,
+                                   index.emit(Index(0)), places, mask, fill),
+          axes};
+}
+
+void TileBuilder::store(memref::StoreOp op, Counters loops, Coordinates indices,
+                        const TileValue &value) {
+  OpBuilder &builder = index.builder;
+  const Address &address = addresses.of(op);
+  DimMap axes = tiledAxes(loops);
+  Value stored = spreadTo(value, axes);
+  if (axes.empty()) {
+    memref::StoreOp::create(builder, op.getLoc(), stored, op.getMemRef(),
+                            scalarsOf(indices()));
+    return;
+  }
+  // The view takes the value's order, which leaves that in its layout.
+  if (std::optional<Window> window = windowOf(address, op.getMemRef(), axes)) {
+    vector::TransferWriteOp::create(builder, op.getLoc(), stored,
+                                    window->memref, window->origin,
+                                    ArrayRef(window->inBounds));
+    return;
+  }
+  auto [row, offsets] = flatten(address, op.getMemRef(), indices());
+  Value places = spreadTo(offsets, axes);
+  vector::ScatterOp::create(builder, op.getLoc(), Type(), row,
+                            index.emit(Index(0)), places,
+                            maskOf(inside(axes), axes), stored);
+}
+
+} // namespace lanewise
