@@ -16,6 +16,8 @@ namespace lanewise {
 
 /// Vulkan states no limit on private memory, but drivers fail on much of it.
 constexpr int64_t privateBytes = 8192;
+/// Emulation keeps all of a subgroup's matrices there.
+constexpr int64_t emulatingPrivateBytes = 1 << 16;
 
 /// The constant tables that lowering made become the host's, like any global.
 static void exportTables(ModuleOp module) {
@@ -37,7 +39,7 @@ static void exportTables(ModuleOp module) {
 LogicalResult runLegalize(ModuleOp module, const Options &options) {
   for (LaunchedKernel &kernel : findKernels(module)) {
     if (failed(lowerCollectives(kernel.function, options.target,
-                                options.machine())) ||
+                                options.standIn)) ||
         (options.standIn && failed(emulateWorkgroupMemory(
                                 kernel, options.standIn->workgroupBytes))))
       return failure();
@@ -45,7 +47,9 @@ LogicalResult runLegalize(ModuleOp module, const Options &options) {
       legalizeVectors(kernel.function);
       cleanUp(kernel.function);
     }
-    if (failed(placeAllocations(kernel, Owner::Thread, privateBytes)))
+    if (failed(placeAllocations(kernel, Owner::Thread,
+                                options.standIn ? emulatingPrivateBytes
+                                                : privateBytes)))
       return failure();
   }
   exportTables(module);

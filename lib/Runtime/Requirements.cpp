@@ -54,8 +54,8 @@ void lanewise::checkCanRun(const Program &program, const DeviceInfo &device) {
     lacks.insert("loops of more than 65,535 iterations (its driver silently "
                  "ends them)");
   if (!lacks.empty())
-    throw Error(target.name,
-                " cannot run this program, which was compiled for '",
-                program.target, "' and needs ", listOf(lacks),
-                "; compile it with --target native");
+    throw Error(
+        target.name, " cannot run this program, which was compiled for '",
+        program.target, "' and needs ", listOf(lacks),
+        "; compile it with --target native, or run its source with --emulate");
 }

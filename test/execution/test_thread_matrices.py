@@ -101,3 +101,24 @@ def test_a_lane_changes_its_own_elements(device):
           : {tile}, memref<8x8xf32>"""
     program, x = launch("%a: memref<8x8xf32>, %square: i1", body, lanes), draw("f32", 8, 8)
     assert_array_equal(harness.run(program, x, "1", device=device).args[0], (x * x).T)
+
+
+def test_a_store_by_one_subgroup_comes_before_the_barrier(device):
+    tile, lanes = matrix(5, 3, "f32", "C"), lanes_of(device)
+    body = f"""
+      %subgroup = gpu.subgroup_id : index
+      %first = arith.cmpi eq, %subgroup, %c0 : index
+      scf.if %first {{
+        %m = gpu.subgroup_mma_load_matrix %a[%c0] {{leadDimension = 3 : index}}
+            : memref<15xf32> -> {tile}
+        gpu.subgroup_mma_store_matrix %m, %b[%c0] {{leadDimension = 3 : index}}
+            : {tile}, memref<15xf32>
+      }}
+      gpu.barrier
+      %x = memref.load %b[%c7] : memref<15xf32>
+      memref.store %x, %seen[%t] : memref<{4 * lanes}xf32>"""
+    arguments = f"%a: memref<15xf32>, %b: memref<15xf32>, %seen: memref<{4 * lanes}xf32>"
+    a, zeros = np.arange(15, dtype=np.float32), np.zeros(64, np.float32)
+    program = launch(arguments, body, 4 * lanes)
+    out = harness.run(program, a, zeros[:15], zeros[: 4 * lanes], device=device)
+    assert_array_equal(out.args[2], 7)

@@ -6,4 +6,5 @@ lanewise_compiler_part(LanewiseThreads
   Lanes.cpp
   Matrices.cpp
   Reductions.cpp
+  RolledMatrices.cpp
   SplitMatrices.cpp)

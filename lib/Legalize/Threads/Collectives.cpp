@@ -189,7 +189,7 @@ LogicalResult checkCollectives(Operation *root, const Target &target) {
 }
 
 LogicalResult lowerCollectives(gpu::GPUFuncOp kernel, const Target &target,
-                               const Target &machine) {
+                               const std::optional<Target> &standIn) {
   if (failed(checkCollectives(kernel, target)))
     return failure();
   Geometry geometry(kernel, target);
@@ -201,11 +201,13 @@ LogicalResult lowerCollectives(gpu::GPUFuncOp kernel, const Target &target,
     }
   });
   lowerReductions(kernel, geometry);
+  const Target &machine = standIn ? *standIn : target;
   Geometry actual(kernel, machine);
   if ((actual.lanes != geometry.lanes &&
        failed(emulateSubgroups(kernel, geometry, actual))) ||
-      failed(lowerMatrices(kernel, actual, machine)))
+      failed(lowerMatrices(kernel, actual, machine, standIn.has_value())))
     return failure();
+  widenSubgroupBarriers(kernel, geometry, actual);
   if (actual.lanes > 1 && actual.threads <= machine.maxWorkgroupSize[0] &&
       usesSubgroups(kernel))
     numberThreadsByLane(kernel, actual);

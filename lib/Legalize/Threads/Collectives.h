@@ -14,11 +14,11 @@ namespace lanewise {
 mlir::LogicalResult checkCollectives(mlir::Operation *root,
                                      const Target &target);
 
-/// `machine` differs from `target` when it emulates it. May leave `vector` ops
-/// of any shape.
+/// `standIn` is the device that emulates `target`, if one does. May leave
+/// `vector` ops of any shape.
 mlir::LogicalResult lowerCollectives(mlir::gpu::GPUFuncOp kernel,
                                      const Target &target,
-                                     const Target &machine);
+                                     const std::optional<Target> &standIn);
 
 } // namespace lanewise
 

@@ -206,7 +206,7 @@ private:
 } // namespace
 
 ThreadMasks convergeAt(gpu::GPUFuncOp kernel, ArrayRef<Operation *> ops) {
-  return Converger(kernel, ops).masks;
+  return ops.empty() ? ThreadMasks() : Converger(kernel, ops).masks;
 }
 
 } // namespace lanewise

@@ -39,15 +39,6 @@ Value widen(LaneBuilder &builder, Value value, MMAMatrixType from, Type to) {
   return toInteger ? value : arith::SIToFPOp::create(builder, to, value);
 }
 
-/// `arith` has no signed types, so only a cast can make or use an `si8`.
-Value recast(LaneBuilder &builder, Value value, Type type) {
-  if (value.getType() == type)
-    return value;
-  if (value.getType().isSignlessIntOrFloat() && type.isSignlessIntOrFloat())
-    return arith::BitcastOp::create(builder, type, value);
-  return UnrealizedConversionCastOp::create(builder, type, value).getResult(0);
-}
-
 /// Private memory, which unlike a vector is cheap to index in a loop.
 Value spill(LaneBuilder &builder, Value vector) {
   auto type = cast<VectorType>(vector.getType());
@@ -307,6 +298,14 @@ EmulatedMatrices::rewrite(LaneBuilder &builder, Operation *op,
               .Case([&](MatrixLengthOp op) {
                 return builder.index(shareOf(op.getMatrix()).getNumElements());
               })};
+}
+
+Value recast(LaneBuilder &builder, Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  if (value.getType().isSignlessIntOrFloat() && type.isSignlessIntOrFloat())
+    return arith::BitcastOp::create(builder, type, value);
+  return UnrealizedConversionCastOp::create(builder, type, value).getResult(0);
 }
 
 Value applyElementwise(LaneBuilder &builder, gpu::MMAElementwiseOp kind,

@@ -43,12 +43,23 @@ bool canRepeatMatrices(gpu::GPUFuncOp kernel, const Geometry &wanted,
               .empty());
 }
 
+/// Neighbouring stores share a branch, so that they can be rolled together.
 void storeMatricesOnce(gpu::GPUFuncOp kernel, const Geometry &wanted,
                        const Geometry &actual) {
+  SmallVector<Operation *> run;
   for (Operation *store : collect<gpu::SubgroupMmaStoreMatrixOp>(kernel)) {
+    run.push_back(store);
+    Operation *next = store->getNextNode();
+    while (next && isMemoryEffectFree(next))
+      next = next->getNextNode();
+    if (isa_and_nonnull<gpu::SubgroupMmaStoreMatrixOp>(next))
+      continue;
     LaneBuilder builder(store, wanted);
     builder.when(builder.isBelow(builder.laneId(), builder.index(actual.lanes)),
-                 [&] { store->moveBefore(&*builder.getInsertionPoint()); });
+                 [&] {
+                   for (Operation *op : std::exchange(run, {}))
+                     op->moveBefore(&*builder.getInsertionPoint());
+                 });
   }
 }
 
@@ -196,7 +207,7 @@ LogicalResult emulateSubgroups(gpu::GPUFuncOp kernel, const Geometry &wanted,
                                const Geometry &actual) {
   if (canRepeatMatrices(kernel, wanted, actual))
     storeMatricesOnce(kernel, wanted, actual);
-  else if (failed(lowerMatrices(kernel, wanted, Target())))
+  else if (failed(lowerMatrices(kernel, wanted, Target(), /*rolled=*/true)))
     return failure();
   eraseDeadOps(kernel);
 
@@ -208,23 +219,33 @@ LogicalResult emulateSubgroups(gpu::GPUFuncOp kernel, const Geometry &wanted,
                static_cast<uint64_t>(std::min(wanted.lanes, actual.lanes));
   };
   SmallVector<Operation *> joint =
-      collect<gpu::ShuffleOp, ActiveLanesOp, SubgroupBarrierOp>(kernel);
+      collect<gpu::ShuffleOp, ActiveLanesOp>(kernel);
   llvm::erase_if(joint, isNative);
   ThreadMasks masks = convergeAt(kernel, joint);
-  for (Operation *op : collect<ActiveLanesOp, SubgroupBarrierOp>(kernel)) {
+  for (Operation *op : collect<ActiveLanesOp>(kernel)) {
     LaneBuilder builder(op, wanted);
-    if (isa<ActiveLanesOp>(op))
-      op->getResult(0).replaceAllUsesWith(emulateBallot(builder, masks[op]));
-    else
-      gpu::BarrierOp::create(builder);
+    op->getResult(0).replaceAllUsesWith(emulateBallot(builder, masks[op]));
     op->erase();
   }
   SmallVector<Operation *> shuffles = collect<gpu::ShuffleOp>(kernel);
   llvm::erase_if(shuffles, isNative);
   shuffleThroughMemory(kernel, shuffles, wanted);
   deriveIdsFromThreads(kernel, wanted);
-  lowerReductions(kernel, actual);
   return success();
+}
+
+void widenSubgroupBarriers(gpu::GPUFuncOp kernel, const Geometry &wanted,
+                           const Geometry &actual) {
+  if (wanted.lanes == actual.lanes && collect<gpu::BarrierOp>(kernel).empty())
+    return;
+  SmallVector<Operation *> barriers = collect<SubgroupBarrierOp>(kernel);
+  convergeAt(kernel, barriers);
+  for (Operation *op : barriers) {
+    LaneBuilder builder(op, actual);
+    gpu::BarrierOp::create(builder);
+    op->erase();
+  }
+  lowerReductions(kernel, actual);
 }
 
 LogicalResult emulateWorkgroupMemory(LaunchedKernel &kernel, int64_t budget) {

@@ -19,6 +19,12 @@ mlir::LogicalResult emulateSubgroups(mlir::gpu::GPUFuncOp kernel,
                                      const Geometry &wanted,
                                      const Geometry &actual);
 
+/// Makes workgroup barriers of those among a subgroup's lanes, if the subgroups
+/// are emulated, or if the kernel has both kinds: lavapipe counts either as the
+/// other, and lets subgroups that skip one run ahead.
+void widenSubgroupBarriers(mlir::gpu::GPUFuncOp kernel, const Geometry &wanted,
+                           const Geometry &actual);
+
 /// Moves the workgroup memory beyond `budget` bytes to a buffer.
 mlir::LogicalResult emulateWorkgroupMemory(LaunchedKernel &kernel,
                                            int64_t budget);

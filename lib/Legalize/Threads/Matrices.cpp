@@ -262,7 +262,7 @@ void applyByElement(gpu::SubgroupMmaElementwiseOp op,
 } // namespace
 
 LogicalResult lowerMatrices(gpu::GPUFuncOp kernel, const Geometry &geometry,
-                            const Target &target) {
+                            const Target &target, bool rolled) {
   SmallVector<Operation *> ops;
   WalkResult checked = kernel.walk([&](Operation *op) {
     if (!isMatrixOp(op))
@@ -278,7 +278,13 @@ LogicalResult lowerMatrices(gpu::GPUFuncOp kernel, const Geometry &geometry,
   if (checked.wasInterrupted() || ops.empty())
     return failure(checked.wasInterrupted());
 
-  if (!target.has(Feature::CooperativeMatrix) || !geometry.hasFullSubgroups())
+  bool hasNative =
+      target.has(Feature::CooperativeMatrix) && geometry.hasFullSubgroups();
+  if (rolled && !(hasNative && NativeFit(ops, target).works(nullptr))) {
+    rollMatrices(kernel, ops, geometry);
+    return success();
+  }
+  if (!hasNative)
     return convert(kernel, geometry, *emulatedMatrices(geometry));
   if (NativeFit fit(ops, target); !fit.works(nullptr)) {
     auto tile = llvm::find_if(target.matrices, [&](const MatrixShape &shape) {

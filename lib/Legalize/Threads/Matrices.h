@@ -9,9 +9,10 @@
 
 namespace lanewise {
 
+/// With `rolled`, ops that cannot stay are emulated in loops, however many.
 mlir::LogicalResult lowerMatrices(mlir::gpu::GPUFuncOp kernel,
                                   const Geometry &geometry,
-                                  const Target &target);
+                                  const Target &target, bool rolled);
 
 /// One way to hold a matrix in several values, and to compute on those.
 class MatrixForm {
@@ -35,6 +36,11 @@ std::unique_ptr<MatrixForm> splitMatrices(const MatrixShape &tile);
 /// Vectors, with the elements dealt out to the lanes in turn.
 std::unique_ptr<MatrixForm> emulatedMatrices(const Geometry &geometry);
 
+/// Emulates `ops`, which are all of the kernel's matrix ops, in little code.
+void rollMatrices(mlir::gpu::GPUFuncOp kernel,
+                  llvm::ArrayRef<mlir::Operation *> ops,
+                  const Geometry &geometry);
+
 /// The rows and columns that `shape` gives a matrix in the role of `type`.
 std::array<int64_t, 2> extentIn(const MatrixShape &shape,
                                 mlir::gpu::MMAMatrixType type);
@@ -53,6 +59,9 @@ struct MatrixAccess {
   int64_t leadDimension;
   bool transposed;
 };
+
+/// `arith` has no signed types, so only a cast can make or use an `si8`.
+mlir::Value recast(LaneBuilder &builder, mlir::Value value, mlir::Type type);
 
 /// What `gpu.subgroup_mma_elementwise` does to scalars or vectors.
 mlir::Value applyElementwise(LaneBuilder &builder,
