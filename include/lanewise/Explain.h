@@ -55,6 +55,8 @@ struct KernelReport {
   std::string schedule;
   /// Other schedules that are worth trying.
   std::vector<std::string> candidates;
+  /// The places in the program that launch it.
+  int64_t launches = 1;
   /// The workgroups along each axis; -1 where the arguments decide.
   std::array<int64_t, 3> grid = {1, 1, 1};
   std::vector<MemoryUse> accesses;

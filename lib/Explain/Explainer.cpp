@@ -46,6 +46,7 @@ std::vector<std::string> recorded(Operation *kernel, StringRef key) {
 /// Whether an op says something about a kernel, as index arithmetic does not.
 bool isNoteworthy(Operation *op) {
   return op->getNumRegions() == 0 &&
+         !isa<memref::AllocOp, memref::AllocaOp>(op) &&
          (!isMemoryEffectFree(op) || Reduction::of(op) ||
           isa<gpu::SubgroupMmaComputeOp, vector::TransposeOp, vector::ScanOp,
               vector::ReductionOp, vector::OuterProductOp>(op) ||
@@ -125,6 +126,7 @@ void Explainer::describe(LaunchedKernel &kernel, Record &record) const {
   record.notes = recorded(function, "notes");
   record.ops = recorded(function, "ops");
   record.buffers = countBuffers(kernel);
+  record.launches = std::ssize(kernel.launches);
   function.walk([&, named = !record.ops.empty()](Operation *op) {
     if (!named && isNoteworthy(op))
       addOnce(record.ops, op->getName().getStringRef().str());
@@ -139,34 +141,35 @@ void Explainer::describe(LaunchedKernel &kernel, Record &record) const {
 }
 
 void Explainer::describeAccesses(LaunchedKernel &kernel, Record &record) const {
-  llvm::MapVector<std::pair<Value, StringRef>, MemoryUse> uses;
+  // A kernel's own arrays are known only by their kind, and have no buffer.
+  llvm::MapVector<std::tuple<Value, StringRef, StringRef>, MemoryUse> uses;
   kernel.function.walk([&](Operation *op) {
     StringRef kind = kindOfAccess(op);
     if (kind.empty())
       return;
     Value root = rootOperand(op).get(), buffer;
-    std::string name =
+    StringRef own =
         inWorkgroupMemory(root) ? "workgroup memory" : "private memory";
     if (auto argument = dyn_cast<BlockArgument>(root))
       buffer = rootOf(
           kernel.launches.front().getKernelOperand(argument.getArgNumber()));
-    auto [use, isNew] = uses.try_emplace({buffer ? buffer : root, kind});
-    if (isNew)
-      use->second = {buffer ? nameOnHost(buffer) : name, kind.str()};
+    MemoryUse &use = uses[{buffer, own, kind}];
+    if (use.kind.empty())
+      use = {buffer ? nameOnHost(buffer) : own.str(), kind.str()};
     auto load = dyn_cast<LoadWordOp>(op);
     Type moved = load && load.getComponent() ? load.getType() : wordType(op);
-    ++use->second.widths[8 * wordBytes(moved)];
+    ++use.widths[8 * wordBytes(moved)];
+    if (isa<StoreMatrixOp>(op))
+      record.ifEmulated.clear();
   });
   for (auto &[key, use] : uses) {
-    if (!key.first.getParentRegion()->getParentOfType<gpu::GPUFuncOp>())
-      record.note(whyNarrow(use, cast<MemRefType>(key.first.getType()),
+    if (Value buffer = std::get<Value>(key))
+      record.note(whyNarrow(use, cast<MemRefType>(buffer.getType()),
                             record.problem.empty(), target));
     record.accesses.push_back(std::move(use));
   }
-  if (!llvm::is_contained(llvm::make_second_range(llvm::make_first_range(uses)),
-                          "matrix store"))
-    for (const std::string &why : record.ifEmulated)
-      record.note(why);
+  for (const std::string &why : record.ifEmulated)
+    record.note(why);
 }
 
 StageListing Explainer::list(StringRef stage, Operation *op) const {

@@ -25,15 +25,25 @@ static std::string extent(std::span<const int64_t> sizes) {
   return text;
 }
 
-static std::string describe(const MemoryUse &use) {
-  std::vector<std::string> counts;
-  for (auto [bits, count] : use.widths)
-    counts.insert(counts.begin(),
-                  std::to_string(count) +
-                      (use.kind.starts_with("matrix")
-                           ? ""
-                           : " of " + std::to_string(bits) + " bits"));
-  return use.memory + ": " + use.kind + ", " + listOf(counts);
+static std::string counted(int64_t count, const std::string &noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
+/// One line for each memory.
+static std::vector<std::string> describe(const std::vector<MemoryUse> &uses) {
+  std::map<std::string, std::vector<std::string>> counts;
+  for (const MemoryUse &use : uses)
+    for (auto [bits, count] : use.widths)
+      counts[use.memory].push_back(
+          counted(count, use.kind) +
+          (use.kind.starts_with("matrix")
+               ? ""
+               : " of " + std::to_string(bits) + " bits"));
+  std::vector<std::string> lines;
+  lines.reserve(counts.size());
+  for (const auto &[memory, each] : counts)
+    lines.push_back(memory + ": " + listOf(each));
+  return lines;
 }
 
 /// What both the text and the page say about a kernel, under headings.
@@ -41,13 +51,14 @@ using Summary = std::vector<std::pair<std::string, std::vector<std::string>>>;
 
 static Summary summarize(const Kernel &kernel, const KernelReport &report,
                          const Target &target) {
-  std::string grid = extent(report.grid) + " workgroups of " +
-                     extent(kernel.workgroupSize) + " threads";
+  std::string grid = extent(report.grid);
+  grid += grid == "1" ? " workgroup of " : " workgroups of ";
+  grid += extent(kernel.workgroupSize);
+  grid += grid.ends_with("of 1") ? " thread" : " threads";
   if (kernel.subgroupSize != 0)
     grid += ", in subgroups of " + std::to_string(kernel.subgroupSize);
-  std::vector<std::string> accesses;
-  for (const MemoryUse &use : report.accesses)
-    accesses.push_back(describe(use));
+  if (report.launches > 1)
+    grid += "; launched in " + counted(report.launches, "place");
   Summary summary = {
       {"source ops", {listOf(report.ops)}},
       {"problem", {report.problem}},
@@ -58,7 +69,7 @@ static Summary summarize(const Kernel &kernel, const KernelReport &report,
       {"workgroup memory",
        {std::to_string(kernel.workgroupBytes) + " of " +
         std::to_string(target.workgroupBytes) + " bytes"}},
-      {"access widths", accesses},
+      {"access widths", describe(report.accesses)},
       {"notes", report.notes}};
   std::erase_if(summary, [](const auto &row) {
     return row.second.empty() || row.second.front().empty();
@@ -70,8 +81,7 @@ static void printText(const Explanation &explanation, const Target &target) {
   constexpr int headingWidth = 18;
   const std::vector<Kernel> &kernels = explanation.program.kernels;
   std::cout << "@" << explanation.program.entry << " for " << target.name
-            << ": " << kernels.size()
-            << (kernels.size() == 1 ? " kernel\n" : " kernels\n");
+            << ": " << counted(std::ssize(kernels), "kernel") << "\n";
   for (size_t i = 0; i < kernels.size(); ++i) {
     const KernelReport &report = explanation.kernels[i];
     std::cout << "\nkernel " << kernels[i].name;
@@ -100,6 +110,7 @@ static Json kernelJson(const Kernel &kernel, const KernelReport &report) {
           {"problem", report.problem},
           {"schedule", report.schedule},
           {"candidates", report.candidates},
+          {"launches", report.launches},
           {"grid", report.grid},
           {"workgroup_size", kernel.workgroupSize},
           {"subgroup_size", kernel.subgroupSize},

@@ -83,7 +83,7 @@ function draw(canvas, layout, width, thread) {
   const columns = wraps ? Math.min(count, 32) : sizes.at(-1);
   const rows = Math.ceil(count / columns);
   const fitting = Math.floor(Math.min(width / columns, 1200 / rows));
-  const side = Math.max(1, Math.min(isGrid ? 44 : 20, fitting));
+  const side = Math.max(1, Math.min(isGrid ? 44 : 17, fitting));
   const cellOf = (i) => wraps ? cellAt(layout, 0, i)
                               : cellAt(layout, Math.floor(i / columns), i % columns);
   canvas.style.width = `${columns * side}px`;
@@ -91,7 +91,7 @@ function draw(canvas, layout, width, thread) {
   canvas.height = rows * side * devicePixelRatio;
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
-  Object.assign(pen, { font: `${side * 0.55}px sans-serif`, textAlign: "center", textBaseline: "middle" });
+  Object.assign(pen, { font: `${side * 0.58}px sans-serif`, textAlign: "center", textBaseline: "middle" });
   const gap = side > 4 ? 1 : 0;
   for (let i = 0; i < count; ++i) {
     const cell = cellOf(i);
@@ -114,8 +114,10 @@ function describeLayout(layout) {
   const isGrid = layout.matrix.length > 0;
   const copies = layout.copies / (isGrid ? lanesOf(view.kernel) : 1);
   const owner = isGrid ? "subgroup" : "thread";
-  return (isGrid ? `Cooperative matrices of ${layout.matrix.join(" x ")}, ` : "Elements: ") +
-    `${registers} a ${owner}` + (copies > 1 ? `, each in ${copies} ${owner}s.` : ".");
+  const unit = isGrid ? `${layout.matrix.join(" x ")} cooperative matri${registers > 1 ? "ces" : "x"}`
+                      : `element${registers > 1 ? "s" : ""}`;
+  return `Each ${owner} holds ${registers} ${unit}` +
+    (copies > 1 ? `; ${copies} ${owner}s hold the same.` : ".");
 }
 
 function figureOf(layout, width) {
