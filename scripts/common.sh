@@ -5,6 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/lanewise
 vulkan=$cache/vulkan
+pytorch=$cache/pytorch
 
 # Installs those of the named Debian packages that are missing.
 install_packages() {
@@ -19,6 +20,25 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Makes $pytorch/bin/python a Python that can export the models of examples/pytorch.
+install_pytorch() {
+  [[ -f $pytorch/complete ]] && return
+  echo "Installing PyTorch and torch-mlir in $pytorch"
+  if command -v micromamba >/dev/null; then
+    # A build for the CPU alone. PyPI's brings gigabytes of CUDA.
+    micromamba create -q -y -p "$pytorch" --override-channels -c conda-forge \
+      python=3.11 'pytorch=2.13=cpu_generic*' torchvision pip
+  else
+    install_packages python3-venv
+    /usr/bin/python3 -m venv "$pytorch"
+  fi
+  "$pytorch/bin/pip" install -q 'torch==2.13.*' torch-mlir==20261001 timm==1.0.32 \
+    transformers==5.27.1
+  # Only for its sample pictures.
+  "$pytorch/bin/pip" install -q --no-deps scikit-image==0.26.0
+  touch "$pytorch/complete"
 }
 
 wants_conda_lavapipe() { [[ ${LANEWISE_LAVAPIPE:-} != debian ]]; }
