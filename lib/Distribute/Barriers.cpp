@@ -12,16 +12,25 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-/// `pending` holds the accesses since the last barrier; returns those after.
-Effects place(Block &block, Effects pending);
+/// `pending` holds the accesses since the last barrier; each returns those
+/// after.
+struct Placer {
+  Effects place(Block &block, Effects pending);
+  Effects place(Operation *op, Effects pending);
+  Effects placeInRegions(Operation *op, Effects pending);
 
-Effects placeInRegions(Operation *op, Effects pending) {
+  /// What a round of each loop leaves pending. Finding it anew on each visit
+  /// would take time exponential in the nesting.
+  DenseMap<Operation *, Effects> leftBehind;
+};
+
+Effects Placer::placeInRegions(Operation *op, Effects pending) {
   for (Region &region : op->getRegions())
     pending = place(region.front(), pending);
   return pending;
 }
 
-Effects place(Operation *op, Effects pending) {
+Effects Placer::place(Operation *op, Effects pending) {
   if (isa<gpu::BarrierOp>(op))
     return {};
   if (auto branch = dyn_cast<scf::IfOp>(op)) {
@@ -31,8 +40,12 @@ Effects place(Operation *op, Effects pending) {
   }
   if (isa<scf::ForOp, scf::WhileOp>(op)) {
     // The second round meets what the first left behind.
-    for (int round = 0; round < 2; ++round)
-      pending |= placeInRegions(op, pending);
+    if (!leftBehind.contains(op)) {
+      Effects left = placeInRegions(op, pending);
+      leftBehind[op] = std::move(left);
+    }
+    pending |= leftBehind[op];
+    pending |= placeInRegions(op, pending);
     auto loop = dyn_cast<scf::WhileOp>(op);
     return loop ? place(*loop.getBeforeBody(), pending) : pending;
   }
@@ -44,7 +57,7 @@ Effects place(Operation *op, Effects pending) {
   return effects;
 }
 
-Effects place(Block &block, Effects pending) {
+Effects Placer::place(Block &block, Effects pending) {
   for (Operation &op : block)
     if (op.getNumRegions() > 0 || !isMemoryEffectFree(&op))
       pending = place(&op, std::move(pending));
@@ -53,6 +66,6 @@ Effects place(Block &block, Effects pending) {
 
 } // namespace
 
-void placeBarriers(Block &kernel) { place(kernel, {}); }
+void placeBarriers(Block &kernel) { Placer().place(kernel, {}); }
 
 } // namespace lanewise

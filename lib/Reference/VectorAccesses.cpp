@@ -239,7 +239,9 @@ Access describe(Op op) {
 
 bool stockHandles(Operation *op, const Access &access) {
   Type element = getElementTypeOrSelf(access.base);
-  if (isa<VectorType>(element) || storageType(element) != element ||
+  // LLVM cannot compile every access to a `bf16` vector.
+  if (isa<VectorType, BFloat16Type>(element) ||
+      storageType(element) != element ||
       isa<vector::MaskOp>(op->getParentOp()) || access.type.getRank() == 0)
     return false;
   if (isa<VectorTransferOpInterface>(op))
