@@ -41,6 +41,9 @@ enum class Quirk : uint8_t {
   BrokenMatrices,
   /// Every loop ends silently once an invocation has run 65,535 iterations.
   LoopLimit,
+  /// Rounding to a whole number is wrong where a subgroup's values are wider
+  /// than the CPU's vectors.
+  BrokenRounding,
 };
 
 /// One cooperative multiply-add of `m x k` by `k x n`. Types are spelled `f16`,
@@ -70,6 +73,13 @@ struct Target {
 
   bool has(Feature feature) const { return features.contains(feature); }
   bool has(Quirk quirk) const { return quirks.contains(quirk); }
+
+  /// Adds the quirks of `device` that would make answers wrong there.
+  void adoptFaultsOf(const Target &device) {
+    for (Quirk fault : {Quirk::LoopLimit, Quirk::BrokenRounding})
+      if (device.has(fault))
+        quirks.insert(fault);
+  }
 };
 
 /// The built-in profile called `nameOrPath`, else the profile in that file.

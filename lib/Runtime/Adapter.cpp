@@ -199,7 +199,8 @@ void Adapter::describeQuirks() {
   if (driver.driverID != VK_DRIVER_ID_MESA_LLVMPIPE)
     return;
   Target &target = info.target;
-  target.quirks = {Quirk::CheapUniformLoads, Quirk::SlowMatrices};
+  target.quirks = {Quirk::CheapUniformLoads, Quirk::SlowMatrices,
+                   Quirk::BrokenRounding};
   // Seen on 22 and not on 26. The versions between get the safe choice.
   if (VK_API_VERSION_MAJOR(properties.properties.driverVersion) < 26)
     target.quirks.insert(Quirk::LoopLimit);

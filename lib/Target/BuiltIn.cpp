@@ -45,7 +45,8 @@ static Target lavapipe() {
   target.maxBuffers = 32;
   target.maxBufferBytes = Target().maxBufferBytes;
   target.maxWorkgroupSize = {1024, 1024, 1024};
-  target.quirks = {Quirk::CheapUniformLoads, Quirk::SlowMatrices};
+  target.quirks = {Quirk::CheapUniformLoads, Quirk::SlowMatrices,
+                   Quirk::BrokenRounding};
   addHalfMatrices(target, 8, 8, 8);
   addByteMatrices(target, 8, 8, 8);
   return target;

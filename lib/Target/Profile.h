@@ -20,8 +20,9 @@ inline constexpr auto namesOf<Feature> = std::array{
     "preserve_float32", "preserve_float64", "subgroups", "cooperative_matrix"};
 
 template <>
-inline constexpr auto namesOf<Quirk> = std::array{
-    "cheap_uniform_loads", "slow_matrices", "broken_matrices", "loop_limit"};
+inline constexpr auto namesOf<Quirk> =
+    std::array{"cheap_uniform_loads", "slow_matrices", "broken_matrices",
+               "loop_limit", "broken_rounding"};
 
 template <typename Enum>
 std::vector<std::string> toNames(const std::set<Enum> &values) {

@@ -31,6 +31,9 @@ enum class Round : uint8_t {
   /// The product that such a softmax reads, and cheap ops into the products
   /// and windows that read each element many times.
   Repeated,
+  /// What others need in memory too, into the first nest that reads all of it,
+  /// which then stores it as well.
+  Kept,
 };
 
 /// Past these, a kernel takes long to compile and saves little more.
@@ -127,6 +130,36 @@ bool isModest(const Nest &nest) {
          branches <= mostBranches;
 }
 
+/// Whether each iteration of `reader` loads what one of `producer` stored, and
+/// together they load it all.
+bool readsAllOnce(const Nest &reader, memref::LoadOp load,
+                  const Nest &producer) {
+  memref::StoreOp store = producer.stores.front();
+  if (load.getMemRef() != store.getMemRef() ||
+      load->getParentOp() != reader.op || reader.rank != producer.rank ||
+      reader.countersOf(load.getIndices()) != reader.parallel())
+    return false;
+  auto sizeAlong = [](const Nest &nest, Value at) -> OpFoldResult {
+    const auto *counter = llvm::find(nest.counters, at);
+    return getAsOpFoldResult(counter == nest.counters.end()
+                                 ? at
+                                 : nest.sizes[counter - nest.counters.begin()]);
+  };
+  return llvm::all_of_zip(
+      load.getIndices(), store.getIndices(), [&](Value read, Value written) {
+        return sizeAlong(reader, read) == sizeAlong(producer, written);
+      });
+}
+
+/// Makes `reader` store what it loads from `memref` back there.
+void storeAgain(scf::ParallelOp reader, Value memref) {
+  auto builder = OpBuilder::atBlockTerminator(reader.getBody());
+  for (memref::LoadOp load : reader.getOps<memref::LoadOp>())
+    if (load.getMemRef() == memref)
+      memref::StoreOp::create(builder, load.getLoc(), load, memref,
+                              load.getIndices());
+}
+
 bool allows(Round round, const Nest &producer, const Nest &reader) {
   auto loads = llvm::filter_to_vector(reader.loads, [&](memref::LoadOp load) {
     return llvm::any_of(producer.stores, [&](memref::StoreOp store) {
@@ -147,6 +180,9 @@ bool allows(Round round, const Nest &producer, const Nest &reader) {
     return onlyMoves(producer);
   case Round::Once:
     return !repeated && loads.size() <= producer.stores.size();
+  case Round::Kept:
+    return loads.size() == 1 && producer.stores.size() == 1 &&
+           readsAllOnce(reader, loads.front(), producer);
   case Round::Passes:
     return !repeated && passes.size() == loads.size() &&
            loads.size() <= mostPasses * producer.stores.size();
@@ -217,8 +253,10 @@ private:
     return alloc && alloc->getBlock() == &block;
   }
 
-  /// Fails unless nests are all that ever see what `store` wrote.
-  LogicalResult findReaders(Operation *producer, memref::StoreOp store,
+  /// Fails unless nests are all that see what `store` wrote, until it is stored
+  /// again.
+  LogicalResult findReaders(Round round, Operation *producer,
+                            memref::StoreOp store,
                             std::map<size_t, Nest> &readers) {
     BufferId buffer = bufferOf(store.getMemRef());
     for (Operation *op : usersAfter(producer, buffer)) {
@@ -228,6 +266,8 @@ private:
       Effects effects = Effects::of(op);
       if (effects.reads.contains(buffer))
         readers.emplace(position[op], *nest);
+      if (round == Round::Kept)
+        return success(!effects.writes.contains(buffer) && !readers.empty());
       if (effects.writes.contains(buffer))
         return success(llvm::any_of(nest->stores, [&](memref::StoreOp later) {
           return (later.getMemRef() == store.getMemRef() ||
@@ -257,7 +297,7 @@ private:
     for (memref::StoreOp store : producer.stores) {
       BufferId buffer = bufferOf(store.getMemRef());
       if (!coversMemref(producer, store) || !written.insert(buffer).second ||
-          failed(findReaders(producer.op, store, readers)))
+          failed(findReaders(round, producer.op, store, readers)))
         return false;
       isFresh &= isTemporary(store.getMemRef()) &&
                  users[buffer].begin()->second == producer.op;
@@ -274,6 +314,8 @@ private:
     std::deque<Draft> drafts;
     for (const Nest &reader : llvm::make_second_range(readers)) {
       scf::ParallelOp copy = drafts.emplace_back(reader.op).copy;
+      if (round == Round::Kept)
+        storeAgain(copy, producer.stores.front()->getOperand(1));
       if (failed(inlineInto(copy, producer, isFresh)))
         return false;
       std::optional<Nest> fused = Nest::of(copy);
@@ -305,7 +347,7 @@ private:
 void fuseNests(Block &block) {
   Fusion fusion(block);
   for (Round round : {Round::Moves, Round::Once, Round::Passes, Round::Once,
-                      Round::Attention, Round::Repeated})
+                      Round::Attention, Round::Repeated, Round::Kept})
     fusion.run(round);
 }
 

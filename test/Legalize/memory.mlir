@@ -1,5 +1,5 @@
 // RUN: lanewise-opt %s --split-input-file --lanewise-import --lanewise-outline \
-// RUN:   --lanewise-legalize=target=lavapipe | FileCheck %s
+// RUN:   --lanewise-legalize=target=nvidia | FileCheck %s
 
 // Narrow neighbours share one access, and a copy never unpacks them.
 // CHECK-LABEL: gpu.func

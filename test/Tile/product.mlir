@@ -5,8 +5,8 @@
 
 // CHECK:      scf.forall ({{.*}}) in (2, 2)
 // CHECK:        scf.for {{.*}} iter_args({{.*}}) -> (vector<64x32xf32>)
-// CHECK:          vector.transfer_read {{.*}} {in_bounds = [false, true]} : memref<100x48xf16>, vector<64x16xf16>
-// CHECK:          vector.transfer_read {{.*}} {in_bounds = [true, true]} : memref<48x64xf16>, vector<16x32xf16>
+// CHECK:          vector.transfer_read {{.*}} {in_bounds = [false, true]} : memref<100x48xf16{{.*}}>, vector<64x16xf16>
+// CHECK:          vector.transfer_read {{.*}} {in_bounds = [true, true]} : memref<48x64xf16{{.*}}>, vector<16x32xf16>
 // CHECK:          vector.contract
 // CHECK:        math.absf {{.*}} : vector<64x32xf32>
 // CHECK:        vector.transfer_write

@@ -3,6 +3,7 @@
 import math
 import operator
 import random
+import re
 from fractions import Fraction
 
 import harness
@@ -304,4 +305,7 @@ def test_a_static_product_needs_no_64_bit_integer(target, size, types):
           return %r : {wide}
         }}"""
     text = harness.compile_for(source, target).text
-    assert "OpTypeInt 64" not in text and "OpSDiv" not in text
+    assert "OpSDiv" not in text
+    # lavapipe's buffers hold 64-bit words, which only loads, stores and bitcasts see.
+    assert set(re.findall(r"= (Op\w+) %(?:v.)?ulong", text)) <= {
+        "OpTypeVector", "OpTypeRuntimeArray", "OpLoad", "OpBitcast"}

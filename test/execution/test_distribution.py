@@ -139,9 +139,9 @@ def test_inner_tiles_have_no_masks():
     # Without staging, inner and edge tiles each have a loop.
     direct = stage(source, "distribute", "lavapipe")
     assert masked(r"scf\.for .*?scf\.yield", direct) == [False, True]
-    # With it, each of the two copies in a loop has an unmasked and a masked form.
+    # With it, each of the two reads in a loop has an unmasked and a masked form.
     staged = stage(source, "distribute", "nvidia")
-    loop = re.search(r"scf\.for .*?gpu\.barrier", staged, re.S)[0]
+    loop = re.search(r"scf\.for .*?vector\.fma", staged, re.S)[0]
     assert masked(r"= scf\.if [^{]*\{(.*?)scf\.yield", loop) == [False, False]
     assert loop.count("} else {") == 2 and "maskedload" in loop
 

@@ -168,5 +168,5 @@ def test_a_schedule_that_the_target_cannot_meet():
 @pytest.mark.parametrize("shape", ["1x1x5000", "2x2x5000", "1x3000x70", "3000x1x70"])
 def test_a_thin_product_always_gets_a_tile_that_fits(profile, shape, staging):
     source = Product.parse(shape, "f32-f32").on_tensors()
-    compiled = harness.compile_for(source, profile, ["--schedule", f"staging={staging}"])
+    compiled = harness.compile_for(source, profile, ["--schedule", f"staging={staging},split=1"])
     assert len(compiled.kernels) == 1

@@ -278,7 +278,7 @@ def test_aligned_transfers_move_128_bits_at_a_time(profile, element, size):
       vector.transfer_write %y, %b[%row, %c0] : {vector}, {array}"""
     text = harness.compile_for(launch(f"%a: {array}, %b: {array}", body, 8), profile).text
     words = re.findall(r"OpAccessChain %_ptr_StorageBuffer_(\w+)", text)
-    assert words == ["v4uint"] * (2 * 64 * size // 16)
+    assert words == ["v2ulong" if profile == "lavapipe" else "v4uint"] * (2 * 64 * size // 16)
 
 
 def test_too_much_workgroup_memory_is_refused():

@@ -53,8 +53,7 @@ CompileOptions lanewise::settingsOn(const Device &device,
   CompileOptions settings = withTarget(
       options, options.target == "native" ? own : loadTarget(options.target));
   // No profile's answers are right on this device unless they allow for it.
-  if (own.has(Quirk::LoopLimit))
-    settings.target.quirks.insert(Quirk::LoopLimit);
+  settings.target.adoptFaultsOf(own);
   if (options.emulate)
     settings.emulateOn = own;
   return settings;

@@ -70,9 +70,10 @@ FailureOr<Value> WordRewriter::rewriteMatrix(const Access &access) {
 Type WordRewriter::wordOf(Value root, int64_t bytes) {
   if (arrayWordBytes(root))
     return getElementTypeOrSelf(root);
-  // Such a device pays for each component, whatever its width.
+  // Such a device pays for each component, whatever its width. With more lanes,
+  // lavapipe's compiler crashes on these words.
   if (bytes > wordSize && target.has(Quirk::CheapUniformLoads) &&
-      target.has(Feature::Int64)) {
+      target.has(Feature::Int64) && target.subgroupSize <= 8) {
     Type pair = builder.getI64Type();
     return bytes == 8 ? pair : VectorType::get(bytes / 8, pair);
   }

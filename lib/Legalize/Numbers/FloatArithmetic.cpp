@@ -2,6 +2,7 @@
 // division over its whole range.
 
 #include "Legalize/Numbers/Functions.h"
+#include "Legalize/Numbers/Steps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -95,6 +96,29 @@ Num clampKeepingNan(Num x, Num low, Num high) {
 Num roundAway(Num x) {
   Num whole = x.apply<math::TruncOp>();
   return select(abs(x - whole) >= 0.5, whole + copySign(1, x), whole);
+}
+
+void expandWholeNumbers(Block &kernel, unsigned width) {
+  using namespace math;
+  replaceOps(kernel, [&](NumBuilder &builder, Operation *op) -> Nums {
+    if (!isa<RoundEvenOp, TruncOp, FloorOp, CeilOp>(op))
+      return {};
+    Num x = builder(op->getOperand(0));
+    if (x.width() < width)
+      return {};
+    // From here on floats have no fraction, so the sum rounds it off.
+    double whole = std::ldexp(1.0, Format(x.element()).fraction);
+    Num size = abs(x),
+        nearest = select(size < whole, size + whole - whole, size);
+    if (isa<TruncOp>(op))
+      nearest = select(nearest > size, nearest - 1, nearest);
+    nearest = copySign(nearest, x);
+    if (isa<FloorOp>(op))
+      return {select(nearest > x, nearest - 1, nearest)};
+    if (isa<CeilOp>(op))
+      return {copySign(select(nearest < x, nearest + 1, nearest), x)};
+    return {nearest};
+  });
 }
 
 Num isFinite(Num x) {

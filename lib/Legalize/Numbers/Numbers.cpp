@@ -57,6 +57,9 @@ LogicalResult legalizeNumbers(gpu::GPUFuncOp kernel, const Target &target,
   narrowIndices(body);
   emulateNarrowTypes(body, target.has(Feature::Float16));
   expandOps(body);
+  // AVX2 holds 256 bits.
+  if (target.has(Quirk::BrokenRounding))
+    expandWholeNumbers(body, target.subgroupSize > 8 ? 32 : 64);
   return target.has(Feature::Int64) ? success() : splitIntoWords(body);
 }
 

@@ -23,6 +23,10 @@ void emulateNarrowTypes(mlir::Block &kernel, bool nativeF16);
 /// Replaces each op that is no single instruction by its formula.
 void expandOps(mlir::Block &kernel);
 
+/// Rounds floats of at least `width` bits to whole numbers without the device's
+/// instructions for that.
+void expandWholeNumbers(mlir::Block &kernel, unsigned width);
+
 /// Turns each `i64` into two `i32`.
 mlir::LogicalResult splitIntoWords(mlir::Block &kernel);
 

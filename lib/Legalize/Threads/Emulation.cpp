@@ -187,8 +187,7 @@ Target fitToDevice(Target &profile, const Target &device) {
        {&Target::maxWorkgroupsPerAxis, &Target::maxBuffers,
         &Target::maxBufferBytes, &Target::pushConstantBytes})
     profile.*limit = std::min(profile.*limit, device.*limit);
-  if (device.has(Quirk::LoopLimit))
-    profile.quirks.insert(Quirk::LoopLimit);
+  profile.adoptFaultsOf(device);
 
   Target standIn = profile;
   std::erase_if(standIn.features, lacks);
