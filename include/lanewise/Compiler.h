@@ -34,8 +34,7 @@ struct CompileOptions {
   bool fastMath = false;
   /// Schedules by the name of their problem. `schedule` overrides them.
   std::map<std::string, std::string> tuned;
-  /// Whether kernels report an access outside its buffer as an error.
-  bool checkAccesses = false;
+
   /// A device that is to run `target`'s tiles, layouts and barriers.
   std::optional<Target> emulateOn;
   /// May be empty.

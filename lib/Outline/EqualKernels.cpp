@@ -14,10 +14,10 @@ namespace lanewise {
 namespace {
 
 /// Those that a message at run time can name.
-SmallVector<Location> reportedLocations(gpu::GPUFuncOp kernel, bool all) {
+SmallVector<Location> reportedLocations(gpu::GPUFuncOp kernel) {
   SmallVector<Location> locations;
   kernel.walk([&](Operation *op) {
-    if (all || isa<cf::AssertOp>(op))
+    if (isa<cf::AssertOp>(op))
       locations.push_back(op->getLoc());
   });
   return locations;
@@ -37,20 +37,19 @@ llvm::hash_code hashOf(gpu::GPUFuncOp kernel) {
 
 } // namespace
 
-void mergeEqualKernels(ModuleOp module, const Options &options) {
+void mergeEqualKernels(ModuleOp module) {
   std::unordered_map<size_t, SmallVector<gpu::GPUFuncOp, 1>> byHash;
   llvm::MapVector<gpu::GPUFuncOp, SmallVector<gpu::LaunchFuncOp>> launches;
   for (LaunchedKernel &kernel : findKernels(module)) {
     gpu::GPUFuncOp function = kernel.function;
     function.setName("kernel");
-    SmallVector<Location> reported =
-        reportedLocations(function, options.checkAccesses);
+    SmallVector<Location> reported = reportedLocations(function);
     auto &alike = byHash[llvm::hash_combine(
         hashOf(function), llvm::hash_combine_range(reported))];
     auto *equal = llvm::find_if(alike, [&](gpu::GPUFuncOp other) {
       return OperationEquivalence::isEquivalentTo(
                  function, other, OperationEquivalence::IgnoreLocations) &&
-             reported == reportedLocations(other, options.checkAccesses);
+             reported == reportedLocations(other);
     });
     if (equal == alike.end())
       alike.push_back(function);

@@ -294,7 +294,7 @@ LogicalResult runOutline(ModuleOp module, const Options &options) {
     if (moved.contains(op) || (op != entry && isOpTriviallyDead(op)))
       op->erase();
   });
-  mergeEqualKernels(module, options);
+  mergeEqualKernels(module);
   return success();
 }
 

@@ -13,7 +13,7 @@ namespace lanewise {
 mlir::LogicalResult runOutline(mlir::ModuleOp module, const Options &options);
 
 /// Afterwards all launches of kernels with the same code name one of them.
-void mergeEqualKernels(mlir::ModuleOp module, const Options &options);
+void mergeEqualKernels(mlir::ModuleOp module);
 
 } // namespace lanewise
 

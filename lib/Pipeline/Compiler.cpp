@@ -115,8 +115,8 @@ FailureOr<Options> resolveOptions(const CompileOptions &given, Location loc) {
       parseSchedule(given.schedule, given.target, loc);
   if (failed(schedule))
     return failure();
-  Options options{given.target,   given.entry, *schedule,          given.vscale,
-                  given.fastMath, given.tuned, given.checkAccesses};
+  Options options{given.target, given.entry,    *schedule,
+                  given.vscale, given.fastMath, given.tuned};
   if (given.emulateOn)
     options.standIn = fitToDevice(options.target, *given.emulateOn);
   if (given.progress)

@@ -18,7 +18,6 @@ struct Options {
   int64_t vscale = 1;
   bool fastMath = false;
   std::map<std::string, std::string> tuned;
-  bool checkAccesses = false;
   /// When emulating, what both `target` and the device can do.
   std::optional<Target> standIn;
   /// Never empty.

@@ -65,9 +65,12 @@ void Adapter::query() {
   vkGetPhysicalDeviceFeatures2(handle, &features);
   vkGetPhysicalDeviceProperties2(handle, &properties);
 
-  // Robust access costs time, and kernels mask their own edges.
+  // Robust access costs time, and kernels mask their own edges. On the CPU an
+  // index out of range would reach the memory of the whole process.
   const VkPhysicalDeviceFeatures core = features.features;
-  features.features = {.shaderFloat64 = core.shaderFloat64,
+  features.features = {.robustBufferAccess = properties.properties.deviceType ==
+                                             VK_PHYSICAL_DEVICE_TYPE_CPU,
+                       .shaderFloat64 = core.shaderFloat64,
                        .shaderInt64 = core.shaderInt64,
                        .shaderInt16 = core.shaderInt16};
   matrices.cooperativeMatrixRobustBufferAccess = VK_FALSE;

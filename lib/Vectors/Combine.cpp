@@ -71,6 +71,11 @@ Registers reduceLocally(Site &site, const Reduction &reduction,
       values.push_back(site.packer.pack(factor.slice(
           at * results + start, std::min(nativeWidth, results - start))));
     Value &sum = sums[piece];
+    // lavapipe orders multiply-adds by step, which takes every sum through
+    // memory in each, and keeps a multiply and an add where they are.
+    if (site.team.cheapUniformLoads && values.size() == 2 &&
+        getElementTypeOrSelf(values[0]).isF32())
+      values = {multiply(site.builder, site.loc, values[0], values[1])};
     Value next = reduction.accumulate(site.builder, site.loc, values, sum);
     if (Value condition = live[at].value())
       next = arith::SelectOp::create(site.builder, site.loc, condition, next,

@@ -86,3 +86,26 @@ def test_a_transfer_that_changes_its_element_type_is_refused():
     }"""
     message = harness.refusal(source)
     assert "<stdin>:4:" in message and "vector.bitcast" in message
+
+
+def test_ops_that_manage_memory():
+    source = """
+    func.func @main(%x: memref<2x3xf32>, %shape: memref<2xindex>) -> memref<?x?xf32> {
+      %any = memref.cast %x : memref<2x3xf32> to memref<*xf32>
+      gpu.host_register %any : memref<*xf32>
+      %seven = arith.constant 7.0 : f32
+      %sevens = gpu.alloc() : memref<2x3xf32, 1>
+      gpu.memset %sevens, %seven : memref<2x3xf32, 1>, f32
+      %plain = memref.memory_space_cast %sevens : memref<2x3xf32, 1> to memref<2x3xf32>
+      %copy = memref.alloc() : memref<2x3xf32>
+      memref.copy %x, %copy : memref<2x3xf32> to memref<2x3xf32>
+      linalg.add ins(%copy, %plain : memref<2x3xf32>, memref<2x3xf32>) outs(%x : memref<2x3xf32>)
+      memref.dealloc %copy : memref<2x3xf32>
+      gpu.dealloc %sevens : memref<2x3xf32, 1>
+      gpu.host_unregister %any : memref<*xf32>
+      %r = memref.reshape %x(%shape) : (memref<2x3xf32>, memref<2xindex>) -> memref<?x?xf32>
+      return %r : memref<?x?xf32>
+    }"""
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    out = harness.run(source, x, np.array([3, 2]))
+    np.testing.assert_array_equal(out.results[0], (x + 7).reshape(3, 2))

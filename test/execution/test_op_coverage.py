@@ -1,4 +1,4 @@
-"""Every op of the `vector`, `arith` and `math` dialects is tested, or refused with a reason."""
+"""Every op of the accepted dialects is tested, or refused with a reason."""
 
 import ast
 import re
@@ -8,9 +8,11 @@ from pathlib import Path
 import harness
 import pytest
 
-OP = re.compile(r"\b(?:vector|arith|math)(?:\.[a-z_0-9]+)+")
+DIALECTS = """builtin func arith math index ub vector memref tensor linalg affine scf bufferization
+gpu cf""".split()
+OP = re.compile(rf"\b(?:{'|'.join(DIALECTS)})(?:\.[a-z_0-9]+)+")
 PAGE = (harness.ROOT / "docs" / "ops.md").read_text()
-REFUSED = dict(re.findall(r"^\| `(\S+)` \| (.*) \|$", PAGE.split("\n## ")[1], re.M))
+REFUSED = set(OP.findall("".join(re.findall(r"^\|.*? \|", PAGE.split("\n## ")[1], re.M))))
 
 
 @pytest.fixture(scope="module")
@@ -29,15 +31,12 @@ def strings_in(path):
 
 def ops_in_tests():
     this = Path(__file__)
-    texts = [
-        text for path in this.parent.rglob("*.py") if path != this for text in strings_in(path)
-    ]
-    texts += [re.sub("//.*", "", path.read_text()) for path in this.parent.rglob("*.mlir")]
-    return set(OP.findall("\n".join(texts)))
+    paths = [path for path in this.parent.rglob("*.py") if path != this]
+    return set(OP.findall("\n".join(text for path in paths for text in strings_in(path))))
 
 
 def test_each_op_is_run_or_refused(registered):
-    assert sorted(registered - ops_in_tests() - set(REFUSED)) == []
+    assert sorted(registered - ops_in_tests() - REFUSED) == []
 
 
 def test_the_tables_list_each_op_once(registered):
@@ -45,9 +44,27 @@ def test_the_tables_list_each_op_once(registered):
     assert sorted(OP.findall(rows)) == sorted(registered)
 
 
-def test_refused_ops_are_refused():
-    uses = {"vector.print": "vector.print %v : vector<4xf32>"}
-    assert uses.keys() == REFUSED.keys()
-    for op, use in uses.items():
-        source = f"func.func @main(%v: vector<4xf32>) {{\n{use}\nreturn }}"
-        assert op in harness.refusal(source, "4xf32=1 2 3 4")
+USES = {
+    "vector.print": "vector.print %n : index",
+    "gpu.printf": 'gpu.printf "hello"',
+    "gpu.cluster_id": "%x = gpu.cluster_id x memref.store %x, %m[%n] : memref<4xindex>",
+    "gpu.set_default_device": "%i = arith.constant 1 : i32 gpu.set_default_device %i",
+    "gpu.create_dn_tensor": """%t = gpu.wait async
+        %x, %u = gpu.create_dn_tensor async [%t] %m, %n : index into memref<4xindex>""",
+    "func.call_indirect": """%f = func.constant @main : (memref<4xindex>, index) -> ()
+        func.call_indirect %f(%m, %n) : (memref<4xindex>, index) -> ()""",
+    "cf.br": "cf.br ^next ^next:",
+    "builtin.unrealized_conversion_cast": """
+        %x = builtin.unrealized_conversion_cast %m : memref<4xindex> to index
+        memref.store %x, %m[%n] : memref<4xindex>""",
+    "memref.extract_aligned_pointer_as_index": """
+        %x = memref.extract_aligned_pointer_as_index %m : memref<4xindex> -> index
+        memref.store %x, %m[%n] : memref<4xindex>""",
+}
+
+
+@pytest.mark.parametrize("op", USES)
+def test_each_kind_of_refused_op_gets_a_place_and_a_remedy(op):
+    assert op in REFUSED
+    source = f"func.func @main(%m: memref<4xindex>, %n: index) {{\n{USES[op]}\nreturn }}"
+    assert re.match(r"<stdin>:\d+:\d+: error: .*(; |first)", harness.refusal(source, "4xindex", "0"))

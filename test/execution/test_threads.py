@@ -297,3 +297,46 @@ def test_lanes_leave_a_loop_at_different_times(device, threads):
         for _ in range(t):
             p, q = q, p + own
         assert_array_equal(out.args[0][t], p)
+
+
+def test_a_kernel_asks_for_its_place_and_for_dynamic_workgroup_memory(device):
+    bytes_, words = f"memref<?xi8, {WORKGROUP}>", f"memref<32xindex, {WORKGROUP}>"
+    questions = ["gpu.block_id x", "gpu.block_dim x", "gpu.grid_dim x", "gpu.lane_id"]
+    questions.append("gpu.num_subgroups : index")
+    answers = "\n".join(
+        f"""%a{i} = {question} %i{i} = arith.constant {i} : index
+        memref.store %a{i}, %out[%b, %t, %i{i}] : !out"""
+        for i, question in enumerate(questions)
+    )
+    source = f"""!out = memref<3x32x6xindex>
+    module attributes {{gpu.container_module}} {{
+    gpu.module @kernels {{ gpu.func @ask(%out: !out) kernel {{
+      %c0 = arith.constant 0 : index
+      %c5 = arith.constant 5 : index
+      %c31 = arith.constant 31 : index
+      %t = gpu.thread_id x
+      %b = gpu.block_id x
+      {answers}
+      %room = gpu.dynamic_shared_memory : {bytes_}
+      %shared = memref.view %room[%c0][] : {bytes_} to {words}
+      memref.store %t, %shared[%t] : {words}
+      gpu.barrier
+      %mirror = arith.subi %c31, %t : index
+      %other = memref.load %shared[%mirror] : {words}
+      memref.store %other, %out[%b, %t, %c5] : !out
+      gpu.return
+    }} }}
+    func.func @main(%out: !out) {{
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %c32 = arith.constant 32 : index
+      %size = arith.constant 256 : i32
+      gpu.launch_func @kernels::@ask blocks in (%c3, %c1, %c1) threads in (%c32, %c1, %c1)
+          dynamic_shared_memory_size %size args(%out : !out)
+      func.return
+    }} }}"""
+    block, thread = np.indices((3, 32))
+    lanes = lanes_of(device)
+    wanted = np.broadcast_arrays(block, 32, 3, thread % lanes, 32 // lanes, 31 - thread)
+    out = harness.run(source, np.zeros((3, 32, 6), np.int64), device=device)
+    assert_array_equal(out.args[0], np.stack(wanted, -1))

@@ -1,0 +1,139 @@
+"""Whole-array programs as front ends write them: their answers, and how many kernels they take."""
+
+import json
+import math
+import subprocess
+import sys
+from dataclasses import replace
+
+import harness
+import numpy as np
+import pytest
+
+sys.path.append(str(harness.ROOT / "benchmarks"))
+
+import workloads
+from workloads import Builder
+
+NCHW = ("conv_2d_nchw_fchw", "nchw,fcyx->nfhw")
+NHWC = ("conv_2d_nhwc_hwcf", "nhwc,yxcf->nhwf")
+DEPTHWISE = ("depthwise_conv_2d_nhwc_hwc", "nhwc,yxc->nhwc")
+
+
+def product_bias_gelu(m, n, k):
+    f = Builder()
+    y = f.named("matmul", [f.input(m, k), f.input(k, n)], f.zeros([m, n]))
+    y = f.map("arith.addf", y, f.input(n), along="j")
+    gate = f.map("arith.addf", f.map("math.erf", f.map("arith.mulf", y, 0.5**0.5)), 1)
+    y = f.map("arith.mulf", f.map("arith.mulf", y, 0.5), gate)
+
+    def reference(a, b, bias):
+        y = a @ b + bias
+        return y / 2 * (1 + np.vectorize(math.erf)(y * 0.5**0.5))
+
+    return f.finish(y, reference, [])
+
+
+def sum_of_squares(rows, columns):
+    f = Builder()
+    x = f.input(rows, columns)
+    return f.finish(f.sum(f.map("arith.mulf", x, x), "i"), lambda x: (x * x).sum(1), [])
+
+
+def masked_attention(heads, tokens, depth):
+    """The first scores of each row are minus infinity, so its running maximum starts there."""
+    f = Builder()
+    q, k, v = (f.input(heads, tokens, depth) for _ in "qkv")
+    s = f.named("batch_matmul", [q, f.transpose(k, [0, 2, 1])], f.zeros([heads, tokens, tokens]))
+    weights = f.softmax(f.map("arith.addf", s, f.input(tokens), along="k"))
+    f.inputs[3][:-3] = -np.inf
+
+    def reference(q, k, v, mask):
+        powers = np.exp(q @ k.swapaxes(1, 2) + mask)
+        return powers / powers.sum(2, keepdims=True) @ v
+
+    return f.finish(f.named("batch_matmul", [weights, v], f.zeros(v.shape)), reference, [])
+
+
+ONE_KERNEL = {
+    "product_bias_gelu": lambda: product_bias_gelu(19, 37, 12),
+    "transposed_weights": lambda: workloads.linear(21),
+    "padded_nchw": lambda: workloads.convolution(*NCHW, h=7, c=3, f=5, y=3),
+    "padded_nhwc": lambda: workloads.convolution(*NHWC, h=6, c=8, f=12, y=3),
+    "depthwise": lambda: workloads.convolution(*DEPTHWISE, h=9, c=12, y=3),
+    "softmax": lambda: workloads.softmax(5, 77),
+    "softmax_of_long_rows": lambda: workloads.softmax(4, 9001),
+    "layer_norm": lambda: workloads.layer_norm(13, 100),
+    "sum_of_squares": lambda: sum_of_squares(9, 333),
+    "elementwise": lambda: workloads.elementwise(7, 45),
+    "transpose": lambda: workloads.transpose(67),
+    "attention": lambda: workloads.attention(2, 37, 12),
+    "masked_attention": lambda: masked_attention(2, 45, 8),
+}
+
+
+def assert_right(got, problem):
+    np.testing.assert_allclose(got, problem.answer, atol=2e-5 * np.abs(problem.answer).max())
+
+
+def simulate(problem, folder, profile, *flags):
+    """Runs a profile's own kernels, and fails on a race. Returns the manifest."""
+    command = ["compile", "-", "-o", folder, "--target", profile, *flags]
+    harness.lanewise(*command, stdin=problem.source, device=None)
+    values = harness.input_flags(problem.inputs, folder)[1::2]
+    subprocess.run([harness.BIN / "lanewise-cpu", folder, folder, *values], check=True)
+    assert_right(np.load(folder / "result0.npy"), problem)
+    return json.loads((folder / "manifest.json").read_text())
+
+
+def dispatches(manifest):
+    return sum(step["step"] == "dispatch" for step in manifest["plan"])
+
+
+@pytest.mark.parametrize("name", ONE_KERNEL)
+def test_one_dispatch_and_no_temporary(name, tmp_path):
+    problem = ONE_KERNEL[name]()
+    assert_right(harness.run(problem.source, *problem.inputs).results[0], problem)
+    for profile in ("baseline", "lavapipe", "nvidia", "adreno"):
+        manifest = simulate(problem, tmp_path / profile, profile)
+        assert dispatches(manifest) == 1
+    assert len(manifest["buffers"]) == len(problem.inputs) + 1
+
+
+def test_a_convolution_reaches_cooperative_matrices(tmp_path):
+    problem = workloads.convolution(*NHWC, h=6, c=16, f=16, y=3)
+    source = problem.source
+    for shape in ("1x6x6x16", "1x8x8x16", "3x3x16x16"):
+        source = source.replace(f"{shape}xf32", f"{shape}xf16")
+    source = source.replace("f32", "f16")
+    assert "OpCooperativeMatrixMulAddKHR" in harness.compile_for(source, "nvidia").text
+    signs = [np.sign(x) for x in problem.inputs]
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(signs[0], [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2)
+    )
+    answer = np.einsum("nhwcyx,yxcf->nhwf", windows, signs[1])
+    inputs = [x.astype(np.float16) for x in signs]
+    simulate(replace(problem, source=source, inputs=inputs, answer=answer), tmp_path, "nvidia")
+
+
+@pytest.mark.parametrize("profile", ["lavapipe", "nvidia"])
+@pytest.mark.parametrize(
+    "make",
+    [lambda: workloads.matmul(3, 5, 9001), lambda: workloads.reduction(601, "")],
+    ids=["product", "sum"],
+)
+def test_a_long_sum_with_few_results_is_split(make, profile, tmp_path):
+    assert dispatches(simulate(make(), tmp_path, profile)) == 2
+
+
+@pytest.mark.parametrize("prefetch", ["on", "off"])
+def test_prefetching_changes_no_answer(prefetch, tmp_path):
+    simulate(workloads.matmul(70, 45, 53), tmp_path, "mali", f"--schedule=prefetch={prefetch}")
+
+
+@pytest.mark.parametrize("sizes", [(8, 12, 16), (7, 9, 11)], ids=["aligned", "odd"])
+def test_the_plan_picks_wide_accesses_where_dynamic_sizes_allow(sizes):
+    problem = workloads.matmul(*sizes, dynamic=True)
+    assert_right(harness.run(problem.source, *problem.inputs).results[0], problem)
+    aligned, other = harness.compile_for(problem.source, "nvidia").kernels
+    assert "StorageBuffer_v4uint" in aligned and "StorageBuffer_v4uint" not in other

@@ -1,0 +1,51 @@
+"""`lanewise tune`, and the file that it writes. No test depends on which schedule wins."""
+
+import json
+
+import harness
+import numpy as np
+from arrays import draw
+from harness import lanewise
+
+PRODUCT = harness.ROOT / "test" / "fixtures" / "format1" / "product.mlir"
+
+
+def schedule_under(*flags):
+    [kernel] = json.loads(lanewise("explain", PRODUCT, "--json", *flags).stdout)["kernels"]
+    return kernel["schedule"]
+
+
+def with_schedule(file, schedule):
+    lanewise("tune", PRODUCT, "--budget", 0, "-o", file)
+    entry = {"problem": "product 64x64x64 f32 f32", "schedule": schedule}
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"schedules": [entry]}))
+    return file
+
+
+def test_a_search_shows_its_progress_and_its_file_keeps_the_answer(tmp_path):
+    file = tmp_path / "tuning.json"
+    done = lanewise("tune", PRODUCT, "--budget", 4, "-o", file)
+    assert "product 64x64x64 f32 f32" in done.stdout and "another answer" not in done.stderr
+    assert done.stderr.count(" of 4 s] product") == int(done.stdout.split("tried ")[1].split()[0])
+    a, b, c = draw(3, 64, 64)
+    out = harness.run(PRODUCT.read_text(), a, b, c, flags=["--tuning", str(file)])
+    np.testing.assert_array_equal(out.results[0], a @ b + c)
+
+
+def test_the_file_overrides_the_default_and_the_flag_the_file(tmp_path):
+    file = with_schedule(tmp_path / "tuning.json", "tile=16x8x2,staging=on")
+    assert "tile=16x8x2" in schedule_under("--tuning", file) != schedule_under()
+    both = schedule_under("--tuning", file, "--schedule", "tile=8x8x8")
+    assert "tile=8x8x8" in both and "staging=on" in both
+
+
+def test_a_second_search_keeps_what_the_file_holds(tmp_path):
+    file = with_schedule(tmp_path / "tuning.json", "tile=16x8x2")
+    lanewise("tune", harness.ROOT / "examples/embedding/product.mlir", "--budget", 0, "-o", file)
+    assert "tile=16x8x2" in schedule_under("--tuning", file)
+
+
+def test_a_file_for_another_target_is_refused(tmp_path):
+    file = with_schedule(tmp_path / "tuning.json", "tile=16x8x2")
+    message = lanewise("explain", PRODUCT, "--tuning", file, "--target", "mali", status=1).stderr
+    assert str(file) in message and "'mali'" in message
