@@ -109,6 +109,9 @@ LogicalResult distribute(LaunchedKernel &kernel, const Options &options) {
                options.explainer
                    ? options.explainer->watch(kernel.function, schedule, team)
                    : nullptr);
+  // lavapipe is faster with all loads ahead of the arithmetic.
+  if (!team.cheapUniformLoads)
+    sinkLoads(kernel.function);
   lowerThreadLoops(body, team);
   kernel.function->removeAttr(tileProgramAttr);
   return success();

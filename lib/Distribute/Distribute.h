@@ -31,6 +31,9 @@ constexpr llvm::StringLiteral prefetchedAttr = "lanewise.prefetched";
 void prefetch(llvm::ArrayRef<mlir::Operation *> copies,
               mlir::Operation *product, bool alwaysInRange);
 
+/// Moves each load from workgroup memory down to its first use.
+void sinkLoads(mlir::Operation *kernel);
+
 /// Gives the tiles that touch no edge a copy of the code without bounds checks,
 /// and takes the last step of a loop apart from the others for the same reason.
 /// A read that is only copied makes that choice by itself.

@@ -367,10 +367,17 @@ void rewriteEach(Operation *root,
 } // namespace
 
 Value copyOf(OpBuilder &builder, Value memref) {
+  // MLIR's own query crashes on some subviews that drop dimensions.
+  FactCache facts;
+  IndexBuilder index(builder, memref.getLoc(), facts);
+  auto type = cast<MemRefType>(memref.getType());
+  SmallVector<Value> sizes;
+  for (int64_t dim = 0; dim < type.getRank(); ++dim)
+    if (type.isDynamicDim(dim))
+      sizes.push_back(index.emit(sizeOf(index, memref, dim)));
   Value copy = memref::AllocOp::create(
       builder, memref.getLoc(),
-      memref::getMixedSizes(builder, memref.getLoc(), memref),
-      cast<MemRefType>(memref.getType()).getElementType());
+      MemRefType::get(type.getShape(), type.getElementType()), sizes);
   memref::CopyOp::create(builder, memref.getLoc(), memref, copy);
   return copy;
 }

@@ -5,6 +5,7 @@
 #include "Reference/Speller.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -91,6 +92,51 @@ void spell(Speller &b, memref::SubViewOp op) {
                     pick(declaredOffset, whole.getOffset()), sizes, strides)});
 }
 
+/// Calls `visit` with each position in a slice of the type `part`, and the one
+/// in the whole array that it stands for.
+Value forEachSliced(Speller &b, OffsetSizeAndStrideOpInterface op,
+                    ShapedType part, Value carried,
+                    function_ref<Value(Coords, Coords, Value)> visit) {
+  auto values = [&](ArrayRef<OpFoldResult> mixed) {
+    return getValueOrCreateConstantIndexOp(b, b.getLoc(), mixed);
+  };
+  return b.fold(
+      values(op.getMixedSizes()), carried, [&](Coords at, Value into) {
+        SmallVector<Value> inPart, inWhole;
+        for (auto [i, size, offset, stride] : llvm::zip_equal(
+                 at, op.getStaticSizes(), values(op.getMixedOffsets()),
+                 values(op.getMixedStrides()))) {
+          inWhole.push_back(b.add(offset, b.mul(i, stride)));
+          if (std::ssize(inPart) < part.getRank() &&
+              size == part.getDimSize(inPart.size()))
+            inPart.push_back(i);
+        }
+        return visit(inPart, inWhole, into);
+      });
+}
+
+/// A slice that drops dimensions would become such a subview.
+void spell(Speller &b, tensor::ExtractSliceOp op) {
+  if (op.getType().getRank() == op.getSourceType().getRank())
+    return;
+  Value room = tensor::EmptyOp::create(b, op.getType(), op.getSizes());
+  b.replace(op, forEachSliced(b, op, op.getType(), room,
+                              [&](Coords part, Coords whole, Value into) {
+                                return b.store(b.load(op.getSource(), whole),
+                                               into, part);
+                              }));
+}
+
+void spell(Speller &b, tensor::InsertSliceOp op) {
+  if (op.getType().getRank() == op.getSourceType().getRank())
+    return;
+  b.replace(op, forEachSliced(b, op, op.getSourceType(), op.getDest(),
+                              [&](Coords part, Coords whole, Value into) {
+                                return b.store(b.load(op.getSource(), part),
+                                               into, whole);
+                              }));
+}
+
 /// One thread needs no atomics, of which LLVM has only some.
 void spell(Speller &b, memref::AtomicRMWOp op) {
   Value old = b.load(op.getMemref(), op.getIndices());
@@ -172,7 +218,8 @@ void spellArrayOps(ModuleOp module) {
     Speller b(op);
     llvm::TypeSwitch<Operation *>(op)
         .Case<linalg::PackOp, linalg::UnPackOp, linalg::SoftmaxOp,
-              tensor::ConcatOp, memref::SubViewOp, memref::AtomicRMWOp,
+              tensor::ConcatOp, tensor::ExtractSliceOp, tensor::InsertSliceOp,
+              memref::SubViewOp, memref::AtomicRMWOp,
               memref::GenericAtomicRMWOp, memref::AllocaScopeOp,
               memref::AllocaOp>([&](auto typed) { spell(b, typed); });
   });

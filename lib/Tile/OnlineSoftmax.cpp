@@ -154,9 +154,10 @@ LogicalResult makeSoftmaxOnline(const Nest &nest) {
   result = arith::DivFOp::create(builder, loop.getResult(2),
                                  widen(builder, total, wide));
   // No steps leave the start as it is, where dividing would give NaN.
-  Value empty = arith::CmpIOp::create(builder, arith::CmpIPredicate::eq,
-                                      old.getUpperBound(), old.getLowerBound());
-  result = arith::SelectOp::create(builder, empty, number(wide, 0), result);
+  Value empty = builder.createOrFold<arith::CmpIOp>(
+      arith::CmpIPredicate::eq, old.getUpperBound(), old.getLowerBound());
+  result =
+      builder.createOrFold<arith::SelectOp>(empty, number(wide, 0), result);
   old.getResult(0).replaceAllUsesWith(
       arith::AddFOp::create(builder, result, old.getInitArgs()[0]));
   tidy(nest.op);

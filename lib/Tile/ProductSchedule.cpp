@@ -291,10 +291,10 @@ AttentionSchedule scheduleAttention(const Attention &attention,
   int64_t columns = whole(width);
   // `items` counts the results that a thread holds.
   bool uniform = target.has(Quirk::CheapUniformLoads);
-  int64_t items = user.items.value_or(uniform ? 128 : 32);
+  int64_t items = user.items.value_or(uniform ? 256 : shape ? 32 : 16);
   kernel.threads = user.threads.value_or(
       uniform ? fewestThreads(target)
-              : std::min<int64_t>(128, usualThreads(target)));
+              : std::min<int64_t>(shape ? 128 : 256, usualThreads(target)));
   int64_t rows = std::min(powerOfTwoBelow(kernel.threads * items / columns),
                           powerOfTwoAbove(queries));
   if (uniform)

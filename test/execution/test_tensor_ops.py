@@ -246,3 +246,14 @@ def test_a_branch_reads_the_size_of_its_result(first):
     }"""
     x = np.array([first, 0, 0, 0, 9], np.int32)
     check(source, [x], [np.full(9, first) if first > 0 else x])
+
+
+def test_a_result_that_is_a_strided_slice_without_its_unit_dimension():
+    source = """
+    func.func @main(%x: tensor<1x?x6x2xf32>, %n: index) -> tensor<?x2x1xf32> {
+      %r = tensor.extract_slice %x[0, 0, 0, 0] [1, %n, 2, 1] [1, 1, 1, 2]
+          : tensor<1x?x6x2xf32> to tensor<?x2x1xf32>
+      return %r : tensor<?x2x1xf32>
+    }"""
+    x = draw(1, 8, 6, 2)
+    assert_array_equal(harness.run(source, x, "7", flags=["--check"]).results[0], x[0, :7, :2, :1])
