@@ -104,7 +104,7 @@ private:
     double work = static_cast<double>(product.batch);
     for (int64_t size : product.sizes)
       work *= static_cast<double>(size);
-    int64_t scale = work >= 1 << 22 ? 2 : 1;
+    int64_t scale = work >= shortProduct && !product.isSmall ? 2 : 1;
     if (shape)
       return set({2 * scale * shape->m, 2 * scale * shape->n, shape->k},
                  16 * shape->m * shape->n / lanes);
@@ -123,7 +123,9 @@ private:
     auto count = [&](size_t dim) {
       return llvm::divideCeilSigned(product.sizes[dim], tile[dim]);
     };
-    while (count(0) * count(1) < 64 / std::max<int64_t>(product.batch, 1) &&
+    while ((product.isSmall ||
+            count(0) * count(1) <
+                fewTiles / std::max<int64_t>(product.batch, 1)) &&
            std::max(tile[0], tile[1]) > 64) {
       tile[tile[1] > tile[0]] /= 2;
       perThread /= 2;

@@ -7,9 +7,17 @@
 
 namespace lanewise {
 
+/// With fewer multiply-adds, a driver that is slow to compile gets small tiles.
+constexpr int64_t shortProduct = 1 << 22;
+/// Fewer tiles than this leave a GPU's cores idle.
+constexpr int64_t fewTiles = 64;
+
 struct Product {
   /// Upper bounds, `maxDimension` where none is known.
   ProductSizes sizes{};
+  /// Whether it is known to be short, or to have few tiles, whatever its
+  /// bounds.
+  bool isSmall = false;
   /// How many such products there are.
   int64_t batch = 1;
   /// The length of the innermost of the loops that make up `K`.

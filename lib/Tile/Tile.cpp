@@ -46,8 +46,18 @@ void lowerCopies(func::FuncOp entry) {
   });
 }
 
-/// Where sizes are known only at run time, the plan chooses between a kernel
-/// for those that allow 128-bit accesses and one for all others.
+/// Whether `loops` have fewer than `limit` iterations together.
+Predicate hasFewer(IndexBuilder &index, const Nest &nest, Counters loops,
+                   int64_t limit) {
+  Index count = 1;
+  for (unsigned loop : loopsIn(loops))
+    count = index.min(
+        index.mul(count, index.of(OpFoldResult(nest.sizes[loop]))), limit);
+  return index.less(count, limit);
+}
+
+/// Where sizes are known only at run time, the plan chooses among kernels: for
+/// a small problem, for sizes that allow 128-bit accesses, and for all others.
 LogicalResult tileNest(scf::ParallelOp op, const Options &options,
                        bool maySplit) {
   std::optional<Nest> nest = Nest::of(op);
@@ -57,7 +67,7 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
   FactCache facts;
   IndexBuilder index(builder, op.getLoc(), facts);
   Addresses addresses(index, *nest, /*assumeAligned=*/false);
-  FailureOr<Tiling> tiling = chooseTiling(*nest, addresses, options, maySplit);
+  FailureOr<Tiling> tiling = Tiler(*nest, addresses, options, maySplit).run();
   if (failed(tiling))
     return failure();
   if (tiling->split > 1) {
@@ -66,17 +76,28 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
                    succeeded(tileNest(op, options, /*maySplit=*/false)));
   }
   SmallVector<Operation *> done = {op};
-  if (Value aligned = addresses.alignment().value();
-      aligned && levelOf(op) == Level::Host) {
-    auto choice = scf::IfOp::create(builder, op.getLoc(), aligned, true);
+  auto addVariant = [&](Value condition, const Tiling &own, bool aligned) {
+    auto choice = scf::IfOp::create(builder, op.getLoc(), condition, true);
     builder.setInsertionPointToStart(choice.thenBlock());
     Nest copy = *Nest::of(builder.clone(*op));
     done.push_back(copy.op);
     builder.setInsertionPoint(copy.op);
-    vectorize(copy, Addresses(index, copy, /*assumeAligned=*/true), *tiling);
+    vectorize(copy, Addresses(index, copy, aligned), own);
     op->moveBefore(choice.elseYield());
     builder.setInsertionPoint(op);
-  }
+  };
+  if (auto [loops, limit] = tiling->smallBelow; loops && maySplit)
+    if (Value small = hasFewer(index, *nest, loops, limit).value()) {
+      FailureOr<Tiling> own =
+          Tiler(*nest, addresses, options, /*maySplit=*/false)
+              .run(/*assumeSmall=*/true);
+      if (failed(own))
+        return failure();
+      addVariant(small, *own, /*aligned=*/false);
+    }
+  if (Value aligned = addresses.alignment().value();
+      aligned && levelOf(op) == Level::Host)
+    addVariant(aligned, *tiling, /*aligned=*/true);
   vectorize(*nest, addresses, *tiling);
   for (Operation *each : done)
     each->erase();

@@ -46,7 +46,8 @@ void arrange(Tiling &tiling, ArrayRef<SmallVector<Axis, 4>> roles,
 
 } // namespace
 
-FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors) {
+FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
+                                     bool assumeSmall) {
   Operation *store = nest.stores.front();
   std::array<Axes, 3> roles = {axesOf(factors.alone[0], store),
                                axesOf(factors.alone[1], store),
@@ -73,7 +74,9 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors) {
   Counters tiled = rows.back().counters | columns.back().counters;
   product.batch = nest.mostIterations(nest.parallel() & ~tiled);
   product.window = nest.mostIterations(counterBit(steps.back().loops.back()));
-  FailureOr<ScheduleOverrides> wish = pose("product", product.sizes);
+  product.isSmall = assumeSmall;
+  FailureOr<ScheduleOverrides> wish =
+      pose(assumeSmall ? "small product" : "product", product.sizes);
   if (failed(wish))
     return failure();
   FailureOr<ProductSchedule> schedule =
@@ -87,6 +90,10 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors) {
                      store),
       .kernel = schedule->kernel};
   arrange(tiling, roles, schedule->tile);
+  if (!wish->tile && llvm::any_of(tiling.axes, isUnknown))
+    tiling.smallBelow = target.has(Quirk::CheapUniformLoads)
+                            ? std::pair(nest.parallel() | sum.own, shortProduct)
+                            : std::pair(nest.parallel(), fewTiles * 128 * 128);
   // Only a sum far longer than the result is wide is worth a second dispatch.
   int64_t length = nest.mostIterations(sum.own);
   tiling.split = splitFor(*wish, countTiles(tiling.axes),

@@ -144,16 +144,14 @@ Tiling Tiler::finish(Tiling tiling, const ScheduleOverrides &chosen,
   return tiling;
 }
 
-FailureOr<Tiling> chooseTiling(const Nest &nest, const Addresses &addresses,
-                               const Options &options, bool maySplit) {
-  Tiler tiler(nest, addresses, options, maySplit);
+FailureOr<Tiling> Tiler::run(bool assumeSmall) {
   if (!nest.sums.empty()) {
     const Sum &sum = nest.sums.front();
     if (std::optional<Factors> factors = nest.factorsOf(sum))
-      return sum.isOnline() ? tiler.tileAttention(sum, *factors)
-                            : tiler.tileProduct(sum, *factors);
+      return sum.isOnline() ? tileAttention(sum, *factors)
+                            : tileProduct(sum, *factors, assumeSmall);
   }
-  return tiler.tileOthers();
+  return tileOthers();
 }
 
 } // namespace lanewise

@@ -30,24 +30,26 @@ struct Tiling {
   KernelSchedule kernel;
   /// Among how many workgroups the sum should be shared out.
   int64_t split = 1;
+  /// With fewer than so many iterations of these loops, smaller tiles do
+  /// better.
+  std::pair<Counters, int64_t> smallBelow;
 };
 
-mlir::FailureOr<Tiling> chooseTiling(const Nest &nest,
-                                     const Addresses &addresses,
-                                     const Options &options, bool maySplit);
-
-/// What the schedules of each kind of nest have in common.
+/// Chooses a tiling for each kind of nest.
 class Tiler {
 public:
   Tiler(const Nest &nest, const Addresses &addresses, const Options &options,
         bool maySplit);
 
-  mlir::FailureOr<Tiling> tileProduct(const Sum &sum, const Factors &factors);
-  mlir::FailureOr<Tiling> tileAttention(const Sum &sum, const Factors &factors);
-  mlir::FailureOr<Tiling> tileOthers();
+  mlir::FailureOr<Tiling> run(bool assumeSmall = false);
 
 private:
   using Axes = llvm::SmallVector<Axis, 4>;
+
+  mlir::FailureOr<Tiling> tileProduct(const Sum &sum, const Factors &factors,
+                                      bool assumeSmall);
+  mlir::FailureOr<Tiling> tileAttention(const Sum &sum, const Factors &factors);
+  mlir::FailureOr<Tiling> tileOthers();
 
   /// Merges what memory allows. The axes are in the order of `access`, or else
   /// of the loops.

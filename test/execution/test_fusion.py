@@ -131,9 +131,18 @@ def test_prefetching_changes_no_answer(prefetch, tmp_path):
     simulate(workloads.matmul(70, 45, 53), tmp_path, "mali", f"--schedule=prefetch={prefetch}")
 
 
-@pytest.mark.parametrize("sizes", [(8, 12, 16), (7, 9, 11)], ids=["aligned", "odd"])
-def test_the_plan_picks_wide_accesses_where_dynamic_sizes_allow(sizes):
+@pytest.mark.parametrize(
+    ("sizes", "variant"), [((7, 9, 11), 0), ((164, 168, 172), 1), ((163, 165, 167), 2)]
+)
+def test_the_plan_picks_a_kernel_for_dynamic_sizes(sizes, variant, tmp_path):
     problem = workloads.matmul(*sizes, dynamic=True)
     assert_right(harness.run(problem.source, *problem.inputs).results[0], problem)
-    aligned, other = harness.compile_for(problem.source, "nvidia").kernels
-    assert "StorageBuffer_v4uint" in aligned and "StorageBuffer_v4uint" not in other
+    inputs = harness.input_flags(problem.inputs, tmp_path)
+    done = harness.lanewise("bench", "-", *inputs, "--json", "--runs=1", stdin=problem.source)
+    ran = [kernel["name"] for kernel in json.loads(done.stdout)["kernels"] if kernel["dispatches"]]
+    assert ran == [f"kernel{variant}"]
+
+
+def test_only_the_aligned_variant_has_wide_accesses():
+    kernels = harness.compile_for(workloads.matmul(1, 1, 1, dynamic=True).source, "nvidia").kernels
+    assert ["StorageBuffer_v4uint" in kernel for kernel in kernels] == [False, True, False]
