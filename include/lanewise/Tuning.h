@@ -1,4 +1,4 @@
-// The file that `lanewise tune` writes (docs/tuning.md). Throws `Error`.
+// The file that `lanewise tune` writes (docs/schedules.md). Throws `Error`.
 
 #ifndef LANEWISE_TUNING_H
 #define LANEWISE_TUNING_H

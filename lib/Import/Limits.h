@@ -1,5 +1,5 @@
 // Sizes past which a program is refused, before work on it can exhaust the
-// stack, the memory or the user's patience (docs/checking.md).
+// stack, the memory or the user's patience (docs/programs.md).
 
 #ifndef LANEWISE_IMPORT_LIMITS_H
 #define LANEWISE_IMPORT_LIMITS_H

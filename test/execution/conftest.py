@@ -9,6 +9,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--exhaustive", action="store_true", help="run whole cross products instead of all pairs"
     )
+    parser.addoption("--pytorch", action="store_true", help="also export and run PyTorch models")
 
 
 @pytest.fixture(params=harness.DEVICES, ids=lambda device: device.name)
