@@ -98,6 +98,9 @@ private:
 /// Replaces the op by a nest, which stores only what may be read later.
 mlir::scf::ParallelOp scalarize(mlir::linalg::LinalgOp op);
 
+/// Rewrites a long argmax or argmin as folds. Leaves any other nest alone.
+void splitSearch(const Nest &nest);
+
 /// Computes each value once, and outside the loops that it does not vary with.
 void tidy(mlir::scf::ParallelOp nest);
 

@@ -131,9 +131,12 @@ LogicalResult runTile(ModuleOp module, const Options &options) {
 
   llvm::SetVector<Block *> blocks;
   entry.walk([&](linalg::LinalgOp op) {
-    if (levelOf(op) != Level::Thread)
+    bool shared = levelOf(op) != Level::Thread;
+    if (shared)
       blocks.insert(op->getBlock());
-    scalarize(op);
+    scf::ParallelOp loops = scalarize(op);
+    if (std::optional<Nest> nest = Nest::of(loops); nest && shared)
+      splitSearch(*nest);
   });
   for (Block *block : blocks) {
     fuseNests(*block);

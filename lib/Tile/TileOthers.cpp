@@ -15,7 +15,7 @@ namespace {
 using Axes = SmallVector<Axis, 4>;
 
 /// The most loads of a window that a thread has written out, for each result.
-constexpr int64_t mostUnrolled = 25;
+constexpr int64_t mostUnrolled = 9;
 
 /// Gives the axes, last first, what they can use of `budget` elements, and
 /// returns how many they took.
@@ -133,9 +133,10 @@ FailureOr<Tiling> Tiler::tileOthers() {
     if (sum)
       unroll(nest, passes.front());
     if (sum && sum->folds.empty()) {
-      notes.push_back("the steps of this reduction depend on their order, so "
-                      "one thread runs all of a result's; a plain sum, minimum "
-                      "or maximum is shared among threads");
+      notes.push_back(
+          "the steps of this reduction depend on their order, so "
+          "one thread runs all of a result's; a plain sum, minimum, "
+          "maximum or argmax is shared among threads");
       budget = alongRows ? threads : budget;
     }
     // A transposed input gets as much of the tile as the output.

@@ -146,3 +146,42 @@ def test_the_plan_picks_a_kernel_for_dynamic_sizes(sizes, variant, tmp_path):
 def test_only_the_aligned_variant_has_wide_accesses():
     kernels = harness.compile_for(workloads.matmul(1, 1, 1, dynamic=True).source, "nvidia").kernels
     assert ["StorageBuffer_v4uint" in kernel for kernel in kernels] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("element", "predicate", "update"),
+    [
+        ("f32", "arith.cmpf ogt", "arith.maximumf %v, %best"),
+        ("f32", "arith.cmpf ole", "arith.minimumf %best, %v"),
+        ("f32", "arith.cmpf oge", "arith.select %wins, %v, %best"),
+        ("f32", "arith.cmpf olt", "arith.select %wins, %v, %best"),
+        ("i32", "arith.cmpi sgt", "arith.maxsi %v, %best"),
+        ("i32", "arith.cmpi ule", "arith.select %wins, %v, %best"),
+    ],
+)
+def test_lanes_share_a_search_and_keep_its_order(element, predicate, update):
+    """Stock MLIR runs the steps one by one. Rows have ties, NaNs, and starts that stay."""
+    types = f"tensor<?x{element}>, tensor<?xi64>"
+    source = f"""
+    func.func @main(%x: tensor<?x301x{element}>, %start: tensor<?x{element}>, %none: tensor<?xi64>)
+        -> ({types}) {{
+      %r:2 = linalg.generic {{iterator_types = ["parallel", "reduction"], indexing_maps = [
+          affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>]}}
+          ins(%x : tensor<?x301x{element}>) outs(%start, %none : {types}) {{
+      ^bb0(%v: {element}, %best: {element}, %at: i64):
+        %j = linalg.index 1 : index
+        %here = arith.index_cast %j : index to i64
+        %wins = {predicate}, %v, %best : {element}
+        %next = {update} : {element}
+        %place = arith.select %wins, %here, %at : i64
+        linalg.yield %next, %place : {element}, i64
+      }} -> ({types})
+      return %r#0, %r#1 : {types}
+    }}"""
+    dtype = np.float32 if element == "f32" else np.int32
+    x = np.random.default_rng(0).integers(-40, 41, (9, 301)).astype(dtype)
+    start = np.array([0, 0, 0, 0, 40, -40, 99, -99, 0], dtype)
+    if element == "f32":
+        x[0, 0] = x[1, 17] = x[1, 200] = x[2] = start[8] = np.nan
+    harness.run(source, x, start, np.full(9, -7), flags=["--check"])
+    assert "OpGroupNonUniformShuffle" in harness.compile_for(source, "nvidia").text
