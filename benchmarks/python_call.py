@@ -10,9 +10,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 import lanewise
+import numpy as np
 
 SOURCE = Path(__file__).parents[1] / "examples" / "embedding" / "product.mlir"
 ROUNDS, CALLS = 7, 1000

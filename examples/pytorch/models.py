@@ -26,7 +26,7 @@ def resnet() -> torch.nn.Module:
     return timm.create_model(f"hf_hub:{RESNET}", pretrained=True).eval()
 
 
-class MiniLM(torch.nn.Module):
+class MiniLM(torch.nn.Module):  # type: ignore[misc]  # The checker has no PyTorch.
     """From tokens and their mask to one vector of length 1 for each sentence."""
 
     def __init__(self) -> None:

@@ -308,4 +308,8 @@ def test_a_static_product_needs_no_64_bit_integer(target, size, types):
     assert "OpSDiv" not in text
     # lavapipe's buffers hold 64-bit words, which only loads, stores and bitcasts see.
     assert set(re.findall(r"= (Op\w+) %(?:v.)?ulong", text)) <= {
-        "OpTypeVector", "OpTypeRuntimeArray", "OpLoad", "OpBitcast"}
+        "OpTypeVector",
+        "OpTypeRuntimeArray",
+        "OpLoad",
+        "OpBitcast",
+    }

@@ -12,7 +12,11 @@ DOCS = harness.ROOT / "docs"
 PAGES = [harness.ROOT / "README.md", DOCS / "python.md", *sorted(DOCS.glob("tutorials/*.md"))]
 PYTORCH = harness.CONDA.parent / "pytorch"
 # These build or test the whole project, so a script runs them instead.
-RUN_BY = {"scripts/demo": ".ci/run", "scripts/test": ".ci/run", "pip install": "scripts/test-install"}
+RUN_BY = {
+    "scripts/demo": ".ci/run",
+    "scripts/test": ".ci/run",
+    "pip install": "scripts/test-install",
+}
 
 
 def without_scripts(commands):
@@ -65,4 +69,8 @@ def test_links_lead_somewhere():
     for page in [PAGES[0], *DOCS.rglob("*.md")]:
         for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / file if file else page
-            assert target.exists() and (not anchor or anchor in anchors(target)), (page, file, anchor)
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                file,
+                anchor,
+            )

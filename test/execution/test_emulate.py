@@ -32,7 +32,9 @@ def per_thread(lines, x, profile, threads, on=harness.DEFAULT):
 
 def subgroups(x, threads, lanes):
     """Views of `x`, one for each subgroup."""
-    return [block[i : i + lanes] for block in x.reshape(-1, threads) for i in range(0, threads, lanes)]
+    return [
+        block[i : i + lanes] for block in x.reshape(-1, threads) for i in range(0, threads, lanes)
+    ]
 
 
 def test_without_the_flag_the_device_refuses_and_names_it():

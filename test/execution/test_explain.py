@@ -53,7 +53,9 @@ def test_the_report_agrees_with_what_compile_writes():
 
 
 def test_narrow_accesses_come_with_a_remedy():
-    assert "rows of 70 elements are no multiple of 16 bytes; pad them to 72" in explain(TILED, "mali")
+    assert "rows of 70 elements are no multiple of 16 bytes; pad them to 72" in explain(
+        TILED, "mali"
+    )
 
 
 def test_a_tile_that_misses_the_matrices_is_told_what_to_change():

@@ -37,7 +37,9 @@ def reading(files, name):
 
 @pytest.mark.parametrize("old", FORMATS, ids=lambda folder: folder.name)
 def test_an_old_folder_runs(old, device):
-    np.testing.assert_array_equal(harness.run(old / "compiled", X, "3", device=device).results[0], ANSWER)
+    np.testing.assert_array_equal(
+        harness.run(old / "compiled", X, "3", device=device).results[0], ANSWER
+    )
 
 
 @pytest.mark.parametrize("old", FORMATS, ids=lambda folder: folder.name)

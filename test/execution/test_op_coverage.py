@@ -67,4 +67,6 @@ USES = {
 def test_each_kind_of_refused_op_gets_a_place_and_a_remedy(op):
     assert op in REFUSED
     source = f"func.func @main(%m: memref<4xindex>, %n: index) {{\n{USES[op]}\nreturn }}"
-    assert re.match(r"<stdin>:\d+:\d+: error: .*(; |first)", harness.refusal(source, "4xindex", "0"))
+    assert re.match(
+        r"<stdin>:\d+:\d+: error: .*(; |first)", harness.refusal(source, "4xindex", "0")
+    )

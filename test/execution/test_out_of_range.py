@@ -26,11 +26,13 @@ ACCESSES = {
     "vector.load": f"%x = vector.load %m[%i] : {M}, {V} {KEEP_ALL}",
     "vector.store": f"vector.store %ones, %m[%i] : {M}, {V}",
     "vector.maskedstore": f"vector.maskedstore %m[%i], %all, %ones : {M}, vector<4xi1>, {V}",
-    "vector.transfer_read": f"%x = vector.transfer_read %m[%i], %one {INSIDE} : {M}, {V} {KEEP_ALL}",
+    "vector.transfer_read": f"""%x = vector.transfer_read %m[%i], %one {INSIDE}
+        : {M}, {V} {KEEP_ALL}""",
     "vector.gather": f"""%x = vector.gather %m[%z] [%far], %all, %ones
         : {M}, vector<4xindex>, vector<4xi1>, {V} into {V} {KEEP_ALL}""",
     "tensor.extract": f"{TENSOR} %x = tensor.extract %t[%i] : {T} {KEEP}",
-    "tensor.extract_slice": f"""{TENSOR} %s = tensor.extract_slice %t[%i] [4] [1] : {T} to tensor<4xf32>
+    "tensor.extract_slice": f"""{TENSOR} %s = tensor.extract_slice %t[%i] [4] [1]
+        : {T} to tensor<4xf32>
         %x = tensor.extract %s[%z] : tensor<4xf32> {KEEP}""",
 }
 

@@ -5,12 +5,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import lanewise
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sources import ACCUMULATE, DOUBLE, PRODUCT, fill, identity
-
-import lanewise
 
 X = np.arange(8, dtype=np.float32)
 

@@ -5,11 +5,10 @@ import gc
 import os
 import sys
 
+import lanewise
 import numpy as np
 import pytest
 from sources import DOUBLE
-
-import lanewise
 
 X = np.arange(8, dtype=np.float32)
 
