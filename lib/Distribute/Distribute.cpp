@@ -98,7 +98,7 @@ LogicalResult distribute(LaunchedKernel &kernel, const Options &options) {
                                               target.workgroupBytes - reserve);
   if (failed(spare))
     return failure();
-  splitEdges(body);
+  schedule.masksEveryTile ? dropNeedlessChecks(body) : splitEdges(body);
   eraseDeadOps(kernel.function);
   if (schedule.threads > 1)
     placeBarriers(body);

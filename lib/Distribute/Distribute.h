@@ -38,6 +38,8 @@ void sinkLoads(mlir::Operation *kernel);
 /// and takes the last step of a loop apart from the others for the same reason.
 /// A read that is only copied makes that choice by itself.
 void splitEdges(mlir::Block &kernel);
+/// Only removes the bounds checks that no tile needs.
+void dropNeedlessChecks(mlir::Block &kernel);
 
 /// Puts scalar code with side effects in thread loops of one iteration, and
 /// passes its results to all threads.

@@ -227,6 +227,11 @@ Block &workOf(Block &kernel) {
 
 } // namespace
 
+void dropNeedlessChecks(Block &kernel) {
+  FactCache facts;
+  findChecks(kernel.getParentOp(), facts);
+}
+
 void splitEdges(Block &kernel) {
   Block &block = workOf(kernel);
   splitCopies(block);

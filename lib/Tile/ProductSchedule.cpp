@@ -10,6 +10,8 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
+/// Fewer tiles than this leave a GPU's cores idle.
+constexpr int64_t fewTiles = 64;
 /// Beyond these, drivers take minutes to compile a kernel.
 constexpr int64_t maxResultsPerThread = 512, maxProductsPerThread = 16384;
 
@@ -42,7 +44,9 @@ public:
     if (shape && hasEdges(product, *shape))
       kernel.staging = user.staging.value_or(true);
     kernel.prefetch &= kernel.staging;
+    kernel.masksEveryTile = isShort();
     chooseIdeal();
+    idealResults = tile[0] * tile[1];
     user.tile ? adopt(*user.tile) : fitToProblem();
     chooseThreads();
     while (!user.tile && tile != least &&
@@ -82,9 +86,18 @@ public:
     return text;
   }
 
-  ProductSchedule result() const { return {tile, kernel}; }
+  ProductSchedule result() const {
+    return {tile, kernel, fewTiles * idealResults};
+  }
 
 private:
+  bool isShort() const {
+    auto work = static_cast<double>(product.batch);
+    for (int64_t size : product.sizes)
+      work *= static_cast<double>(size);
+    return product.isSmall || work < shortProduct;
+  }
+
   /// The tile for a large product, and how many of its results a thread holds.
   void chooseIdeal() {
     auto set = [&](ProductSizes sizes, int64_t results) {
@@ -101,10 +114,7 @@ private:
     }
     // Such a driver compiles a kernel in seconds, and more for a larger tile,
     // which only a long product earns back.
-    double work = static_cast<double>(product.batch);
-    for (int64_t size : product.sizes)
-      work *= static_cast<double>(size);
-    int64_t scale = work >= shortProduct && !product.isSmall ? 2 : 1;
+    int64_t scale = isShort() ? 1 : 2;
     if (shape)
       return set({2 * scale * shape->m, 2 * scale * shape->n, shape->k},
                  16 * shape->m * shape->n / lanes);
@@ -116,6 +126,10 @@ private:
   }
 
   void fitToProblem() {
+    bool isGpu = !target.has(Quirk::CheapUniformLoads);
+    int64_t narrowest = isGpu && !shape ? tile[0] / 2 : 64;
+    if (isGpu && !shape && isShort())
+      tile[2] = std::max<int64_t>(16 / product.inputBytes, 8);
     for (auto [size, bound, smallest] :
          llvm::zip_equal(tile, product.sizes, least))
       size = std::max(smallest, std::min(size, powerOfTwoAbove(bound)));
@@ -126,9 +140,9 @@ private:
     while ((product.isSmall ||
             count(0) * count(1) <
                 fewTiles / std::max<int64_t>(product.batch, 1)) &&
-           std::max(tile[0], tile[1]) > 64) {
+           std::max(tile[0], tile[1]) > narrowest) {
       tile[tile[1] > tile[0]] /= 2;
-      perThread /= 2;
+      perThread = std::max<int64_t>(perThread / 2, 8);
     }
     // A product with few results spreads its sums over the lanes instead.
     int64_t lanes = std::max<int64_t>(target.subgroupSize, 8);
@@ -180,7 +194,7 @@ private:
   KernelSchedule kernel;
   const MatrixShape *shape;
   ProductSizes least, tile{};
-  int64_t perThread = 1;
+  int64_t perThread = 1, idealResults = 1;
 };
 
 } // namespace
@@ -287,21 +301,25 @@ AttentionSchedule scheduleAttention(const Attention &attention,
   kernel.matrices = shape != nullptr;
   kernel.bounded = true;
   kernel.prefetch = false;
+  // Its loop is long, and drivers would compile three copies of it.
+  kernel.masksEveryTile = true;
   auto whole = [&](int64_t size) {
     return static_cast<int64_t>(llvm::alignTo(size, shape ? 16 : 4));
   };
   int64_t columns = whole(width);
-  // `items` counts the results that a thread holds.
+  // `items` counts the results, or else the scores, that a thread holds.
   bool uniform = target.has(Quirk::CheapUniformLoads);
   int64_t items = user.items.value_or(uniform ? 256 : shape ? 32 : 16);
   kernel.threads = user.threads.value_or(
       uniform ? fewestThreads(target)
               : std::min<int64_t>(shape ? 128 : 256, usualThreads(target)));
-  int64_t rows = std::min(powerOfTwoBelow(kernel.threads * items / columns),
-                          powerOfTwoAbove(queries));
+  int64_t step = uniform && !shape ? 4 : 32;
+  int64_t rows = std::min(
+      powerOfTwoBelow(kernel.threads * items / std::max(columns, step)),
+      powerOfTwoAbove(queries));
   if (uniform)
     rows = std::min(std::max(rows, kernel.threads), 4 * kernel.threads);
-  int64_t step = uniform && !shape ? 4 : 32;
+
   schedule.tile = {shape ? whole(rows) : rows, columns,
                    std::min(step, whole(keys))};
   schedule.depth = attention.depth <= (uniform || shape ? 128 : 16)

@@ -9,8 +9,6 @@ namespace lanewise {
 
 /// With fewer multiply-adds, a driver that is slow to compile gets small tiles.
 constexpr int64_t shortProduct = 1 << 22;
-/// Fewer tiles than this leave a GPU's cores idle.
-constexpr int64_t fewTiles = 64;
 
 struct Product {
   /// Upper bounds, `maxDimension` where none is known.
@@ -30,6 +28,8 @@ struct Product {
 struct ProductSchedule {
   ProductSizes tile;
   KernelSchedule kernel;
+  /// With fewer results, a large product's tiles would leave cores idle.
+  int64_t fewResults = 0;
 
   ScheduleOverrides asOverrides(int64_t split) const;
 };

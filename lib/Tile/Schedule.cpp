@@ -23,7 +23,8 @@ constexpr std::pair<StringLiteral, bool KernelSchedule::*> flags[] = {
     {"staging", &KernelSchedule::staging},
     {"matrices", &KernelSchedule::matrices},
     {"prefetch", &KernelSchedule::prefetch},
-    {"bounded", &KernelSchedule::bounded}};
+    {"bounded", &KernelSchedule::bounded},
+    {"masked", &KernelSchedule::masksEveryTile}};
 
 std::optional<ProductSizes> parseTile(StringRef text) {
   SmallVector<StringRef> parts;

@@ -39,6 +39,9 @@ struct KernelSchedule {
   bool staging = false, matrices = false, prefetch = false;
   /// Whether the tiles are known to fit registers.
   bool bounded = false;
+  /// Whether inner tiles do without code of their own, which keeps a kernel
+  /// short.
+  bool masksEveryTile = false;
   /// Recorded beside the rest for `explain` and `tune`: `problem`, `chosen`,
   /// `notes`, `ops` and `candidates`.
   mlir::NamedAttrList about;

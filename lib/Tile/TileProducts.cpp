@@ -93,7 +93,7 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
   if (!wish->tile && llvm::any_of(tiling.axes, isUnknown))
     tiling.smallBelow = target.has(Quirk::CheapUniformLoads)
                             ? std::pair(nest.parallel() | sum.own, shortProduct)
-                            : std::pair(nest.parallel(), fewTiles * 128 * 128);
+                            : std::pair(nest.parallel(), schedule->fewResults);
   // Only a sum far longer than the result is wide is worth a second dispatch.
   int64_t length = nest.mostIterations(sum.own);
   tiling.split = splitFor(*wish, countTiles(tiling.axes),
