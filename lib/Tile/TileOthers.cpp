@@ -67,79 +67,71 @@ void unroll(const Nest &nest, MutableArrayRef<Axis> steps) {
   }
 }
 
-} // namespace
+enum class Kind : uint8_t { Map, Window, Rows, Columns, Passes };
+constexpr StringLiteral kindNames[] = {"map", "window", "rows", "columns",
+                                       "passes"};
 
-FailureOr<Tiling> Tiler::tileOthers() {
-  bool uniform = target.has(Quirk::CheapUniformLoads);
-  int64_t lanes = fewestThreads(target);
-  Operation *store = nest.stores.front();
-  const Sum *sum = nest.sums.empty() ? nullptr : &nest.sums.front();
-  Operation *load = sum ? mainLoadOf(*sum) : store;
-  Tiling tiling{.shared = sum ? nest.parallel() & ~sum->outer : 0};
-  int64_t length = sum ? nest.mostIterations(sum->own) : 1;
-  int64_t results = nest.mostIterations(nest.parallel() & ~tiling.shared);
-  bool once = nest.sums.size() <= 1 && nest.mostIterations(tiling.shared) <= 1;
-  auto nearest = [&](Operation *access, Counters loops) {
-    int64_t least = INT64_MAX;
-    for (unsigned loop : loopsIn(loops))
-      least = std::min(least, addresses.distance(access, loop));
-    return least;
-  };
-  bool alongRows = sum && nearest(load, sum->own) < nearest(load, sum->outer);
-  // Whether each thread runs whole sums, for results of its own.
-  bool inThread = !sum || sum->folds.empty() ||
-                  (once && results >= 256 &&
-                   (length <= (alongRows ? 8 : 64) ||
-                    (length <= 1024 && isWindow(nest, *sum))));
-
-  // The parts of the nest that a workgroup goes through one after another.
-  SmallVector<Axes, 4> passes;
-  for (const Sum &each : nest.sums)
-    passes.push_back(
-        axesOf(each.own, each.folds.empty() ? nullptr : mainLoadOf(each)));
-  passes.push_back(axesOf(tiling.shared, store));
-  // The parts of a split sum may differ in length, so no tile spans two.
-  Counters parts = nest.countersOf(nest.sizes);
-  Axes grid = axesOf(nest.parallel() & ~tiling.shared & ~parts,
-                     inThread ? store : load);
-  if (grid.empty())
-    grid.emplace_back();
-
-  SmallVector<int64_t> sizes = {results, length};
-  sizes.resize(sum ? 2 : 1);
-  FailureOr<ScheduleOverrides> wish =
-      pose(!sum        ? "map"
-           : inThread  ? "window"
-           : alongRows ? (once ? "rows" : "passes")
-                       : "columns",
-           sizes);
-  if (failed(wish))
-    return failure();
-  int64_t threads =
-      wish->threads.value_or(uniform ? lanes : usualThreads(target));
-  int64_t items = wish->items.value_or(!once && !uniform ? 32
-                                       : sum && inThread ? (uniform ? 8 : 4)
-                                       : uniform || sum  ? 16
-                                                         : 8);
-  if (levelOf(nest.op) != Level::Host)
-    threads = usualThreads(target);
-  else if (!wish->items)
-    items = std::clamp(powerOfTwoBelow(results * (inThread ? 1 : length) /
-                                       (threads * enoughWorkgroups(target))),
-                       std::min<int64_t>(items, 4), items);
-  int64_t budget = threads * items, used = 1;
-
-  if (inThread) {
-    if (sum)
-      unroll(nest, passes.front());
-    if (sum && sum->folds.empty()) {
-      notes.push_back(
-          "the steps of this reduction depend on their order, so "
-          "one thread runs all of a result's; a plain sum, minimum, "
-          "maximum or argmax is shared among threads");
-      budget = alongRows ? threads : budget;
+/// What a nest asks of its schedule.
+struct Work {
+  Work(const Nest &nest, const Addresses &addresses, Operation *load) {
+    if (!nest.sums.empty()) {
+      sum = &nest.sums.front();
+      shared = nest.parallel() & ~sum->outer;
     }
-    // A transposed input gets as much of the tile as the output.
+    results = nest.mostIterations(nest.parallel() & ~shared);
+    if (!sum)
+      return;
+    auto nearest = [&](Counters loops) {
+      int64_t least = INT64_MAX;
+      for (unsigned loop : loopsIn(loops))
+        least = std::min(least, addresses.distance(load, loop));
+      return least;
+    };
+    length = nest.mostIterations(sum->own);
+    alongRows = nearest(sum->own) < nearest(sum->outer);
+    once = nest.sums.size() == 1 && nest.mostIterations(shared) <= 1;
+    bool isShort = length <= (alongRows ? 8 : 64) ||
+                   (length <= 1024 && isWindow(nest, *sum));
+    kind = isOrdered() || (once && results >= 256 && isShort) ? Kind::Window
+           : !alongRows                                       ? Kind::Columns
+           : once                                             ? Kind::Rows
+                                                              : Kind::Passes;
+  }
+
+  bool isOrdered() const { return sum && sum->folds.empty(); }
+  /// Whether each thread runs whole sums, for results of its own.
+  bool inThread() const { return kind == Kind::Map || kind == Kind::Window; }
+
+  int64_t usualItems(bool uniform) const {
+    if (kind == Kind::Window)
+      return uniform ? 32 : 4;
+    return uniform ? 16 : !once ? 32 : sum ? 16 : 8;
+  }
+
+  Kind kind = Kind::Map;
+  const Sum *sum = nullptr;
+  Counters shared = 0;
+  int64_t results = 1, length = 1;
+  /// Whether the sum follows memory, and whether it is the only pass.
+  bool alongRows = false, once = true;
+};
+
+/// Shares a workgroup's `budget` of elements out among the axes.
+struct Cutter {
+  /// How many elements a tile has.
+  int64_t run() {
+    if (work.kind == Kind::Map)
+      return cutMap();
+    if (work.kind == Kind::Window)
+      return cutWindow();
+    // A row that is read several times stays in registers if it can.
+    if (work.kind == Kind::Passes &&
+        std::max(work.length, boundOf(passes.back())) <= mostInRegisters)
+      return cutWholeRows();
+    return cutSums();
+  }
+
+  int64_t cutMap() {
     auto *across = llvm::find_if(grid, [&](const Axis &axis) {
       return axis.counters &&
              llvm::any_of(nest.loads, [&](memref::LoadOp each) {
@@ -148,66 +140,160 @@ FailureOr<Tiling> Tiler::tileOthers() {
                        grid.back().counters);
              });
     });
-    if (!sum && across != grid.end() && across != &grid.back()) {
-      std::rotate(across, across + 1, grid.end() - 1);
-      budget = wish->items ? budget : 16 * threads;
-      int64_t side = powerOfTwoBelow(std::llround(std::sqrt(2 * budget)));
-      used = fill(grid.back(), side, lanes);
-      used *= fill(MutableArrayRef(grid).drop_back(), budget / used, lanes);
-    } else {
-      used = fill(grid, budget, lanes);
-    }
-  } else {
-    auto fillPasses = [&](int64_t room) {
-      int64_t most = 1;
-      for (Axes &pass : passes)
-        most = std::max(most, fill(pass, room, lanes));
-      return most;
-    };
-    // A row that is read several times stays in registers if it can.
-    int64_t mostInRegisters = uniform ? 2048 : 32 * usualThreads(target);
-    if (!once && alongRows && length <= mostInRegisters &&
-        boundOf(passes.back()) <= mostInRegisters) {
-      if (!wish->threads)
-        threads = std::max(threads, powerOfTwoAbove(length / 128));
-      used = fillPasses(mostInRegisters);
-      used *= fill(grid, budget / used, lanes);
-    } else {
-      int64_t first =
-          alongRows ? fillPasses(std::min(budget, lanes * (uniform ? 4 : 16)))
-          : uniform ? 1
-                    : std::min(length, budget / (4 * lanes));
-      used = fill(grid, budget / std::max<int64_t>(first, 1), lanes);
-      used *= fillPasses(budget / used);
-    }
+    if (across == grid.end() || across == &grid.back())
+      return fill(grid, budget, lanes);
+    // A transposed input gets as much of the tile as the output: whole cache
+    // lines both ways.
+    std::rotate(across, across + 1, grid.end() - 1);
+    if (!wish.items)
+      budget = std::max<int64_t>(16 * threads, 256);
+    int64_t used =
+        fill(grid.back(), powerOfTwoBelow(std::llround(std::sqrt(2 * budget))),
+             lanes);
+    return used * fill(MutableArrayRef(grid).drop_back(), budget / used, lanes);
   }
 
-  tiling.axes = axesOf(parts, store);
-  llvm::copy_if(grid, std::back_inserter(tiling.axes),
-                [](const Axis &axis) { return axis.counters; });
-  tiling.split =
-      splitFor(*wish, countTiles(grid),
-               inThread ? 0
-                        : length * boundOf(grid) /
-                              std::max<int64_t>(countTiles(grid) * used, 1));
-  for (const Axes &pass : passes)
-    tiling.axes.insert(alongRows ? tiling.axes.end() : tiling.axes.begin(),
-                       pass.begin(), pass.end());
-  tiling.kernel = KernelSchedule::defaults(target, *wish);
-  tiling.kernel.bounded = true;
-  tiling.kernel.threads = wish->threads.value_or(
-      used == 1 ? 1 : std::clamp(powerOfTwoAbove(used / 4), lanes, threads));
-  if (sum && sum->folds.empty() && used > 1 && !wish->threads)
-    tiling.kernel.threads = std::clamp(powerOfTwoAbove(used), lanes, threads);
+  int64_t cutWindow() {
+    unroll(nest, passes.front());
+    if (work.isOrdered() && work.alongRows)
+      budget = threads;
+    if (!uniform || !passes.front().back().unrolled ||
+        !isWindow(nest, *work.sum))
+      return fill(grid, budget, lanes);
+    // A thread's neighbouring results share the loads of their windows.
+    int64_t used = 1;
+    for (Axis &axis : llvm::reverse(grid))
+      used *= fill(axis, std::min(budget / used, used == 1 ? 4 * threads : 4),
+                   lanes);
+    return used;
+  }
 
+  int64_t cutWholeRows() {
+    if (!wish.threads)
+      threads = std::max(threads, powerOfTwoAbove(work.length / 128));
+    int64_t row = fillPasses(mostInRegisters);
+    // Two rows share the loads of their weights.
+    if (uniform && !wish.items && work.results >= 256 &&
+        2 * row <= mostInRegisters &&
+        llvm::any_of(nest.loads, [&](memref::LoadOp each) {
+          return nest.countersOf(each.getResult()) == work.shared;
+        }))
+      budget = std::max(budget, 2 * row);
+    return row * fill(grid, budget / row, lanes);
+  }
+
+  int64_t cutSums() {
+    int64_t steps = 1;
+    if (work.alongRows)
+      steps = fillPasses(std::min(budget, lanes * (uniform ? 4 : 16)));
+    else if (!uniform)
+      steps = std::max<int64_t>(std::min(work.length, budget / (4 * lanes)), 1);
+    int64_t results = fill(grid, budget / steps, lanes);
+    return results * fillPasses(budget / results);
+  }
+
+  int64_t fillPasses(int64_t room) {
+    int64_t most = 1;
+    for (Axes &pass : passes)
+      most = std::max(most, fill(pass, room, lanes));
+    return most;
+  }
+
+  const Nest &nest;
+  const Addresses &addresses;
+  const Work &work;
+  const Target &target;
+  const ScheduleOverrides &wish;
+  Axes &grid;
+  MutableArrayRef<Axes> passes;
+  int64_t threads, budget;
+  bool uniform = target.has(Quirk::CheapUniformLoads);
+  int64_t lanes = fewestThreads(target);
+  int64_t mostInRegisters = uniform ? 2048 : 32 * usualThreads(target);
+};
+
+SmallVector<ScheduleOverrides, 0> candidatesNear(int64_t items, int64_t threads,
+                                                 const Target &target) {
   SmallVector<ScheduleOverrides, 0> candidates;
   for (int64_t count : {items / 2, 2 * items, 4 * items})
     if (count >= 1 && count <= 128)
       candidates.push_back({.items = count});
   for (int64_t count : {threads / 4, threads / 2, 2 * threads, 4 * threads})
-    if (count >= lanes && count <= target.maxThreads)
+    if (count >= fewestThreads(target) && count <= target.maxThreads)
       candidates.push_back({.threads = count});
-  if (maySplit && !inThread)
+  return candidates;
+}
+
+} // namespace
+
+FailureOr<Tiling> Tiler::tileOthers() {
+  Operation *store = nest.stores.front();
+  Operation *load = nest.sums.empty() ? store : mainLoadOf(nest.sums.front());
+  Work work(nest, addresses, load);
+  SmallVector<int64_t> sizes = {work.results, work.length};
+  sizes.resize(work.sum ? 2 : 1);
+  FailureOr<ScheduleOverrides> wish =
+      pose(kindNames[static_cast<size_t>(work.kind)], sizes);
+  if (failed(wish))
+    return failure();
+  if (work.isOrdered())
+    notes.push_back("the steps of this reduction depend on their order, so one "
+                    "thread runs all of a result's; a plain sum, minimum, "
+                    "maximum or long argmax is shared among threads");
+
+  // The parts of the nest that a workgroup goes through one after another.
+  SmallVector<Axes, 4> passes;
+  for (const Sum &each : nest.sums)
+    passes.push_back(
+        axesOf(each.own, each.folds.empty() ? nullptr : mainLoadOf(each)));
+  passes.push_back(axesOf(work.shared, store));
+  // The parts of a split sum may differ in length, so no tile spans two.
+  Counters parts = nest.countersOf(nest.sizes);
+  Axes grid = axesOf(nest.parallel() & ~work.shared & ~parts,
+                     work.inThread() ? store : load);
+  if (grid.empty())
+    grid.emplace_back();
+
+  bool uniform = target.has(Quirk::CheapUniformLoads);
+  int64_t lanes = fewestThreads(target);
+  int64_t threads =
+      wish->threads.value_or(uniform ? lanes : usualThreads(target));
+  int64_t items = wish->items.value_or(work.usualItems(uniform));
+  int64_t steps = work.inThread() ? 1 : work.length;
+  if (levelOf(nest.op) != Level::Host)
+    threads = usualThreads(target);
+  else if (!wish->items)
+    items = std::clamp(powerOfTwoBelow(work.results * steps /
+                                       (threads * enoughWorkgroups(target))),
+                       std::min<int64_t>(items, 4), items);
+  Cutter cutter{nest, addresses, work,    target,         *wish,
+                grid, passes,    threads, threads * items};
+  int64_t used = cutter.run();
+
+  Tiling tiling{.axes = axesOf(parts, store),
+                .shared = work.shared,
+                .kernel = KernelSchedule::defaults(target, *wish)};
+  llvm::copy_if(grid, std::back_inserter(tiling.axes),
+                [](const Axis &axis) { return axis.counters; });
+  for (const Axes &pass : passes)
+    tiling.axes.insert(work.alongRows ? tiling.axes.end() : tiling.axes.begin(),
+                       pass.begin(), pass.end());
+  int64_t tiles = countTiles(grid);
+  tiling.split =
+      splitFor(*wish, tiles,
+               work.inThread() ? 0
+                               : steps * boundOf(grid) /
+                                     std::max<int64_t>(tiles * used, 1));
+  tiling.kernel.bounded = true;
+  tiling.kernel.threads = wish->threads.value_or(
+      used == 1
+          ? 1
+          : std::clamp(powerOfTwoAbove(work.isOrdered() ? used : used / 4),
+                       lanes, cutter.threads));
+
+  SmallVector<ScheduleOverrides, 0> candidates =
+      candidatesNear(items, cutter.threads, target);
+  if (maySplit && !work.inThread())
     candidates.push_back({.split = tiling.split == 1 ? 8 : 4 * tiling.split});
   return finish(
       tiling,

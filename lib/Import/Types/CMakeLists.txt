@@ -1,4 +1,2 @@
 lanewise_compiler_part(LanewiseImportTypes
-  ExpandAccesses.cpp
-  ExpandVectorMemrefs.cpp
-  FixVscale.cpp)
+  ExpandAccesses.cpp ExpandVectorMemrefs.cpp FixVscale.cpp PlainTypes.cpp)

@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
+#include <cmath>
 #include <numbers>
 
 using namespace mlir;
@@ -30,10 +31,22 @@ struct Exponential {
   }
 };
 
-/// `2^n * exp(r)` for a whole `n` and a small `r`.
+/// The whole number nearest to a small float, in both forms.
+struct Whole {
+  Num real, integer;
+};
+
+/// The sum has no bits left for a fraction, and ends in the integer's. A
+/// conversion would be slower on GPUs, and lavapipe does it lane by lane.
+Whole nearestWhole(Num x) {
+  Num shift = x.like(std::ldexp(1.5, Format(x.element()).fraction));
+  Num sum = x + shift;
+  return {sum - shift, resize(bitsOf(sum), 32) - resize(bitsOf(shift), 32)};
+}
+
+/// `2^n * exp(r)` for a small `r`.
 Exponential fromReduced(Num n, Num r) {
-  return {resize(n, 32, Sign::Signed),
-          mulAdd(r * r, polynomial(r, tables::expTail), r)};
+  return {n, mulAdd(r * r, polynomial(r, tables::expTail), r)};
 }
 
 /// A power of two that overflows, and whose inverse underflows.
@@ -50,8 +63,8 @@ Num saturate(Num x) {
 /// `exp(x + low)` for a saturated `x`. Adding -0 folds away.
 Exponential exponential(Num x, Num low = -0.0) {
   ArrayRef<double> pieces = tables::ln2.of(x);
-  Num n = roundEven(x * log2e);
-  return fromReduced(n, x - n * pieces[0] - n * pieces[1] + low);
+  auto [n, power] = nearestWhole(x * log2e);
+  return fromReduced(power, x - n * pieces[0] - n * pieces[1] + low);
 }
 
 Num deviceExp2(Num x) {
@@ -76,8 +89,8 @@ Num exp2(Num x) {
   if (mayApproximate(x))
     return deviceExp2(x);
   Num bounded = clamp(x, -saturatingPower(x), saturatingPower(x));
-  Num n = roundEven(bounded);
-  return keepNan(x, fromReduced(n, (bounded - n) * ln2).value());
+  auto [n, power] = nearestWhole(bounded);
+  return keepNan(x, fromReduced(power, (bounded - n) * ln2).value());
 }
 
 Num expm1(Num x) {
