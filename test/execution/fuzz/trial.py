@@ -223,6 +223,9 @@ class Fuzzer:
                     self.counts["on lavapipe" if setup.device else "simulated"] += 1
                 self.counts["passed"] += bool(setups)
             except Failure as failure:
+                if failure.args[0].startswith("no reference"):
+                    self.counts["that stock MLIR cannot run"] += 1
+                    continue
                 self.counts["failed"] += 1
                 yield program.seed, setup, failure
 
