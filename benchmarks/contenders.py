@@ -20,6 +20,7 @@ from workloads import CACHE, Array, Problem
 TOLERANCE = 1e-3
 ROUND_MS = 100
 SLOW_MS = 1000
+SHORT_MS = 10
 
 
 @dataclass
@@ -35,7 +36,9 @@ class Contender:
         if SLOW_MS < self.ms < math.inf:
             return
         runs = min(max(int(ROUND_MS / self.ms), 3), 100)
-        self.ms = min(self.ms, self.median_ms(runs))
+        # A CPU driver's threads may stay on one core for a whole process, if calls are short.
+        for _ in range(3 if self.ms < SHORT_MS else 1):
+            self.ms = min(self.ms, self.median_ms(runs))
 
 
 def check(result: Array, answer: Array) -> None:

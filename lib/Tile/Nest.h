@@ -95,8 +95,9 @@ private:
   llvm::DenseMap<mlir::Value, Counters> varying;
 };
 
-/// Replaces the op by a nest, which stores only what may be read later.
-mlir::scf::ParallelOp scalarize(mlir::linalg::LinalgOp op);
+/// Replaces each `linalg` op by a nest, which stores only what may be read
+/// later.
+void scalarize(mlir::Operation *root);
 
 /// Rewrites a long argmax or argmin as folds. Leaves any other nest alone.
 void splitSearch(const Nest &nest);

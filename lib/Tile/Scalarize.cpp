@@ -79,7 +79,7 @@ public:
         index(builder, loc, facts), zero(index.emit(Index(0))),
         one(index.emit(Index(1))), counters(op.getNumLoops(), zero) {}
 
-  scf::ParallelOp run() {
+  void run() {
     sortLoops();
     size_t rank = std::max<size_t>(parallel.size(), 1);
     SmallVector<Value> sizes = sizesOf(parallel);
@@ -110,7 +110,6 @@ public:
     tidy(nest);
     if (inRegisters && !sum.loops.empty())
       markFolds(nest);
-    return nest;
   }
 
 private:
@@ -265,11 +264,14 @@ private:
 
 } // namespace
 
-scf::ParallelOp scalarize(LinalgOp op) {
-  SmallVector<OpOperand *> outputs = liveOutputs(op);
-  scf::ParallelOp nest = Scalarizer(op, outputs).run();
-  op.erase();
-  return nest;
+void scalarize(Operation *root) {
+  // Asking which of two ops comes first is slow in a block that has changed.
+  SmallVector<std::pair<LinalgOp, SmallVector<OpOperand *>>, 0> ops;
+  root->walk([&](LinalgOp op) { ops.emplace_back(op, liveOutputs(op)); });
+  for (auto &[op, outputs] : ops) {
+    Scalarizer(op, outputs).run();
+    op.erase();
+  }
 }
 
 } // namespace lanewise

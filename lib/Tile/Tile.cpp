@@ -129,13 +129,13 @@ LogicalResult runTile(ModuleOp module, const Options &options) {
     return failure();
   lowerCopies(entry);
 
+  scalarize(entry);
   llvm::SetVector<Block *> blocks;
-  entry.walk([&](linalg::LinalgOp op) {
-    bool shared = levelOf(op) != Level::Thread;
-    if (shared)
-      blocks.insert(op->getBlock());
-    scf::ParallelOp loops = scalarize(op);
-    if (std::optional<Nest> nest = Nest::of(loops); nest && shared)
+  entry.walk([&](scf::ParallelOp op) {
+    if (!op->hasAttr(sourceOpsAttr) || levelOf(op) == Level::Thread)
+      return;
+    blocks.insert(op->getBlock());
+    if (std::optional<Nest> nest = Nest::of(op))
       splitSearch(*nest);
   });
   for (Block *block : blocks) {
