@@ -23,3 +23,6 @@ lanewise_unittest(AnalysisTests LIBRARIES MLIRHeaders LanewiseCompiler StaticMLI
   SOURCES Analysis/IndexTest.cpp)
 lanewise_unittest(InteropTests LIBRARIES LanewiseRuntime LanewiseCompiler StaticMLIR
   SOURCES Runtime/InteropTest.cpp)
+
+# scripts/fuzz-parsers builds this. The target gives clang-tidy its flags.
+add_library(ParserFuzzer OBJECT EXCLUDE_FROM_ALL Fuzz/Parsers.cpp)

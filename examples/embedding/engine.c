@@ -125,8 +125,8 @@ int main(int argc, char **argv) {
   check(vkEndCommandBuffer(engine.commands));
 
   // Recorded once, and submitted for each frame with that frame's `a`.
-  float *a = engine.mapped + OffsetA / sizeof(float);
-  const float *c = engine.mapped + OffsetC / sizeof(float);
+  float *a = &engine.mapped[OffsetA / sizeof(float)];
+  const float *c = &engine.mapped[OffsetC / sizeof(float)];
   for (int frame = 1; frame <= 2; ++frame) {
     for (int i = 0; i < 6; ++i)
       a[i] = (float)(frame * (i + 1));

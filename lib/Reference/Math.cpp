@@ -107,6 +107,16 @@ void spell(Operation *op) {
     b.replace(op, onScalars(b, op, SmallVector<Value>(op->getOperands())));
 }
 
+/// LLVM can forget the unused high bits of such elements.
+bool readsOddVectors(Operation *op) {
+  auto type = op->getNumOperands() == 2
+                  ? dyn_cast<VectorType>(op->getOperand(0).getType())
+                  : nullptr;
+  return type && isa<arith::ArithDialect>(op->getDialect()) &&
+         !type.getElementType().isInteger(1) &&
+         storageType(type.getElementType()) != type.getElementType();
+}
+
 bool roundsToNearest(Operation *op) {
   auto rounding = dyn_cast<arith::ArithRoundingModeInterface>(op);
   arith::RoundingModeAttr mode =
@@ -120,7 +130,8 @@ LogicalResult spellMath(ModuleOp module) {
   WalkResult result = module.walk([](Operation *op) -> WalkResult {
     if (!roundsToNearest(op))
       return op->emitError() << "stock MLIR ignores this rounding mode";
-    if (isa_and_present<math::MathDialect>(op->getDialect()))
+    if (isa_and_present<math::MathDialect>(op->getDialect()) ||
+        readsOddVectors(op))
       spell(op);
     return WalkResult::advance();
   });

@@ -31,7 +31,8 @@ mlir::LogicalResult spellVectorAccesses(mlir::ModuleOp module);
 /// Contractions, scans, masked reductions and dynamic positions.
 void spellVectorArithmetic(mlir::ModuleOp module);
 
-/// `math` ops become scalar, and some of them calls to the C library.
+/// `math` ops, and arithmetic on odd widths, become scalar, and some of them
+/// calls to the C library.
 mlir::LogicalResult spellMath(mlir::ModuleOp module);
 
 /// Every float becomes an `f64`, which shows the program's rounding error.

@@ -144,6 +144,7 @@ std::vector<ArrayView> Caller::collect(std::span<const ArrayView> arguments) {
           *slots.checked(argument.buffer, 0, 0), 0,
           std::span(arguments[i].host, arguments[i].bytes()));
   std::vector<ArrayView> arrays;
+  arrays.reserve(results.size());
   for (const auto &[type, slot] : results)
     arrays.push_back(
         {type.element, type.shape, nullptr, slots.checked(slot, 0, 0)});

@@ -128,9 +128,11 @@ bool Nest::collect(Block &block) {
     if (auto store = dyn_cast<memref::StoreOp>(each);
         store && each.getParentOp() == op) {
       stores.push_back(store);
-    } else if (!stores.empty()) {
+      continue;
+    }
+    if (!stores.empty())
       return false;
-    } else if (auto load = dyn_cast<memref::LoadOp>(each)) {
+    if (auto load = dyn_cast<memref::LoadOp>(each)) {
       loads.push_back(load);
     } else if (auto branch = dyn_cast<scf::IfOp>(each)) {
       if (!branch.elseBlock() || !collect(*branch.thenBlock()) ||

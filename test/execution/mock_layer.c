@@ -6,6 +6,7 @@
 
 #include <vulkan/vk_layer.h>
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

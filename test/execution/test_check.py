@@ -63,6 +63,24 @@ func.func @main(%x: vector<3xf32>, %scale: f32) -> vector<3xf32> {
     np.testing.assert_allclose(check(source, x, "4").results[0], 4 * x, rtol=1e-6)
 
 
+def test_unsigned_arithmetic_on_vectors_of_an_odd_width():
+    buffer, vector = "memref<6xi4>", "vector<6xi4>"
+    source = f"""
+func.func @main(%x: {buffer}, %y: {buffer}) -> ({vector}, {vector}) {{
+  %c0 = arith.constant 0 : index
+  %ones = arith.constant dense<1> : {vector}
+  %a = vector.load %x[%c0] : {buffer}, {vector}
+  %b = vector.load %y[%c0] : {buffer}, {vector}
+  %larger = arith.maxui %a, %b : {vector}
+  %half = arith.shrui %a, %ones : {vector}
+  return %larger, %half : {vector}, {vector}
+}}"""
+    x, y = np.array([[-8, -1, 3, 7, -3, 0], [7, -2, -5, 1, -3, -1]], np.int8)
+    larger, half = check(source, x, y).results
+    np.testing.assert_array_equal(larger & 15, np.maximum(x & 15, y & 15))
+    np.testing.assert_array_equal(half, (x & 15) >> 1)
+
+
 def test_names_of_the_c_library_and_another_entry():
     source = """
 func.func private @malloc(%x: i32) -> i32 {
