@@ -105,6 +105,9 @@ struct Work {
   int64_t usualItems(bool uniform) const {
     if (kind == Kind::Window)
       return uniform ? 32 : 4;
+    // A CPU's prefetcher needs long runs of each row.
+    if (uniform && kind == Kind::Columns && once)
+      return 64;
     return uniform ? 16 : !once ? 32 : sum ? 16 : 8;
   }
 
@@ -145,8 +148,9 @@ struct Cutter {
     // A transposed input gets as much of the tile as the output: whole cache
     // lines both ways.
     std::rotate(across, across + 1, grid.end() - 1);
-    if (!wish.items)
-      budget = std::max<int64_t>(16 * threads, 256);
+    if (!wish.threads && uniform)
+      threads = std::max(threads, std::min<int64_t>(usualThreads(target), 64));
+    budget = threads * wish.items.value_or(16);
     int64_t used =
         fill(grid.back(), powerOfTwoBelow(std::llround(std::sqrt(2 * budget))),
              lanes);
