@@ -207,3 +207,17 @@ def test_a_profiles_reduction(profile):
       }"""
     a, start = draw("f32", 6, 700), draw("f32", 6, seed=1)
     assert_array_equal(emulate(source, a, start, profile=profile).results[0], a.sum(1) + start)
+
+
+def test_a_profile_without_f64_borrows_the_devices_and_says_so(tmp_path):
+    source = """
+      func.func @main(%x: tensor<5xf64>) -> tensor<5xf64> {
+        %y = math.exp %x : tensor<5xf64>
+        %z = math.floor %y : tensor<5xf64>
+        return %z : tensor<5xf64>
+      }"""
+    x = np.array([-1, 0.5, 3, 20, 25])
+    command = ["run", "-", "--target", "mali", "--emulate", "--output-dir", str(tmp_path)]
+    done = harness.lanewise(*command, *harness.input_flags([x], tmp_path), stdin=source)
+    assert "'mali' has no f64" in done.stderr
+    assert_array_equal(np.load(tmp_path / "result0.npy"), np.floor(np.exp(x)))

@@ -68,11 +68,17 @@ std::vector<Array> lanewise::argumentsFor(const Program &program,
 }
 
 static Program compileProgram(const Source &source, CompileOptions settings) {
-  return compiled([&] {
+  Program program = compiled([&] {
     ProgressLine line;
     settings.progress = line.callback();
     return compile(source, settings);
   });
+  if (program.features.contains(Feature::Float64) &&
+      !settings.target.has(Feature::Float64))
+    std::cerr << "warning: the target '" << settings.target.name
+              << "' has no f64, so --emulate uses this device's; without it, "
+                 "the program is refused\n";
+  return program;
 }
 
 void lanewise::compileCommand(const CommandLine &options) {

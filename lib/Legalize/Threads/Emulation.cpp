@@ -183,6 +183,10 @@ Target fitToDevice(Target &profile, const Target &device) {
     return lacks(feature) && feature != Feature::Subgroups &&
            feature != Feature::CooperativeMatrix;
   });
+  // Precision has no bearing on the layouts and barriers under test.
+  for (Feature feature : {Feature::Float64, Feature::PreserveFloat64})
+    if (device.has(feature))
+      profile.features.insert(feature);
   for (int64_t Target::*limit :
        {&Target::maxWorkgroupsPerAxis, &Target::maxBuffers,
         &Target::maxBufferBytes, &Target::pushConstantBytes})

@@ -9,8 +9,9 @@
 
 namespace lanewise {
 
-/// Cuts the types and buffer limits of `profile` down to the device's. Returns
-/// that with the device's threads, subgroups and matrices as well.
+/// Cuts the types and buffer limits of `profile` down to the device's, and
+/// lends it the device's `f64`. Returns that with the device's threads,
+/// subgroups and matrices as well.
 Target fitToDevice(Target &profile, const Target &device);
 
 /// Rewrites the ids, shuffles, ballots and matrices of `wanted` subgroups for
