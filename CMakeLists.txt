@@ -31,5 +31,7 @@ if(SKBUILD OR nanobind_ROOT)
 endif()
 if(NOT SKBUILD)
   add_subdirectory(examples/embedding)
+  # As a user's build links it: dropping unused code would hide a missing symbol.
+  target_link_options(own_compiler PRIVATE LINKER:--no-gc-sections)
   add_subdirectory(unittests)
 endif()

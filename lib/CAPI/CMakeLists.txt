@@ -13,8 +13,8 @@ endfunction()
 
 lanewise_shared_library(Runtime)
 target_link_libraries(LanewiseSharedRuntime PRIVATE LanewiseRuntime)
-# The C API alone would leave out parts of the C++ one.
-foreach(part Runtime Program Target)
+# The C API alone would leave out parts that the C++ one and the passes need.
+foreach(part Runtime Program Target Support)
   target_sources(LanewiseSharedRuntime PRIVATE $<TARGET_OBJECTS:Lanewise${part}>)
 endforeach()
 
