@@ -24,12 +24,12 @@ struct Base {
   int64_t alignment = widestAccess;
 };
 
-struct Access;
+struct MemoryAccess;
 struct Chunk;
 
 /// An element, or half of a 64-bit one.
 struct Piece {
-  Access *access;
+  MemoryAccess *access;
   /// In bytes after the base.
   int64_t offset;
   Predicate predicate;
@@ -43,12 +43,12 @@ struct Chunk {
   int64_t offset = 0, bytes = 0;
   llvm::SmallVector<Piece *, 4> pieces;
 
-  const Access &first() const { return *pieces.front()->access; }
+  const MemoryAccess &first() const { return *pieces.front()->access; }
   Predicate predicate() const { return pieces.front()->predicate; }
   bool isUnaligned() const { return bytes < wordSize; }
 };
 
-struct Access {
+struct MemoryAccess {
   enum class Kind : uint8_t { Load, Store, Atomic, Matrix };
 
   Kind kind;
@@ -74,7 +74,7 @@ struct Access {
 
 /// Lists keep their elements in place, since these point at each other.
 struct Accesses {
-  std::deque<Access> all;
+  std::deque<MemoryAccess> all;
   std::deque<Base> bases;
   std::deque<Chunk> chunks;
 };

@@ -6,7 +6,7 @@ using namespace mlir;
 
 namespace lanewise {
 
-Value Addresses::constant(int64_t value) {
+Value AddressEmitter::constant(int64_t value) {
   int64_t low = llvm::SignExtend64<32>(value);
   Value &result = constants[low];
   if (!result) {
@@ -18,7 +18,7 @@ Value Addresses::constant(int64_t value) {
 }
 
 template <typename Op>
-Value Addresses::hoisted(Value a, Value b) {
+Value AddressEmitter::hoisted(Value a, Value b) {
   Value &result = computed[{TypeID::get<Op>(), a, b}];
   if (result)
     return result;
@@ -34,7 +34,7 @@ Value Addresses::hoisted(Value a, Value b) {
   return result;
 }
 
-Value Addresses::scale(const Index::Term &term, int64_t unit) {
+Value AddressEmitter::scale(const Index::Term &term, int64_t unit) {
   Value value = hoisted<arith::IndexCastOp>(term.value);
   // What the factor lacks of the unit divides the value.
   int64_t shared = std::min(alignmentOf(term.factor), unit);
@@ -49,7 +49,7 @@ Value Addresses::scale(const Index::Term &term, int64_t unit) {
   return hoisted<arith::MulIOp>(value, constant(term.factor / shared));
 }
 
-Value Addresses::inUnits(const Base &base, int64_t offset, int64_t unit) {
+Value AddressEmitter::inUnits(const Base &base, int64_t offset, int64_t unit) {
   if (base.terms.empty())
     return constant(offset / unit);
   Value &sum = bases[{&base, unit}];
@@ -63,8 +63,8 @@ Value Addresses::inUnits(const Base &base, int64_t offset, int64_t unit) {
   return arith::AddIOp::create(builder, sum, constant(offset / unit));
 }
 
-std::pair<Value, Value> Addresses::split(const Base &base, int64_t offset,
-                                         int64_t unit, int64_t part) {
+std::pair<Value, Value> AddressEmitter::split(const Base &base, int64_t offset,
+                                              int64_t unit, int64_t part) {
   if (base.alignment >= unit)
     return {inUnits(base, offset & -unit, unit),
             constant((offset & (unit - 1)) / part)};

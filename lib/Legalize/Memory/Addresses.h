@@ -10,10 +10,10 @@
 namespace lanewise {
 
 /// The builder must move through the kernel in program order.
-class Addresses {
+class AddressEmitter {
 public:
-  Addresses(mlir::ImplicitLocOpBuilder &builder, mlir::Block &body,
-            FactCache &facts)
+  AddressEmitter(mlir::ImplicitLocOpBuilder &builder, mlir::Block &body,
+                 FactCache &facts)
       : builder(builder), body(body), facts(facts) {}
 
   /// `(base + offset) / unit`, where `unit` divides both.

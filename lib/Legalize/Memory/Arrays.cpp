@@ -16,7 +16,7 @@ namespace lanewise {
 /// Vulkan names no limit, but drivers fail without a word somewhere past this.
 constexpr uint64_t maxPrivateBytes = uint64_t{1} << 22;
 
-int64_t matrixStrideBytes(const Access &access) {
+int64_t matrixStrideBytes(const MemoryAccess &access) {
   if (auto load = dyn_cast<gpu::SubgroupMmaLoadMatrixOp>(access.op))
     return load.getLeadDimension().getSExtValue() *
            storageBytes(getElementTypeOrSelf(load.getSrcMemref()));
@@ -25,37 +25,38 @@ int64_t matrixStrideBytes(const Access &access) {
          storageBytes(getElementTypeOrSelf(store.getDstMemref()));
 }
 
-int64_t matrixWordBytes(const Access &access) {
+int64_t matrixWordBytes(const MemoryAccess &access) {
   return std::min({access.base->alignment, alignmentOf(access.offset),
                    alignmentOf(matrixStrideBytes(access))});
 }
 
 /// Whether an access can be made to an array of words of `bytes`, above 4.
-static bool suits(const Access &access, int64_t bytes) {
+static bool suits(const MemoryAccess &access, int64_t bytes) {
   switch (access.kind) {
-  case Access::Kind::Atomic:
+  case MemoryAccess::Kind::Atomic:
     return storageBytes(access.value.getType()) == bytes;
-  case Access::Kind::Matrix:
+  case MemoryAccess::Kind::Matrix:
     return bytes == widestAccess && matrixWordBytes(access) == bytes;
   default:
     // A load can pick one component of a vector.
-    return (access.kind == Access::Kind::Load && bytes == widestAccess) ||
+    return (access.kind == MemoryAccess::Kind::Load && bytes == widestAccess) ||
            llvm::all_of(access.chunks, [&](const Chunk *chunk) {
              return chunk->bytes >= bytes;
            });
   }
 }
 
-static Type chooseWord(ArrayRef<const Access *> accesses) {
+static Type chooseWord(ArrayRef<const MemoryAccess *> accesses) {
   MLIRContext *context = accesses.front()->op->getContext();
   auto allSuit = [&](int64_t bytes) {
-    return llvm::all_of(
-        accesses, [&](const Access *access) { return suits(*access, bytes); });
+    return llvm::all_of(accesses, [&](const MemoryAccess *access) {
+      return suits(*access, bytes);
+    });
   };
   if (allSuit(widestAccess))
     return wordsType(context, widestAccess);
-  bool hasAtomics = llvm::any_of(accesses, [](const Access *access) {
-    return access->kind == Access::Kind::Atomic;
+  bool hasAtomics = llvm::any_of(accesses, [](const MemoryAccess *access) {
+    return access->kind == MemoryAccess::Kind::Atomic;
   });
   return IntegerType::get(context, hasAtomics && allSuit(8) ? 64 : 32);
 }
@@ -94,8 +95,8 @@ static LogicalResult checkTotal(Value allocation, uint64_t bytes,
 
 LogicalResult declareArrays(Block &body, Accesses &accesses,
                             const Target &target) {
-  llvm::MapVector<Value, SmallVector<const Access *>> uses;
-  for (const Access &access : accesses.all)
+  llvm::MapVector<Value, SmallVector<const MemoryAccess *>> uses;
+  for (const MemoryAccess &access : accesses.all)
     if (access.root.getDefiningOp())
       uses[access.root].push_back(&access);
 
@@ -120,7 +121,7 @@ LogicalResult declareArrays(Block &body, Accesses &accesses,
         MemRefType::get(static_cast<int64_t>(words), word, AffineMap(),
                         type.getMemorySpace()));
   }
-  for (Access &access : accesses.all)
+  for (MemoryAccess &access : accesses.all)
     access.root = arrays.lookup_or(access.root, access.root);
   return success();
 }

@@ -16,9 +16,9 @@ mlir::LogicalResult declareArrays(mlir::Block &body, Accesses &accesses,
                                   const Target &target);
 
 /// The bytes between two rows of a matrix access.
-int64_t matrixStrideBytes(const Access &access);
+int64_t matrixStrideBytes(const MemoryAccess &access);
 /// The widest word in which a matrix access's start and stride can be counted.
-int64_t matrixWordBytes(const Access &access);
+int64_t matrixWordBytes(const MemoryAccess &access);
 
 /// Keeps each word access inside its workgroup or private array, which no
 /// driver guards. One that is known to stay inside is left as it is.

@@ -50,7 +50,7 @@ void expandPrivateAtomics(Block &body) {
   });
 }
 
-FailureOr<Value> WordRewriter::rewriteAtomic(const Access &access) {
+FailureOr<Value> WordRewriter::rewriteAtomic(const MemoryAccess &access) {
   Type type = access.value.getType();
   int64_t bytes = std::max(storageBytes(type), wordSize);
   if (bytes > wordSize && !target.has(Feature::Int64Atomics))
@@ -76,7 +76,7 @@ FailureOr<Value> WordRewriter::rewriteAtomic(const Access &access) {
       simple.getKind(), simple.getValue()));
 }
 
-Value WordRewriter::exchangeInLoop(const Access &access, Type word) {
+Value WordRewriter::exchangeInLoop(const MemoryAccess &access, Type word) {
   Type type = access.value.getType();
   int64_t bytes = storageBytes(type);
   auto [address, part] =

@@ -1,4 +1,4 @@
-// Reads every kind of access, through its views and masks, into an `Access`.
+// Reads every kind of access, through views and masks, into a `MemoryAccess`.
 
 #include "Analysis/View.h"
 #include "Legalize/Memory/Access.h"
@@ -19,14 +19,14 @@ namespace {
 
 /// The operands of an op that accesses memory.
 struct Operands {
-  Access::Kind kind;
+  MemoryAccess::Kind kind;
   Value memref;
   ValueRange indices;
   Value value, mask, fill;
 };
 
 std::optional<Operands> operandsOf(Operation *op) {
-  using enum Access::Kind;
+  using enum MemoryAccess::Kind;
   return TypeSwitch<Operation *, std::optional<Operands>>(op)
       .Case<memref::LoadOp, vector::LoadOp>([](auto op) {
         return Operands{Load, op->getOperand(0), op.getIndices(), op};
@@ -90,7 +90,7 @@ public:
 private:
   std::optional<Operands> unguard(scf::IfOp guard);
   LogicalResult add(Operation *op, const Operands &operands);
-  LogicalResult locate(Access &access, const Operands &operands);
+  LogicalResult locate(MemoryAccess &access, const Operands &operands);
   const Base *intern(const Index &bytes, int64_t leastAlignment);
   Predicate predicateOf(Value mask, int64_t element);
 
@@ -133,7 +133,7 @@ std::optional<Operands> Collector::unguard(scf::IfOp guard) {
   while (&guard.thenBlock()->front() != inner)
     guard.thenBlock()->front().moveBefore(guard);
   operands->mask = guard.getCondition();
-  if (operands->kind == Access::Kind::Load) {
+  if (operands->kind == MemoryAccess::Kind::Load) {
     operands->value = guard.getResult(0);
     operands->fill = guard.elseYield().getOperand(0);
   }
@@ -143,7 +143,7 @@ std::optional<Operands> Collector::unguard(scf::IfOp guard) {
 LogicalResult Collector::add(Operation *op, const Operands &operands) {
   builder.setInsertionPoint(op);
   index.loc = op->getLoc();
-  Access &access = accesses.all.emplace_back(Access{
+  MemoryAccess &access = accesses.all.emplace_back(MemoryAccess{
       .kind = operands.kind,
       .op = op,
       .value = operands.value,
@@ -153,8 +153,8 @@ LogicalResult Collector::add(Operation *op, const Operands &operands) {
   });
   if (failed(locate(access, operands)))
     return failure();
-  if (access.kind == Access::Kind::Atomic ||
-      access.kind == Access::Kind::Matrix) {
+  if (access.kind == MemoryAccess::Kind::Atomic ||
+      access.kind == MemoryAccess::Kind::Matrix) {
     ++stretch;
     return success();
   }
@@ -172,7 +172,8 @@ LogicalResult Collector::add(Operation *op, const Operands &operands) {
   return success();
 }
 
-LogicalResult Collector::locate(Access &access, const Operands &operands) {
+LogicalResult Collector::locate(MemoryAccess &access,
+                                const Operands &operands) {
   Type element = getElementTypeOrSelf(operands.memref);
   access.root = rootOf(operands.memref);
   Operation *origin = access.root.getDefiningOp();

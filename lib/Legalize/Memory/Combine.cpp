@@ -19,34 +19,34 @@ using Group = SmallVector<Piece *>;
 
 /// Loads of one root, or stores to distinct bytes after one base in it.
 struct Run {
-  const Access *latest = nullptr;
+  const MemoryAccess *latest = nullptr;
   llvm::MapVector<std::pair<const Base *, Value>, Group> groups;
   DenseSet<int64_t> writtenBytes;
 
-  bool admits(const Access &access) const;
-  void add(Access &access);
+  bool admits(const MemoryAccess &access) const;
+  void add(MemoryAccess &access);
 };
 
-SmallVector<int64_t, widestAccess> bytesOf(const Access &access) {
+SmallVector<int64_t, widestAccess> bytesOf(const MemoryAccess &access) {
   return llvm::to_vector<widestAccess>(
       llvm::seq(access.offset,
                 access.offset + std::ssize(access.pieces) * access.pieceBytes));
 }
 
-bool Run::admits(const Access &access) const {
+bool Run::admits(const MemoryAccess &access) const {
   if (!latest || latest->kind != access.kind ||
       latest->stretch != access.stretch)
     return false;
-  return access.kind == Access::Kind::Load ||
+  return access.kind == MemoryAccess::Kind::Load ||
          (latest->base == access.base &&
           llvm::none_of(bytesOf(access), [&](int64_t byte) {
             return writtenBytes.contains(byte);
           }));
 }
 
-void Run::add(Access &access) {
+void Run::add(MemoryAccess &access) {
   latest = &access;
-  if (access.kind == Access::Kind::Store)
+  if (access.kind == MemoryAccess::Kind::Store)
     writtenBytes.insert_range(bytesOf(access));
   for (Piece &piece : access.pieces)
     if (!piece.predicate.isFalse())
@@ -58,7 +58,8 @@ bool isWhole(const Group &word) {
   int64_t bytes = 0;
   for (const Piece *piece : word)
     bytes += piece->access->pieceBytes;
-  return word.front()->access->kind == Access::Kind::Load || bytes == wordSize;
+  return word.front()->access->kind == MemoryAccess::Kind::Load ||
+         bytes == wordSize;
 }
 
 void addChunk(Chunk chunk, const Group &group, Accesses &accesses) {
@@ -69,7 +70,7 @@ void addChunk(Chunk chunk, const Group &group, Accesses &accesses) {
       std::ranges::minmax(added.pieces, {}, [](const Piece *piece) {
         return piece->access->number;
       });
-  if (added.first().kind == Access::Kind::Load)
+  if (added.first().kind == MemoryAccess::Kind::Load)
     first->access->chunks.push_back(&added);
   else if (added.predicate().isTrue())
     last->access->chunks.push_back(&added);
@@ -115,7 +116,7 @@ void combineAccesses(Accesses &accesses) {
       formChunks(group, accesses);
     run = Run();
   };
-  for (Access &access : accesses.all) {
+  for (MemoryAccess &access : accesses.all) {
     if (access.pieces.empty())
       continue;
     Run &run = open[access.root];

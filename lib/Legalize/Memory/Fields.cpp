@@ -157,7 +157,7 @@ Fields FieldBuilder::encode(Value value) {
   return fields;
 }
 
-Field FieldBuilder::assemble(ArrayRef<Placement> placements) {
+Field FieldBuilder::assemble(ArrayRef<PlacedField> placements) {
   const Field &first = placements.front().field;
   int64_t bitsInPlace = 0;
   for (const auto &[field, shift, bits] : placements)

@@ -27,7 +27,7 @@ struct Field {
 using Fields = llvm::SmallVector<Field, 4>;
 
 /// A field, and the bits of a word that it should fill.
-struct Placement {
+struct PlacedField {
   Field field;
   int64_t shift, bits;
 };
@@ -46,7 +46,7 @@ public:
   /// The words that hold `fields`, as a scalar or a vector.
   mlir::Value gather(llvm::ArrayRef<Field> fields);
   /// A word whose bits are 0 where nothing is placed.
-  Field assemble(llvm::ArrayRef<Placement> placements);
+  Field assemble(llvm::ArrayRef<PlacedField> placements);
 
   /// `values`, or the one value repeated, as a constant of `type`.
   mlir::Value constant(mlir::Type type, llvm::ArrayRef<int64_t> values);

@@ -10,7 +10,7 @@ using namespace mlir;
 
 namespace lanewise {
 
-void WordRewriter::rewriteStore(const Access &access) {
+void WordRewriter::rewriteStore(const MemoryAccess &access) {
   encoded[&access] = fields.encode(access.value);
   for (const Chunk *chunk : access.chunks) {
     OpBuilder::InsertionGuard restore(builder);
@@ -27,7 +27,7 @@ void WordRewriter::rewriteStore(const Access &access) {
 
 /// Stores that follow each other under one predicate share a branch, which
 /// moves down past the pure ops between them.
-void WordRewriter::enterGuard(const Access &at, Predicate predicate) {
+void WordRewriter::enterGuard(const MemoryAccess &at, Predicate predicate) {
   if (predicate.isTrue()) {
     guard = nullptr;
     return;
@@ -41,22 +41,23 @@ void WordRewriter::enterGuard(const Access &at, Predicate predicate) {
   builder.setInsertionPoint(guard.thenYield());
 }
 
-Placement WordRewriter::placementOf(const Piece &piece, int64_t start) {
-  const Access &access = *piece.access;
+PlacedField WordRewriter::placementOf(const Piece &piece, int64_t start) {
+  const MemoryAccess &access = *piece.access;
   return {encoded[&access][&piece - access.pieces.data()],
           8 * (piece.offset - start), 8 * access.pieceBytes};
 }
 
 void WordRewriter::store(const Chunk &chunk) {
-  SmallVector<SmallVector<Placement, 4>, 4> placements(chunk.bytes / wordSize);
+  SmallVector<SmallVector<PlacedField, 4>, 4> placements(chunk.bytes /
+                                                         wordSize);
   for (const Piece *piece : chunk.pieces)
     placements[(piece->offset - chunk.offset) / wordSize].push_back(
         placementOf(*piece, piece->offset & -wordSize));
   Fields words;
-  for (ArrayRef<Placement> word : placements)
+  for (ArrayRef<PlacedField> word : placements)
     words.push_back(fields.assemble(word));
 
-  const Access &access = chunk.first();
+  const MemoryAccess &access = chunk.first();
   Type word = wordOf(access.root, chunk.bytes);
   int64_t bytes = wordBytes(word);
   for (int64_t at = 0; at < chunk.bytes; at += bytes) {
@@ -78,7 +79,7 @@ void WordRewriter::storePartOfWord(const Chunk &chunk) {
   };
   if (isa<BlockArgument>(root) && llvm::all_of(chunk.pieces, hasStore)) {
     for (const Piece *piece : chunk.pieces) {
-      Placement placement = placementOf(*piece, piece->offset);
+      PlacedField placement = placementOf(*piece, piece->offset);
       Value value = fields.gather(fields.assemble(placement));
       StoreWordOp::create(
           builder, root,
@@ -88,10 +89,10 @@ void WordRewriter::storePartOfWord(const Chunk &chunk) {
     return;
   }
 
-  SmallVector<Placement, 4> placements;
+  SmallVector<PlacedField, 4> placements;
   int64_t filled = 0;
   for (const Piece *piece : chunk.pieces) {
-    Placement &added =
+    PlacedField &added =
         placements.emplace_back(placementOf(*piece, chunk.offset));
     filled |= ((int64_t{1} << added.bits) - 1) << added.shift;
   }

@@ -18,7 +18,7 @@ int64_t arrayWordBytes(Value root) {
 LogicalResult WordRewriter::rewrite(Accesses &accesses) {
   // Addresses and masks may be loaded values, so the old ops stay to the end.
   SmallVector<Value> results;
-  for (const Access &access : accesses.all) {
+  for (const MemoryAccess &access : accesses.all) {
     builder.setInsertionPoint(access.op);
     builder.setLoc(access.op->getLoc());
     FailureOr<Value> result = rewrite(access);
@@ -35,19 +35,19 @@ LogicalResult WordRewriter::rewrite(Accesses &accesses) {
   return success();
 }
 
-FailureOr<Value> WordRewriter::rewrite(const Access &access) {
-  if (access.kind == Access::Kind::Store) {
+FailureOr<Value> WordRewriter::rewrite(const MemoryAccess &access) {
+  if (access.kind == MemoryAccess::Kind::Store) {
     rewriteStore(access);
     return Value();
   }
   guard = nullptr;
-  if (access.kind == Access::Kind::Load)
+  if (access.kind == MemoryAccess::Kind::Load)
     return rewriteLoad(access);
-  return access.kind == Access::Kind::Atomic ? rewriteAtomic(access)
-                                             : rewriteMatrix(access);
+  return access.kind == MemoryAccess::Kind::Atomic ? rewriteAtomic(access)
+                                                   : rewriteMatrix(access);
 }
 
-FailureOr<Value> WordRewriter::rewriteMatrix(const Access &access) {
+FailureOr<Value> WordRewriter::rewriteMatrix(const MemoryAccess &access) {
   int64_t bytes = matrixWordBytes(access);
   if (bytes < wordSize)
     return access.op->emitError("this matrix's rows are not aligned; start and "
@@ -163,7 +163,7 @@ Field WordRewriter::fieldOf(const Piece &piece, bool zeroFill) {
   return field;
 }
 
-Value WordRewriter::rewriteLoad(const Access &access) {
+Value WordRewriter::rewriteLoad(const MemoryAccess &access) {
   for (const Chunk *chunk : access.chunks)
     loaded[chunk] = load(*chunk);
 

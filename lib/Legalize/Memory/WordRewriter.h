@@ -22,9 +22,9 @@ public:
 
 private:
   // WordRewriter.cpp
-  mlir::FailureOr<mlir::Value> rewrite(const Access &access);
-  mlir::FailureOr<mlir::Value> rewriteMatrix(const Access &access);
-  mlir::Value rewriteLoad(const Access &access);
+  mlir::FailureOr<mlir::Value> rewrite(const MemoryAccess &access);
+  mlir::FailureOr<mlir::Value> rewriteMatrix(const MemoryAccess &access);
+  mlir::Value rewriteLoad(const MemoryAccess &access);
   Fields load(const Chunk &chunk);
   Field fieldOf(const Piece &piece, bool zeroFill);
   /// What memory is an array of in an access of `bytes`, and what that moves.
@@ -35,25 +35,25 @@ private:
   mlir::Value bitOffset(mlir::Value part, int64_t partBytes);
 
   // Stores.cpp
-  void rewriteStore(const Access &access);
-  void enterGuard(const Access &at, Predicate predicate);
+  void rewriteStore(const MemoryAccess &access);
+  void enterGuard(const MemoryAccess &at, Predicate predicate);
   void store(const Chunk &chunk);
   void storePartOfWord(const Chunk &chunk);
-  Placement placementOf(const Piece &piece, int64_t start);
+  PlacedField placementOf(const Piece &piece, int64_t start);
   void mergeIntoWord(mlir::Value root, mlir::Value address, mlir::Value bits,
                      mlir::Value mask);
 
   // Atomics.cpp
-  mlir::FailureOr<mlir::Value> rewriteAtomic(const Access &access);
-  mlir::Value exchangeInLoop(const Access &access, mlir::Type word);
+  mlir::FailureOr<mlir::Value> rewriteAtomic(const MemoryAccess &access);
+  mlir::Value exchangeInLoop(const MemoryAccess &access, mlir::Type word);
 
   mlir::ImplicitLocOpBuilder builder;
-  Addresses addresses;
+  AddressEmitter addresses;
   FieldBuilder fields;
   const Target &target;
   /// A loaded chunk's words as they came, and with 0 where it is masked.
   llvm::DenseMap<const Chunk *, Fields> loaded, zeroed;
-  llvm::DenseMap<const Access *, Fields> encoded;
+  llvm::DenseMap<const MemoryAccess *, Fields> encoded;
   /// The branch around the latest chunk moved, if that was a masked store.
   mlir::scf::IfOp guard;
   size_t guardStretch = 0;
