@@ -6,6 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/lanewise
 vulkan=$cache/vulkan
 pytorch=$cache/pytorch
+nanobind=$cache/python/nanobind
 
 # Installs those of the named Debian packages that are missing.
 install_packages() {
@@ -20,6 +21,14 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Configures build/ with the given flags, and with the Python module where nanobind is installed.
+configure() {
+  if [[ -d $nanobind ]]; then
+    set -- "$@" -DPython_EXECUTABLE=/usr/bin/python3 -Dnanobind_ROOT="$nanobind"
+  fi
+  cmake -S . -B build -G Ninja "$@"
 }
 
 # Makes $pytorch/bin/python a Python that can export the models of examples/pytorch.

@@ -22,6 +22,12 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "build" / "bin"
+HAS_MODULE = any(ROOT.glob("build/python/lanewise/_native*.so"))
+# What lets Python import the module. scripts/sanitize names the libraries that must come first.
+WITH_MODULE = {
+    "PYTHONPATH": str(ROOT / "build" / "python"),
+    "LD_PRELOAD": os.environ.get("LANEWISE_PYTHON_PRELOAD", ""),
+}
 CONDA = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lanewise" / "vulkan"
 HAS_CONDA = os.environ.get("LANEWISE_LAVAPIPE") != "debian" and (CONDA / "bin/spirv-val").exists()
 TOOLS = CONDA if HAS_CONDA else Path("/usr")

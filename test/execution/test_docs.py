@@ -33,14 +33,12 @@ def test_each_block_does_what_the_page_says(page, tmp_path, request):
         if not request.config.getoption("--pytorch"):
             pytest.skip("needs scripts/test --pytorch")
         python = PYTORCH / "bin" / "python"
-    if harness.AT_HAND or not any(harness.ROOT.glob("build/python/lanewise/_native*.so")):
+    if harness.AT_HAND or not harness.HAS_MODULE:
         pytest.skip("needs a whole build, with the Python module")
     for folder in ("build", "examples", "scripts"):
         (tmp_path / folder).symlink_to(harness.ROOT / folder)
-    environment = harness.environment(harness.DEFAULT) | {
-        "PATH": f"{harness.BIN}:{os.environ['PATH']}",
-        "PYTHONPATH": str(harness.ROOT / "build" / "python"),
-    }
+    environment = harness.environment(harness.DEFAULT) | harness.WITH_MODULE
+    environment["PATH"] = f"{harness.BIN}:{os.environ['PATH']}"
     printed = None
     for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M):
         if language == "mlir":

@@ -7,10 +7,8 @@ import harness
 import mock_driver
 import pytest
 
-PACKAGES = harness.ROOT / "build" / "python"
-
 pytestmark = pytest.mark.skipif(
-    not any(PACKAGES.glob("lanewise/_native*.so")),
+    not harness.HAS_MODULE,
     reason="the module needs nanobind, which scripts/build could not install from PyPI",
 )
 
@@ -20,7 +18,7 @@ def run_tests(name, environment):
     command = [sys.executable, "-m", "pytest", "-q", "--capture=sys"]
     done = subprocess.run(
         [*command, harness.ROOT / "test" / "python" / name],
-        env=environment | {"PYTHONPATH": str(PACKAGES)},
+        env=environment | harness.WITH_MODULE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
