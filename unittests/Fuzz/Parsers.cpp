@@ -15,6 +15,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <iostream>
 #include <map>
 #include <regex>
 
@@ -22,9 +23,14 @@ using namespace lanewise;
 
 /// An `Error` in here is a fault, and ends the process.
 template <typename Check>
-static void expect(Check check) noexcept {
-  if (!check())
-    std::abort();
+static void expect(Check check) {
+  try {
+    if (check())
+      return;
+  } catch (const Error &error) {
+    std::cerr << error.what() << '\n';
+  }
+  std::abort();
 }
 
 static std::string saved(const std::string &name, std::string_view contents) {
