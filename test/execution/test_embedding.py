@@ -9,6 +9,7 @@ from handmade import SIZE, add, allocate, copy, step, write_folder
 
 SOURCES = harness.ROOT / "examples" / "embedding"
 PROGRAMS = harness.ROOT / "build" / "examples" / "embedding" / "bin"
+RUNTIME = harness.ROOT / "build" / "lib" / "libLanewiseRuntime.so"
 PRODUCT = (SOURCES / "product.mlir").read_text()
 ANSWER = "58 64 139 154\n"
 
@@ -104,11 +105,16 @@ def test_plain_vulkan_takes_every_step(tmp_path):
     assert np.fromfile(tmp_path / "arg0.bin", np.int32).tolist() == [7, 9, -2, 24, 25]
 
 
-def test_the_runtime_is_small_and_has_no_llvm():
-    library = harness.ROOT / "build" / "lib" / "libLanewiseRuntime.so"
-    assert library.stat().st_size < 1_000_000
-    assert "llvm" not in call("ldd", library, device=None).lower()
-    for name in (library, library.with_name("libLanewiseCompiler.so")):
+def test_the_runtime_is_small():
+    if "libclang_rt.asan" in call("ldd", RUNTIME, device=None):
+        pytest.skip("the library is instrumented")
+    assert RUNTIME.stat().st_size < 1_000_000
+
+
+def test_the_runtime_has_no_llvm():
+    needed = call("ldd", RUNTIME, device=None)
+    assert "libLLVM" not in needed and "libMLIR" not in needed
+    for name in (RUNTIME, RUNTIME.with_name("libLanewiseCompiler.so")):
         exports = call("nm", "--dynamic", "--defined-only", name, device=None).splitlines()
         assert exports and all("lanewise" in symbol for symbol in exports)
 
