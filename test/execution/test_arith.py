@@ -230,6 +230,42 @@ def test_float_ops(name, setup):
     check(cases, *setup)
 
 
+@pytest.mark.parametrize("name", ["f16", "bf16"])
+@on_each_setup
+def test_users_of_an_exact_op(name, setup):
+    """They read its result before it is narrowed."""
+    users = {
+        f"arith.maximumf %m, %c : ${name}": (name, ordered(max)),
+        f"arith.remf %m, %c : ${name}": (name, np.fmod),
+        f"arith.addf %m, %c : ${name}": (name, operator.add),
+        f"math.copysign %m, %c : ${name}": (name, np.copysign),
+        f"arith.cmpf olt, %m, %c : ${name}": ("i1", operator.lt),
+        f"arith.extf %m : ${name} to $f32": ("f32", lambda m, _: m),
+    }
+    cases = [
+        float_case(
+            f"%m = arith.minimumf %a, %b : ${name}\n%r = {user}",
+            samples(name, name, name),
+            result,
+            lambda a, b, c, f=function: f(ordered(min)(a, b), c),
+        )
+        for user, (result, function) in users.items()
+    ]
+    check(cases, *setup)
+
+
+def test_a_chain_of_exact_ops_is_narrowed_once():
+    kind = "vector<4xf16>"
+    steps = [f"%m{i + 1} = arith.minimumf %m{i}, %x{i} : {kind}" for i in range(8)]
+    arguments = ", ".join(f"%x{i}: {kind}" for i in range(8))
+    source = f"""func.func @main(%m0: {kind}, {arguments}) -> {kind} {{
+          {" ".join(steps)}
+          return %m8 : {kind}
+        }}"""
+    text = harness.compile_for(source, "nvidia").text
+    assert len(re.findall(r"OpFConvert %(?:v.)?half", text)) == 1
+
+
 @on_each_setup
 def test_moves_keep_every_bit(setup):
     """Through a select, a branch and both kinds of loop."""

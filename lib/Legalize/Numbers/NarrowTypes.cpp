@@ -128,6 +128,9 @@ private:
   bool rewriteByWidth(Operation *op, const Nums &operands);
 
   bool nativeF16;
+  /// What each user of an exact op would get by widening its result. A chain of
+  /// such ops stays wide: drivers compile a round trip at each step slowly.
+  DenseMap<OpOperand *, Value> alreadyWide;
 };
 
 std::optional<Retyper::Holder> NarrowTypes::holderOf(Type element) const {
@@ -170,6 +173,8 @@ void NarrowTypes::defineFromBits(Value result, Num bits) {
 }
 
 Num NarrowTypes::widened(OpOperand &use) {
+  if (Value wide = alreadyWide.lookup(&use))
+    return builder(wide);
   Value value = use.get();
   Num x = held(value);
   if (isNativeHalf(value))
@@ -295,6 +300,9 @@ void NarrowTypes::rewriteArithmetic(Operation *op) {
     return;
   SmallVector<Type, 2> types(op->getNumResults(), wideType(op->getResult(0)));
   Operation *wide = rebuild(op, operands, types);
+  if (isExact(op))
+    for (OpOperand &use : op->getUses())
+      alreadyWide[&use] = wide->getResult(0);
   for (auto [result, value] : llvm::zip(op->getResults(), wide->getResults()))
     defineFromWide(result, builder(value), isExact(op));
 }
