@@ -129,10 +129,12 @@ Compiled<std::string> runWithStockTools(mlir::ModuleOp module, StringRef input,
   SmallVector<StringRef> command = {
       *runner, lowered, "-e", harnessName, "--entry-point-result=void",
       library};
-  // The runner's own -O0 does not reach the code generator.
+  // The runner's own -O0 does not reach the code generator. Without AVX, LLVM
+  // takes masked accesses apart; it gets some with constant masks wrong.
   if (!optimizes)
     command.append({"--fast-isel", "--optimize-regalloc=false",
-                    "--opt-bisect-limit=0", "--opt-bisect-verbose=false"});
+                    "--opt-bisect-limit=0", "--opt-bisect-verbose=false",
+                    "--mattr=-avx"});
   if (complaint.empty())
     complaint = runTool(folder, command, "input", "output");
   if (!complaint.empty())
