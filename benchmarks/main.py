@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-iree", action="store_true", help="measure Lanewise alone")
     add("--no-models", action="store_true", help="leave out the models, which need PyTorch")
     add("--iree-target", action="append", help="an --iree-vulkan-target to try; repeatable")
-    add("--baselines", type=Path, default=BASELINES, help="times hand-written products, if present")
+    add("--baselines", type=Path, default=BASELINES, help="script that times GLSL products")
     add("--pytorch", metavar="DEVICE", help="time the gpu_ workloads in PyTorch too, as on `cuda`")
     add("--rounds", type=int, default=3, help="turns that each contender gets")
     add("--output-dir", type=Path, default=ROOT / "build/benchmarks", help="receives the reports")
