@@ -28,7 +28,7 @@ target_compile_options(MLIRHeaders INTERFACE -fno-exceptions)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(LanewisePrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
 target_link_libraries(LanewisePrecompiled PUBLIC MLIRHeaders)
-target_precompile_headers(LanewisePrecompiled PRIVATE ${PROJECT_SOURCE_DIR}/lib/Precompiled.h)
+target_precompile_headers(LanewisePrecompiled PRIVATE <Precompiled.h>)
 
 # Every part of the compiler, without MLIR itself: a tool adds StaticMLIR, the
 # plugin adds the shared library.

@@ -9,6 +9,7 @@ add_subdirectory(Dialect)
 add_subdirectory(Analysis)
 add_subdirectory(Layout)
 add_subdirectory(Vectors)
+add_subdirectory(Schedule)
 
 # The stages, in order.
 add_subdirectory(Import)

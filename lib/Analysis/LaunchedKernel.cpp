@@ -35,6 +35,11 @@ void LaunchedKernel::dropUnusedArguments() {
   updateSignature(function);
 }
 
+func::FuncOp entryOf(ModuleOp module) {
+  auto functions = module.getOps<func::FuncOp>();
+  return functions.empty() ? nullptr : *functions.begin();
+}
+
 SmallVector<LaunchedKernel> findKernels(ModuleOp module) {
   SmallVector<LaunchedKernel> kernels;
   DenseMap<StringAttr, size_t> places;

@@ -3,6 +3,7 @@
 #ifndef LANEWISE_ANALYSIS_LAUNCHEDKERNEL_H
 #define LANEWISE_ANALYSIS_LAUNCHEDKERNEL_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace lanewise {
@@ -19,6 +20,9 @@ struct LaunchedKernel {
       llvm::function_ref<mlir::Value(mlir::gpu::LaunchFuncOp)> operandFor);
   void dropUnusedArguments();
 };
+
+/// The only function that the import stage leaves.
+mlir::func::FuncOp entryOf(mlir::ModuleOp module);
 
 llvm::SmallVector<LaunchedKernel> findKernels(mlir::ModuleOp module);
 

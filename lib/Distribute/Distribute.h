@@ -4,7 +4,7 @@
 #define LANEWISE_DISTRIBUTE_DISTRIBUTE_H
 
 #include "Analysis/LaunchedKernel.h"
-#include "Pipeline/Options.h"
+#include "Schedule/Options.h"
 #include "Vectors/Team.h"
 
 #include "mlir/IR/BuiltinOps.h"

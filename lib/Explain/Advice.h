@@ -4,7 +4,7 @@
 #ifndef LANEWISE_EXPLAIN_ADVICE_H
 #define LANEWISE_EXPLAIN_ADVICE_H
 
-#include "Tile/Schedule.h"
+#include "Schedule/Schedule.h"
 #include "Vectors/Reduction.h"
 #include "Vectors/Team.h"
 #include "lanewise/Explain.h"

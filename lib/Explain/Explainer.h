@@ -5,7 +5,7 @@
 #define LANEWISE_EXPLAIN_EXPLAINER_H
 
 #include "Analysis/LaunchedKernel.h"
-#include "Tile/Schedule.h"
+#include "Schedule/Schedule.h"
 #include "Vectors/Lowering.h"
 #include "lanewise/Explain.h"
 

@@ -3,7 +3,8 @@
 #ifndef LANEWISE_IMPORT_IMPORT_H
 #define LANEWISE_IMPORT_IMPORT_H
 
-#include "Pipeline/Options.h"
+#include "Analysis/LaunchedKernel.h"
+#include "Schedule/Options.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -11,9 +12,6 @@
 namespace lanewise {
 
 mlir::LogicalResult runImport(mlir::ModuleOp module, const Options &options);
-
-/// The only function that the import stage leaves.
-mlir::func::FuncOp entryOf(mlir::ModuleOp module);
 
 /// Leaves only the entry function, with all calls and kernels inlined.
 mlir::FailureOr<mlir::func::FuncOp> inlineIntoEntry(mlir::ModuleOp module,

@@ -4,7 +4,7 @@
 #ifndef LANEWISE_LEGALIZE_LEGALIZE_H
 #define LANEWISE_LEGALIZE_LEGALIZE_H
 
-#include "Pipeline/Options.h"
+#include "Schedule/Options.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

@@ -1,10 +1,10 @@
 #include "Outline/Outline.h"
 
 #include "Analysis/Edges.h"
+#include "Analysis/LaunchedKernel.h"
 #include "Analysis/ShapeQueries.h"
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
-#include "Import/Import.h"
 #include "Outline/Partition.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"

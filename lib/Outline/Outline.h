@@ -4,7 +4,7 @@
 #ifndef LANEWISE_OUTLINE_OUTLINE_H
 #define LANEWISE_OUTLINE_OUTLINE_H
 
-#include "Pipeline/Options.h"
+#include "Schedule/Options.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

@@ -8,7 +8,7 @@
 #ifndef LANEWISE_OUTLINE_PARTITION_H
 #define LANEWISE_OUTLINE_PARTITION_H
 
-#include "Tile/Schedule.h"
+#include "Schedule/Schedule.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 

@@ -3,7 +3,7 @@
 #ifndef LANEWISE_PIPELINE_PIPELINE_H
 #define LANEWISE_PIPELINE_PIPELINE_H
 
-#include "Pipeline/Options.h"
+#include "Schedule/Options.h"
 #include "lanewise/Lowerings.h"
 
 namespace lanewise {

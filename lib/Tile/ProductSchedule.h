@@ -3,7 +3,7 @@
 #ifndef LANEWISE_TILE_PRODUCTSCHEDULE_H
 #define LANEWISE_TILE_PRODUCTSCHEDULE_H
 
-#include "Tile/Schedule.h"
+#include "Schedule/Schedule.h"
 
 namespace lanewise {
 

@@ -3,7 +3,7 @@
 #ifndef LANEWISE_TILE_TILE_H
 #define LANEWISE_TILE_TILE_H
 
-#include "Pipeline/Options.h"
+#include "Schedule/Options.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"

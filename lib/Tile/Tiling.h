@@ -3,7 +3,7 @@
 #ifndef LANEWISE_TILE_TILING_H
 #define LANEWISE_TILE_TILING_H
 
-#include "Pipeline/Options.h"
+#include "Schedule/Options.h"
 #include "Tile/Addresses.h"
 
 namespace lanewise {

@@ -1,9 +1,9 @@
 // What every stage is told.
 
-#ifndef LANEWISE_PIPELINE_OPTIONS_H
-#define LANEWISE_PIPELINE_OPTIONS_H
+#ifndef LANEWISE_SCHEDULE_OPTIONS_H
+#define LANEWISE_SCHEDULE_OPTIONS_H
 
-#include "Tile/Schedule.h"
+#include "Schedule/Schedule.h"
 #include "lanewise/Compiler.h"
 
 namespace lanewise {
@@ -31,4 +31,4 @@ struct Options {
 
 } // namespace lanewise
 
-#endif // LANEWISE_PIPELINE_OPTIONS_H
+#endif // LANEWISE_SCHEDULE_OPTIONS_H

@@ -1,4 +1,4 @@
-#include "Tile/Schedule.h"
+#include "Schedule/Schedule.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Diagnostics.h"

@@ -1,8 +1,8 @@
 // How a kernel is cut into tiles, as data: a heuristic fills it in from the
 // target, and a tuning file or the user can override any part.
 
-#ifndef LANEWISE_TILE_SCHEDULE_H
-#define LANEWISE_TILE_SCHEDULE_H
+#ifndef LANEWISE_SCHEDULE_SCHEDULE_H
+#define LANEWISE_SCHEDULE_SCHEDULE_H
 
 #include "lanewise/Target.h"
 
@@ -72,4 +72,4 @@ int64_t powerOfTwoBelow(int64_t value);
 
 } // namespace lanewise
 
-#endif // LANEWISE_TILE_SCHEDULE_H
+#endif // LANEWISE_SCHEDULE_SCHEDULE_H

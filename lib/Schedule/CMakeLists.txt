@@ -1,0 +1,1 @@
+lanewise_compiler_part(LanewiseSchedule Schedule.cpp)
