@@ -125,7 +125,7 @@ compileSource(const std::string &name, const nb::bytes &contents,
               const Target &target, const std::string &entry,
               const std::string &schedule,
               const std::optional<std::filesystem::path> &tuning,
-              int64_t vscale, bool fastMath) {
+              int64_t vscale, bool fastMath, bool checks, bool f64AsF32) {
   Source source{name, {contents.c_str(), contents.size()}};
   Compiled<Program> compiled;
   {
@@ -136,7 +136,9 @@ compileSource(const std::string &name, const nb::bytes &contents,
                  .schedule = schedule,
                  .vscale = vscale,
                  .fastMath = fastMath,
-                 .tuned = tuning ? loadTuning(*tuning, target) : Tuning()});
+                 .tuned = tuning ? loadTuning(*tuning, target) : Tuning(),
+                 .checks = checks,
+                 .f64AsF32 = f64AsF32});
   }
   if (!compiled.value)
     throw Error(compiled.diagnostics);
@@ -180,7 +182,8 @@ static void bindPrograms(nb::module_ &module) {
   module.def("load", &loadProgram, WithoutGil());
   module.def("compile", &compileSource, nb::arg("name"), nb::arg("contents"),
              nb::arg("target"), nb::arg("entry"), nb::arg("schedule"),
-             nb::arg("tuning").none(), nb::arg("vscale"), nb::arg("fast_math"));
+             nb::arg("tuning").none(), nb::arg("vscale"), nb::arg("fast_math"),
+             nb::arg("checks"), nb::arg("f64_as_f32"));
 }
 
 static void bindDevices(nb::module_ &module) {

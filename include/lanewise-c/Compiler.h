@@ -24,6 +24,8 @@ typedef struct LanewiseCompileOptions {
   const char *tuning;
   int64_t vscale;
   bool fastMath;
+  bool noChecks;
+  bool f64AsF32;
 } LanewiseCompileOptions;
 
 /// `source` is MLIR text or bytecode, and `options` may be null. After a

@@ -34,6 +34,11 @@ struct CompileOptions {
   bool fastMath = false;
   /// Schedules by the name of their problem. `schedule` overrides them.
   std::map<std::string, std::string> tuned;
+  /// Whether a call fails for dynamic sizes that disagree, and for an index
+  /// from data or an argument that is out of range.
+  bool checks = true;
+  /// Computes `f64` in `f32`. Arguments and results stay `f64`.
+  bool f64AsF32 = false;
 
   /// A device that is to run `target`'s tiles, layouts and barriers.
   std::optional<Target> emulateOn;

@@ -89,9 +89,11 @@ struct ReadStep {
   Expr offset;
   int64_t bytes = 0;
 };
+/// Fails the call if `condition` is 0, with `values[N]` for `{N}` in `message`.
 struct AssertStep {
   Expr condition;
   std::string message;
+  std::vector<Expr> values;
 };
 struct IfStep {
   Expr condition;

@@ -22,7 +22,9 @@ LanewiseProgram *lanewiseCompile(const void *source, size_t bytes,
                             .entry = orElse(flags.entry),
                             .schedule = orElse(flags.schedule),
                             .vscale = flags.vscale ? flags.vscale : 1,
-                            .fastMath = flags.fastMath};
+                            .fastMath = flags.fastMath,
+                            .checks = !flags.noChecks,
+                            .f64AsF32 = flags.f64AsF32};
     if (flags.tuning)
       settings.tuned = loadTuning(flags.tuning, settings.target);
     Compiled<Program> compiled =

@@ -5,4 +5,4 @@ mlir_tablegen(LanewiseOps.h.inc -gen-op-decls)
 mlir_tablegen(LanewiseOps.cpp.inc -gen-op-defs)
 add_public_tablegen_target(LanewiseOpsIncGen)
 
-lanewise_compiler_part(LanewiseDialect Dialect.cpp)
+lanewise_compiler_part(LanewiseDialect Dialect.cpp Quotes.cpp)

@@ -9,6 +9,18 @@ def Lanewise_Dialect : Dialect {
   let cppNamespace = "::lanewise";
 }
 
+def QuoteOp : Op<Lanewise_Dialect, "quote", [Pure]> {
+  let summary = "a condition, with the numbers that its `cf.assert` prints";
+  let description = [{
+    Gives `condition` unchanged. A `cf.assert` on the result prints `values[N]`
+    where its message has `{N}`. Only the host can do that, so in a kernel the
+    op goes, and the message gets question marks.
+  }];
+  let arguments = (ins I1:$condition, Variadic<Index>:$values);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$condition `(` $values `)` attr-dict";
+}
+
 def MatrixLengthOp : Op<Lanewise_Dialect, "matrix_length", [Pure]> {
   let summary = "how many elements of a cooperative matrix each lane holds";
   let arguments = (ins TypeAttr:$matrix);

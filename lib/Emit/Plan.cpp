@@ -231,8 +231,14 @@ void PlanEmitter::emitOp(Operation *op, Steps &steps) {
                       storageBytes(op.getType())}});
       })
       .Case([&](cf::AssertOp op) {
-        steps.push_back(
-            {AssertStep{values.asUnsigned(op.getArg()), locatedMessage(op)}});
+        AssertStep step = {values.asUnsigned(op.getArg()), locatedMessage(op)};
+        if (auto quote = op.getArg().getDefiningOp<QuoteOp>())
+          for (Value value : quote.getValues())
+            step.values.push_back(values.asSigned(value));
+        steps.push_back({std::move(step)});
+      })
+      .Case([&](QuoteOp op) {
+        values.set(op, values.asUnsigned(op.getCondition()), High::Zero);
       })
       .Case([&](memref::GetGlobalOp op) { emitGlobal(op); })
       .Case([&](memref::DimOp op) { emitDim(op); })

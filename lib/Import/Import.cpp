@@ -34,7 +34,7 @@ LogicalResult runImport(ModuleOp module, const Options &options) {
   FunctionType declared = entry->getFunctionType();
   if (failed(expandVectorMemrefs(module, /*changeSignatures=*/true)))
     return failure();
-  normalize(module);
+  normalize(module, options);
   recordSignature(*entry, declared);
   return checkOps(*entry, options.target);
 }

@@ -19,7 +19,7 @@ mlir::FailureOr<mlir::func::FuncOp> inlineIntoEntry(mlir::ModuleOp module,
 
 /// Rewrites ops that are other spellings of accepted ones. Memory spaces go,
 /// except on the workgroup memory of thread programs.
-void normalize(mlir::ModuleOp module);
+void normalize(mlir::ModuleOp module, const Options &options);
 
 /// Replaces a gather, scatter, bitcast, pack, unpack, Winograd transform or
 /// poison array. Leaves any other op alone.

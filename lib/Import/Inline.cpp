@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -11,24 +12,45 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
+/// The functions of each depth of nested modules, from the outside in.
+SmallVector<SmallVector<func::FuncOp>> functionsByDepth(ModuleOp top) {
+  SmallVector<SmallVector<func::FuncOp>> levels;
+  for (SmallVector<ModuleOp> modules = {top}; !modules.empty();) {
+    levels.emplace_back();
+    for (ModuleOp module : std::exchange(modules, {})) {
+      llvm::append_range(levels.back(), module.getOps<func::FuncOp>());
+      llvm::append_range(modules, module.getOps<ModuleOp>());
+    }
+  }
+  return levels;
+}
+
+/// An outer function hides an inner one of its name. A private function of a
+/// nested module is the entry only if the user names it.
 FailureOr<func::FuncOp> findEntry(ModuleOp module, StringRef name) {
+  StringRef wanted = name.empty() ? "main" : name;
   SmallVector<func::FuncOp> candidates;
-  func::FuncOp named;
-  module.walk([&](func::FuncOp function) {
-    if (function->getParentOfType<gpu::GPUModuleOp>())
-      return;
-    if (function.getName() == (name.empty() ? "main" : name))
-      named = function;
-    if (function.isPublic() && !function.isExternal())
-      candidates.push_back(function);
-  });
-  if (named)
-    return named;
+  for (ArrayRef<func::FuncOp> level : functionsByDepth(module)) {
+    auto named = llvm::filter_to_vector(level, [&](func::FuncOp function) {
+      return function.getName() == wanted &&
+             (!name.empty() || function.isPublic() ||
+              function->getParentOp() == module);
+    });
+    if (named.size() == 1)
+      return named.front();
+    if (!named.empty())
+      return emitError(named.back().getLoc())
+             << "several modules have a function named '" << wanted
+             << "'; rename the one to run, and give that name to --entry";
+    for (func::FuncOp function : level)
+      if (function.isPublic() && !function.isExternal())
+        candidates.push_back(function);
+  }
   if (name.empty() && candidates.size() == 1)
     return candidates.front();
   InFlightDiagnostic error = emitError(module.getLoc())
-                             << "there is no function named '"
-                             << (name.empty() ? "main" : name) << "'; ";
+                             << "there is no function named '" << wanted
+                             << "'; ";
   if (candidates.empty())
     return error << "write a 'func.func @main'";
   error << "choose one with --entry: ";
@@ -109,8 +131,11 @@ private:
     auto asIndex = [&](Value size) -> Value {
       if (size.getType().isIndex())
         return size;
-      return builder.createOrFold<arith::IndexCastOp>(
-          call.getLoc(), builder.getIndexType(), size);
+      // A workgroup's size must stay a constant.
+      if (std::optional<int64_t> known = getConstantIntValue(size))
+        return arith::ConstantIndexOp::create(builder, call.getLoc(), *known);
+      return arith::IndexCastOp::create(builder, call.getLoc(),
+                                        builder.getIndexType(), size);
     };
     auto sizes = llvm::map_to_vector(
         ValueRange{call.getGridSizeX(), call.getGridSizeY(),

@@ -285,7 +285,7 @@ void lowerAffine(Operation *root) {
           GreedyRewriteStrictness::ExistingAndNewOps));
 }
 
-void normalize(ModuleOp module) {
+void normalize(ModuleOp module, const Options &) {
   func::FuncOp entry = entryOf(module);
   lowerAffine(entry);
   rewriteEach(entry, lowerIndexOp);

@@ -4,7 +4,7 @@
 #include "Analysis/LaunchedKernel.h"
 #include "Analysis/ShapeQueries.h"
 #include "Analysis/View.h"
-#include "Dialect/Dialect.h"
+#include "Dialect/Quotes.h"
 #include "Outline/Partition.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -285,6 +285,7 @@ LogicalResult runOutline(ModuleOp module, const Options &options) {
           storeWhole(outlined.device, value, outlined.pass(slot));
       inlineGuard(copy);
     }
+    dropQuotes(kernel);
     outlined.launch(dispatch);
   }
   DenseSet<Operation *> moved;

@@ -1,6 +1,7 @@
 #include "Outline/Partition.h"
 
 #include "Analysis/Edges.h"
+#include "Dialect/Dialect.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -59,7 +60,7 @@ bool Partition::hostCanCompute(Operation *op) const {
     return isOnHost(operand) &&
            (operand.getType().isIntOrIndex() || isa<arith::BitcastOp>(op));
   };
-  return isa<arith::ArithDialect>(op->getDialect()) &&
+  return (isa<arith::ArithDialect>(op->getDialect()) || isa<QuoteOp>(op)) &&
          op->getNumResults() == 1 && op->getResultTypes()[0].isIntOrIndex() &&
          llvm::all_of(op->getOperands(), usable);
 }

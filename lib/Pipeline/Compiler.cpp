@@ -115,8 +115,8 @@ FailureOr<Options> resolveOptions(const CompileOptions &given, Location loc) {
       parseSchedule(given.schedule, given.target, loc);
   if (failed(schedule))
     return failure();
-  Options options{given.target, given.entry,    *schedule,
-                  given.vscale, given.fastMath, given.tuned};
+  Options options{given.target,   given.entry, *schedule,    given.vscale,
+                  given.fastMath, given.tuned, given.checks, given.f64AsF32};
   if (given.emulateOn)
     options.standIn = fitToDevice(options.target, *given.emulateOn);
   if (given.progress)

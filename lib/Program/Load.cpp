@@ -191,7 +191,9 @@ Step Loader::readStep(const JsonField &field) const {
   if (name == "write")
     return {WriteStep{buffer("buffer"), expr("offset"), expr("value")}};
   if (name == "assert")
-    return {AssertStep{expr("condition"), field["message"].string()}};
+    return {AssertStep{expr("condition"), field["message"].string(),
+                       field.has("values") ? field["values"].map(readExpr)
+                                           : std::vector<Expr>()}};
   if (name == "if")
     return {IfStep{expr("condition"), steps("then"), steps("else")}};
   if (name == "loop")

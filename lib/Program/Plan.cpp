@@ -1,6 +1,7 @@
 #include "Program/Plan.h"
 
 #include "Support/Files.h"
+#include "Support/Placeholders.h"
 #include "lanewise/Error.h"
 
 #include <algorithm>
@@ -144,8 +145,13 @@ struct StepRunner {
   }
 
   void operator()(const AssertStep &step) const {
-    if (value(step.condition) == 0)
-      throw Error("assertion failed: ", step.message);
+    if (value(step.condition) != 0)
+      return;
+    std::vector<std::string> numbers(step.values.size());
+    std::ranges::transform(step.values, numbers.begin(), [&](const Expr &each) {
+      return std::to_string(value(each));
+    });
+    throw Error("assertion failed: ", fillPlaceholders(step.message, numbers));
   }
 
   void operator()(const IfStep &step) const {

@@ -90,7 +90,9 @@ struct Writer {
   }
 
   static Json json(const AssertStep &step) {
-    return {{"condition", json(step.condition)}, {"message", step.message}};
+    return {{"condition", json(step.condition)},
+            {"message", step.message},
+            {"values", list(step.values)}};
   }
 
   static Json json(const IfStep &step) {

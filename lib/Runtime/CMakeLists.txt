@@ -5,6 +5,7 @@ add_library(LanewiseRuntime STATIC
   Context.cpp
   Device.cpp
   Executable.cpp
+  Fork.cpp
   LoadedProgram.cpp
   Memory.cpp
   Pipeline.cpp

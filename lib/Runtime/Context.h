@@ -4,6 +4,7 @@
 #define LANEWISE_RUNTIME_CONTEXT_H
 
 #include "Runtime/Adapter.h"
+#include "Runtime/Fork.h"
 #include "lanewise/Interop.h"
 
 #include <mutex>
@@ -34,6 +35,7 @@ public:
 private:
   void describeMemory(bool useUnified);
 
+  ForkGuard forkGuard;
   std::string pipelineFolder;
   /// Null if the device was adopted.
   Owned<VkInstance> instance;

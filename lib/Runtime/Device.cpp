@@ -28,6 +28,7 @@ Device::Device(const VulkanDevice &theirs)
 const DeviceInfo &Device::info() const { return memory->context->info(); }
 
 ArrayView Device::upload(const ArrayView &array) const {
+  refuseAfterFork();
   if (array.buffer)
     throw Error("the array is on a device already");
   SharedBuffer buffer = memory->allocate(array.bytes());
@@ -36,6 +37,7 @@ ArrayView Device::upload(const ArrayView &array) const {
 }
 
 void Device::download(const ArrayView &array, std::span<uint8_t> to) const {
+  refuseAfterFork();
   if (std::ssize(to) != array.bytes())
     throw Error("the array takes ", array.bytes(), " bytes, not ", to.size());
   memory->download(*memory->bufferOf(array), 0, to);

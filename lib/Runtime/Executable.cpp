@@ -21,6 +21,7 @@ Executable::~Executable() = default;
 const Program &Executable::program() const { return caller->loaded->program; }
 
 std::vector<ArrayView> Executable::call(std::span<const ArrayView> arguments) {
+  refuseAfterFork();
   std::scoped_lock lock(caller->loaded->lock);
   caller->prepare(arguments);
   caller->execute();
@@ -84,6 +85,7 @@ static bool wantsMore(int64_t runs, int64_t done, Clock::time_point start) {
 
 Timings Executable::bench(std::span<const Array> arguments, int64_t runs) {
   std::vector<ArrayView> views = viewsOf(program(), arguments);
+  refuseAfterFork();
   std::scoped_lock lock(caller->loaded->lock);
   // The first call also has the driver compile the kernels.
   caller->prepare(views);
@@ -118,6 +120,7 @@ Recording::Recording(Executable &executable, VkCommandBuffer commands,
   for (size_t i = 0; i < arguments.size(); ++i)
     if (int64_t buffer = program.arguments[i].buffer; buffer >= 0)
       loaded.about(buffer, [&] { loaded.memory->bufferOf(arguments[i]); });
+  refuseAfterFork();
   std::scoped_lock lock(loaded.lock);
   caller->prepare(arguments, results);
   caller->execute();

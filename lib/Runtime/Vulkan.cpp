@@ -1,5 +1,6 @@
 #include "Runtime/Vulkan.h"
 
+#include "Runtime/Fork.h"
 #include "lanewise/Error.h"
 
 #include <dlfcn.h>
@@ -48,6 +49,7 @@ static void openLoader() {
 }
 
 void lanewise::loadVulkan() {
+  refuseAfterFork();
   [[maybe_unused]] static const bool opened = (openLoader(), true);
 }
 

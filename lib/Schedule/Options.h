@@ -18,6 +18,8 @@ struct Options {
   int64_t vscale = 1;
   bool fastMath = false;
   std::map<std::string, std::string> tuned;
+  bool checks = true;
+  bool f64AsF32 = false;
   /// When emulating, what both `target` and the device can do.
   std::optional<Target> standIn;
   /// Never empty.

@@ -95,6 +95,8 @@ def compile(
     tuning: AnyPath | None = None,
     vscale: int = 1,
     fast_math: bool = False,
+    checks: bool = True,
+    f64_as_f32: bool = False,
     device: Selector = None,
 ) -> Program:
     """Compiles MLIR text, bytecode or a file. The options are those of `lanewise compile`."""
@@ -102,7 +104,7 @@ def compile(
     native = target == "native"
     profile = open_device(device).target if native else _native.load_target(os.fspath(target))
     compiled, remarks = _native.compile(
-        name, contents, profile, entry, schedule, tuning, vscale, fast_math
+        name, contents, profile, entry, schedule, tuning, vscale, fast_math, checks, f64_as_f32
     )
     if remarks:
         warnings.warn(remarks, stacklevel=2)

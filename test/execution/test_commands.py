@@ -191,3 +191,15 @@ def test_a_signal_becomes_status_1(tmp_path, number, message):
     with fifo.open("w"):
         process.send_signal(number)
         assert message in ending(process)
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [("@main", "private @main"), ("@main", "@main"), ("@other", "private @main")],
+)
+def test_a_nested_function_does_not_displace_the_entry(outer, inner):
+    def giving(name, number):
+        return f"func.func {name}() -> i32 {{ %c = arith.constant {number} : i32 return %c : i32 }}"
+
+    source = f"{giving(outer, 1)} module @library {{ {giving(inner, 2)} }}"
+    assert harness.run(source).results[0] == 1

@@ -104,6 +104,7 @@ def test_a_temporary_that_grows_in_a_loop(tmp_path, memory):
     ("plan", "message"),
     [
         ([step("assert", condition=["eq", SIZE, 4], message="four, please")], "four, please"),
+        ([step("assert", condition=0, message="{1} {0} {2}", values=[SIZE, -1])], "-1 5 {2}"),
         ([add(0, 1, 0)], "buffer 1 before it is allocated"),
         ([allocate(1, 1 << 26)], "binds at most 134217728"),
         ([allocate(1, -1)], "negative size"),

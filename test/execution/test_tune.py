@@ -49,3 +49,11 @@ def test_a_file_for_another_target_is_refused(tmp_path):
     file = with_schedule(tmp_path / "tuning.json", "tile=16x8x2")
     message = lanewise("explain", PRODUCT, "--tuning", file, "--target", "mali", status=1).stderr
     assert str(file) in message and "'mali'" in message
+
+
+def test_the_source_is_not_taken_for_the_output(tmp_path):
+    source = tmp_path / "product.mlir"
+    source.write_text(PRODUCT.read_text())
+    message = lanewise("tune", source, "-o", source, status=1).stderr
+    assert "is the input" in message and "delete" not in message
+    assert source.read_text() == PRODUCT.read_text()

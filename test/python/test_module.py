@@ -283,3 +283,25 @@ def test_the_gil_is_released(product, action):
             assert other.result()
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_a_forked_child_is_refused_and_can_end():
+    script = f"""
+import lanewise, os, sys
+double = lanewise.compile({DOUBLE!r})
+fresh = lanewise.compile({DOUBLE!r})
+x = double([1] * 8, on_device=True)
+if child := os.fork():
+    assert os.waitpid(child, 0)[1] == 0 and double(x)[0] == 4
+    sys.exit()
+uses = x.numpy, lanewise.devices, lambda: double(x), lambda: fresh(x), lambda: lanewise.to_device(1)
+for use in uses:
+    try:
+        use()
+        sys.exit(1)
+    except lanewise.Error as error:
+        assert "spawn" in str(error)
+"""
+    # The validation layer's own exit handler hangs in a child.
+    no_layer = os.environ | {"VK_INSTANCE_LAYERS": ""}
+    subprocess.run([sys.executable, "-c", script], env=no_layer, check=True, timeout=60)

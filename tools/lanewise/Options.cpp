@@ -52,7 +52,12 @@ public:
                 "The size factor of scalable vectors. Default: 1")
               ->check(CLI::Range(1, 1 << 16).description("")),
           app.add_flag("--fast-math", compile.fastMath,
-                       "Assumes that no value is NaN or infinite")})
+                       "Assumes that no value is NaN or infinite"),
+          app.add_flag_callback(
+              "--no-checks", [&compile] { compile.checks = false; },
+              "Assumes that sizes agree and that indices are in range"),
+          app.add_flag("--f64-as-f32", compile.f64AsF32,
+                       "Computes f64 in f32, for devices without f64")})
       flag->group(compilerGroup);
   }
 
@@ -88,7 +93,7 @@ static void addCommands(CLI::App &app, CommandLine &options) {
   run.value("--output-dir", options.outputFolder, "DIR",
             "Receives resultN.npy, and argN.npy for each memref argument");
   run.app.add_flag("--check", options.check,
-                   "Compares with stock MLIR on the CPU");
+                   "Compares with the reference, an interpreter on the CPU");
   run.app
       .add_flag("--emulate", options.emulate,
                 "Runs the tiles, layouts and barriers of --target on this "

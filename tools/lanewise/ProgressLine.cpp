@@ -6,7 +6,8 @@
 using namespace lanewise;
 using namespace std::chrono_literals;
 
-ProgressLine::ProgressLine() {
+ProgressLine::ProgressLine(std::string activity)
+    : activity(std::move(activity)) {
   if (isatty(STDERR_FILENO))
     printer = std::jthread([this](const std::stop_token &stop) { show(stop); });
 }
@@ -27,7 +28,7 @@ void ProgressLine::show(const std::stop_token &stop) {
   bool shown = false;
   while (!timer.wait_for(lock, stop, shown ? 100ms : 400ms,
                          [&] { return stop.stop_requested(); })) {
-    std::cerr << erase << "Compiling for "
+    std::cerr << erase << activity << " for "
               << (std::chrono::steady_clock::now() - start) / 1s
               << " s: " << status << std::flush;
     shown = true;

@@ -15,7 +15,7 @@ namespace lanewise {
 /// the destructor. Does nothing unless that is a terminal.
 class ProgressLine {
 public:
-  ProgressLine();
+  explicit ProgressLine(std::string activity = "Compiling");
 
   Progress callback();
 
@@ -24,7 +24,7 @@ private:
 
   std::mutex mutex;
   std::condition_variable_any timer;
-  std::string status;
+  std::string activity, status;
   std::jthread printer;
 };
 

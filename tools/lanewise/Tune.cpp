@@ -115,6 +115,8 @@ private:
 Tuner::Tuner(const CommandLine &options, fs::path path)
     : file(std::move(path)), source(readSource(options.program)),
       device(openDevice(options)), settings(settingsOn(device, options)) {
+  if (std::error_code error; fs::equivalent(file, options.program, error))
+    throw Error(file.string(), " is the input; give -o another file");
   if (fs::exists(file))
     settings.tuned.merge(loadTuning(file, settings.target));
   best = std::make_unique<Variant>(
