@@ -6,6 +6,7 @@
 #include "Vectors/Decompose.h"
 #include "Vectors/Lowering.h"
 #include "Vectors/Spill.h"
+#include "Vectors/WideSums.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -52,7 +53,7 @@ void setThreads(LaunchedKernel &kernel, int64_t threads) {
 Team formTeam(LaunchedKernel &kernel, const KernelSchedule &schedule,
               const Target &target) {
   Team team{.threads = schedule.threads,
-            .cheapUniformLoads = target.has(Quirk::CheapUniformLoads)};
+            .cheapUniformLoads = target.hardware.loadsLaneByLane()};
   auto builder = OpBuilder::atBlockBegin(&kernel.body());
   Location loc = kernel.function.getLoc();
   if (team.threads == 1)
@@ -88,7 +89,7 @@ LogicalResult distribute(LaunchedKernel &kernel, const Options &options) {
   int64_t reserve = exchangeReserve(schedule.threads);
 
   decomposeVectors(kernel.function);
-  widenEmulatedSums(body, target);
+  widenSums(kernel.function);
   stageFactors(body, schedule, target, target.workgroupBytes - reserve);
   if (!schedule.bounded)
     spillLargeVectors(kernel.function, schedule.threads);

@@ -14,9 +14,6 @@ namespace lanewise {
 mlir::LogicalResult runDistribute(mlir::ModuleOp module,
                                   const Options &options);
 
-/// Sums contractions of types that the target emulates in `f32`.
-void widenEmulatedSums(mlir::Block &kernel, const Target &target);
-
 /// Copies the factors of contractions into workgroup memory, up to `budget`
 /// bytes, and loops over the sums of those that are too large to unroll.
 void stageFactors(mlir::Block &kernel, const KernelSchedule &schedule,

@@ -29,8 +29,7 @@ static spv::Op atomicOpcode(arith::AtomicRMWKind kind) {
 }
 
 static uint32_t layoutOf(bool columnMajor) {
-  return word(columnMajor ? khr::MatrixLayout::ColumnMajor
-                          : khr::MatrixLayout::RowMajor);
+  return columnMajor ? khr::columnMajor : khr::rowMajor;
 }
 
 void KernelEmitter::declareArguments() {
@@ -184,14 +183,14 @@ bool KernelEmitter::tryAccess(Operation *op) {
       .Case([&](LoadWordOp op) { emitLoad(op); })
       .Case([&](StoreWordOp op) { emitStore(op); })
       .Case([&](LoadMatrixOp op) {
-        define(op, khr::opMatrixLoad,
+        define(op, spv::Op{khr::opMatrixLoad},
                withMemoryOperands(op, {pointer(op),
                                        uint(layoutOf(op.getColumnMajor())),
                                        uint(op.getStride())}));
       })
       .Case([&](StoreMatrixOp op) {
         module.statement(
-            khr::opMatrixStore,
+            spv::Op{khr::opMatrixStore},
             withMemoryOperands(op, {pointer(op), id(op.getValue()),
                                     uint(layoutOf(op.getColumnMajor())),
                                     uint(op.getStride())}));

@@ -123,6 +123,8 @@ bool KernelEmitter::tryArithmetic(Operation *op) {
                                       operands));
   else
     define(op, opcode, operands);
+  if (isa<arith::TruncFOp>(op) && getElementTypeOrSelf(result).isF16())
+    use(Feature::RoundFloat16);
   if (mustRoundAlone(op))
     module.decorate(id(result), spv::Decoration::NoContraction);
   return true;

@@ -32,8 +32,10 @@ constexpr Requirement requirements[] = {
      "SPV_KHR_float_controls"},
     {Feature::PreserveFloat64, Capability::SignedZeroInfNanPreserve,
      "SPV_KHR_float_controls"},
+    {Feature::RoundFloat16, Capability::RoundingModeRTE,
+     "SPV_KHR_float_controls"},
     {Feature::Subgroups, Capability::GroupNonUniform},
-    {Feature::CooperativeMatrix, khr::cooperativeMatrix,
+    {Feature::CooperativeMatrix, Capability{khr::cooperativeMatrix},
      "SPV_KHR_cooperative_matrix"},
     {Feature::CooperativeMatrix, Capability::VulkanMemoryModel,
      "SPV_KHR_vulkan_memory_model"},
@@ -167,6 +169,9 @@ SpirvModule::finish(const std::array<int64_t, 3> &workgroupSize) {
       append(out, Op::OpExecutionMode,
              {entryPoint, word(spv::ExecutionMode::SignedZeroInfNanPreserve),
               width});
+  if (required.contains(Feature::RoundFloat16))
+    append(out, Op::OpExecutionMode,
+           {entryPoint, word(spv::ExecutionMode::RoundingModeRTE), 16});
 
   llvm::append_range(out, decorations);
   llvm::append_range(out, globals);

@@ -4,6 +4,7 @@
 #ifndef LANEWISE_EMIT_SPIRVMODULE_H
 #define LANEWISE_EMIT_SPIRVMODULE_H
 
+#include "Support/Khronos.h"
 #include "lanewise/Target.h"
 
 #include "llvm/ADT/ArrayRef.h"
@@ -17,19 +18,6 @@
 #include <map>
 
 namespace lanewise {
-
-/// `SPV_KHR_cooperative_matrix`, which Debian's headers predate.
-namespace khr {
-constexpr auto cooperativeMatrix = spv::Capability{6022};
-constexpr auto opTypeMatrix = spv::Op{4456};
-constexpr auto opMatrixLoad = spv::Op{4457};
-constexpr auto opMatrixStore = spv::Op{4458};
-constexpr auto opMatrixMulAdd = spv::Op{4459};
-constexpr auto opMatrixLength = spv::Op{4460};
-enum class MatrixUse : uint8_t { A, B, Accumulator };
-enum class MatrixLayout : uint8_t { RowMajor, ColumnMajor };
-constexpr uint32_t signedA = 1, signedB = 2, signedAccumulators = 4 | 8;
-} // namespace khr
 
 /// 0 is no id.
 using Id = uint32_t;

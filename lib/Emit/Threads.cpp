@@ -81,7 +81,7 @@ void KernelEmitter::emitMulAdd(gpu::SubgroupMmaComputeOp op) {
   Words operands = ids(op.getOperands());
   if (shape->input == "i8")
     operands.push_back(khr::signedA | khr::signedB | khr::signedAccumulators);
-  define(op, khr::opMatrixMulAdd, operands);
+  define(op, spv::Op{khr::opMatrixMulAdd}, operands);
 }
 
 void KernelEmitter::emitElementwise(gpu::SubgroupMmaElementwiseOp op) {
@@ -127,8 +127,9 @@ bool KernelEmitter::tryMatrix(Operation *op) {
         define(op, OpLoad, matrix);
       })
       .Case([&](MatrixLengthOp op) {
-        known = define(op, khr::opMatrixLength, type(op.getMatrix())) &&
-                type(op.getMatrix());
+        known =
+            define(op, spv::Op{khr::opMatrixLength}, type(op.getMatrix())) &&
+            type(op.getMatrix());
       })
       .Default([&](Operation *) { known = false; });
   return known;

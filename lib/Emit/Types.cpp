@@ -65,11 +65,10 @@ Id KernelEmitter::declareMatrix(gpu::MMAMatrixType type) {
   Id element = this->type(type.getElementType());
   if (!element || !use(Feature::CooperativeMatrix))
     return 0;
-  khr::MatrixUse role = type.getOperand() == "AOp" ? khr::MatrixUse::A
-                        : type.getOperand() == "BOp"
-                            ? khr::MatrixUse::B
-                            : khr::MatrixUse::Accumulator;
-  return module.intern(khr::opTypeMatrix,
+  uint32_t role = type.getOperand() == "AOp"   ? 0
+                  : type.getOperand() == "BOp" ? 1
+                                               : 2;
+  return module.intern(spv::Op{khr::opTypeMatrix},
                        {element, subgroupScope(), uint(type.getShape()[0]),
                         uint(type.getShape()[1]), uint(word(role))});
 }

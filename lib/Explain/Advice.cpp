@@ -89,7 +89,7 @@ std::string whyNotStaged(const Reduction &product,
                    target.workgroupBytes / 1024);
   return formatv("No staging: {0}; --schedule staging=on copies the operands "
                  "to workgroup memory",
-                 target.has(Quirk::CheapUniformLoads)
+                 !target.hardware.stagingPays()
                      ? "on this device workgroup memory is no faster than a "
                        "buffer"
                      : "the schedule turns it off");
@@ -132,8 +132,7 @@ std::string whyNarrow(const MemoryUse &use, MemRefType buffer, bool handWritten,
     return formatv("{0}its rows of {1} elements are no multiple of 16 bytes; "
                    "pad them to {2}",
                    start, row, llvm::alignTo(row, run));
-  if (!handWritten ||
-      (use.kind == "load" && target.has(Quirk::CheapUniformLoads)))
+  if (!handWritten || (use.kind == "load" && target.hardware.loadsLaneByLane()))
     return {};
   return formatv("{0}no thread takes {1} neighbours at once from a multiple of "
                  "{1}; move longer vectors along its last dimension",

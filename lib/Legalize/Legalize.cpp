@@ -6,7 +6,9 @@
 #include "Legalize/Numbers/Numbers.h"
 #include "Legalize/Threads/Collectives.h"
 #include "Legalize/Threads/Emulation.h"
+#include "Vectors/Decompose.h"
 #include "Vectors/Lowering.h"
+#include "Vectors/WideSums.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -38,6 +40,8 @@ static void exportTables(ModuleOp module) {
 
 LogicalResult runLegalize(ModuleOp module, const Options &options) {
   for (LaunchedKernel &kernel : findKernels(module)) {
+    decomposeVectors(kernel.function);
+    widenSums(kernel.function);
     if (failed(lowerCollectives(kernel.function, options.target,
                                 options.standIn)) ||
         (options.standIn && failed(emulateWorkgroupMemory(

@@ -8,7 +8,8 @@
 
 using namespace lanewise;
 
-constexpr uint32_t intelVendor = 0x8086;
+constexpr uint32_t amdVendor = 0x1002, intelVendor = 0x8086,
+                   nvidiaVendor = 0x10DE;
 
 template <typename Head, typename Link>
 static void chain(Head &head, Link &link) {
@@ -23,9 +24,9 @@ Adapter::Adapter(VkInstance instance, VkPhysicalDevice handle,
   describeFeatures();
   describeSubgroups();
   describeMatrices(instance);
+  describeHardware();
   describeQuirks();
-  if (!info.target.matrices.empty())
-    info.target.features.insert(Feature::CooperativeMatrix);
+  restrictTo(std::set(info.target.features));
 }
 
 void Adapter::query() {
@@ -33,14 +34,17 @@ void Adapter::query() {
       enumerate(VkExtensionProperties{}, vkEnumerateDeviceExtensionProperties,
                 handle, nullptr);
   // Drivers go on listing an extension that has become core.
-  auto use = [&](const char *name) {
-    bool found = std::ranges::any_of(offered, [&](const auto &extension) {
+  auto has = [&](const char *name) {
+    return std::ranges::any_of(offered, [&](const auto &extension) {
       return std::strcmp(extension.extensionName, name) == 0;
     });
-    if (found)
-      extensions.push_back(name);
-    return found;
   };
+  auto use = [&](const char *name) {
+    if (has(name))
+      extensions.push_back(name);
+    return has(name);
+  };
+  chain(properties, allocations);
   chain(features, storage16);
   chain(properties, subgroups);
   use("VK_KHR_portability_subset");
@@ -52,8 +56,28 @@ void Adapter::query() {
     chain(features, atomics);
   if (use(VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME))
     chain(features, memoryModel);
-  if (use(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME))
+  if (use("VK_KHR_cooperative_matrix")) {
     chain(features, matrices);
+    if (use("VK_KHR_shader_bfloat16"))
+      chain(features, bfloat16);
+    // Its instructions need SPIR-V 1.6.
+    vkGetPhysicalDeviceProperties(handle, &properties.properties);
+    if (properties.properties.apiVersion >= VK_API_VERSION_1_3 &&
+        use("VK_NV_cooperative_matrix2"))
+      chain(features, matrices2);
+  }
+  if (use(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
+    chain(features, dotProducts);
+    chain(properties, dotProductRates);
+  }
+  if (use(VK_KHR_BUFFER_DEVICE_ADDRESS_EXTENSION_NAME))
+    chain(features, addresses);
+  if (has(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME))
+    chain(properties, nvidiaCores);
+  if (has(VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME))
+    chain(properties, amdCores);
+  if (has(VK_ARM_SHADER_CORE_BUILTINS_EXTENSION_NAME))
+    chain(properties, armCores);
   if (use(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME))
     chain(properties, floatControls);
   if (use(VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME))
@@ -73,7 +97,11 @@ void Adapter::query() {
                        .shaderFloat64 = core.shaderFloat64,
                        .shaderInt64 = core.shaderInt64,
                        .shaderInt16 = core.shaderInt16};
-  matrices.cooperativeMatrixRobustBufferAccess = VK_FALSE;
+  matrices.robustBufferAccess = VK_FALSE;
+  addresses.bufferDeviceAddressCaptureReplay = VK_FALSE;
+  addresses.bufferDeviceAddressMultiDevice = VK_FALSE;
+  // Drivers may set workgroup memory aside for this scope, which is not used.
+  matrices2.workgroupScope = VK_FALSE;
 }
 
 static DeviceKind kindOf(VkPhysicalDeviceType type) {
@@ -110,6 +138,8 @@ void Adapter::describeLimits() {
   target.maxBufferBytes =
       std::min<int64_t>(limits.maxStorageBufferRange / 16 * 16, largestBuffer);
   target.pushConstantBytes = limits.maxPushConstantsSize;
+  target.maxAllocationBytes = static_cast<int64_t>(
+      std::min<VkDeviceSize>(allocations.maxMemoryAllocationSize, INT64_MAX));
 }
 
 void Adapter::describeFeatures() {
@@ -131,6 +161,21 @@ void Adapter::describeFeatures() {
         floatControls.shaderSignedZeroInfNanPreserveFloat32);
   offer(Feature::PreserveFloat64,
         floatControls.shaderSignedZeroInfNanPreserveFloat64);
+  offer(Feature::RoundFloat16, floatControls.shaderRoundingModeRTEFloat16);
+  offer(Feature::CooperativeMatrix,
+        matrices.cooperativeMatrix && memoryModel.vulkanMemoryModel);
+  offer(Feature::BFloat16Matrices, bfloat16.type && bfloat16.cooperativeMatrix);
+  offer(Feature::CooperativeMatrix2, matrices2.reductions &&
+                                         matrices2.conversions &&
+                                         matrices2.perElementOperations);
+  offer(
+      Feature::SubgroupArithmetic,
+      (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT) &&
+          (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_CLUSTERED_BIT));
+  offer(Feature::IntegerDotProduct,
+        dotProducts.shaderIntegerDotProduct &&
+            dotProductRates.integerDotProduct4x8BitPackedSignedAccelerated);
+  offer(Feature::BufferAddresses, addresses.bufferDeviceAddress);
 }
 
 /// Subgroups are used only if they can be made full, and of one known size.
@@ -164,46 +209,70 @@ void Adapter::describeSubgroups() {
 }
 
 void Adapter::describeMatrices(VkInstance instance) {
+  using enum khr::Component;
   struct Types {
-    VkComponentTypeNV input, accumulator;
+    khr::Component input, accumulator;
     const char *inputName, *accumulatorName;
   };
-  static constexpr std::array<Types, 5> known = {
-      {{VK_COMPONENT_TYPE_FLOAT16_NV, VK_COMPONENT_TYPE_FLOAT16_NV, "f16",
-        "f16"},
-       {VK_COMPONENT_TYPE_FLOAT16_NV, VK_COMPONENT_TYPE_FLOAT32_NV, "f16",
-        "f32"},
-       {VK_COMPONENT_TYPE_FLOAT32_NV, VK_COMPONENT_TYPE_FLOAT32_NV, "f32",
-        "f32"},
-       {VK_COMPONENT_TYPE_SINT8_NV, VK_COMPONENT_TYPE_SINT32_NV, "i8", "i32"},
-       {VK_COMPONENT_TYPE_UINT8_NV, VK_COMPONENT_TYPE_UINT32_NV, "ui8",
-        "i32"}}};
-  if (!matrices.cooperativeMatrix || !memoryModel.vulkanMemoryModel ||
-      !info.target.has(Feature::Subgroups))
+  static constexpr std::array<Types, 6> known = {{{F16, F16, "f16", "f16"},
+                                                  {F16, F32, "f16", "f32"},
+                                                  {BF16, F32, "bf16", "f32"},
+                                                  {F32, F32, "f32", "f32"},
+                                                  {S8, S32, "i8", "i32"},
+                                                  {U8, U32, "ui8", "i32"}}};
+  if (!info.target.has(Feature::CooperativeMatrix))
     return;
-  auto list =
-      reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
-          vkGetInstanceProcAddr(
-              instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
-  VkCooperativeMatrixPropertiesKHR blank{
-      LANEWISE_STYPE(COOPERATIVE_MATRIX_PROPERTIES_KHR)};
-  for (const auto &shape : enumerate(blank, list, handle))
+  using List = VkResult(VKAPI_PTR *)(VkPhysicalDevice, uint32_t *,
+                                     khr::MatrixProperties *);
+  auto list = reinterpret_cast<List>(vkGetInstanceProcAddr(
+      instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
+  for (const auto &shape : enumerate(khr::MatrixProperties(), list, handle))
     for (const Types &types : known)
-      if (shape.scope == VK_SCOPE_SUBGROUP_NV &&
-          !shape.saturatingAccumulation && shape.AType == types.input &&
-          shape.BType == types.input && shape.CType == types.accumulator &&
-          shape.ResultType == types.accumulator)
-        info.target.matrices.push_back({shape.MSize, shape.NSize, shape.KSize,
+      if (shape.scope == khr::subgroupScope && !shape.saturates &&
+          shape.a == types.input && shape.b == types.input &&
+          shape.c == types.accumulator && shape.result == types.accumulator)
+        info.target.matrices.push_back({shape.m, shape.n, shape.k,
                                         types.inputName,
                                         types.accumulatorName});
+}
+
+void Adapter::describeHardware() {
+  uint32_t vendor = properties.properties.vendorID;
+  Hardware &hardware = info.target.hardware;
+  hardware = typicalHardware(driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE
+                                 ? Family::Cpu
+                             : vendor == nvidiaVendor ? Family::Nvidia
+                             : vendor == amdVendor    ? Family::Amd
+                             : vendor == intelVendor  ? Family::Intel
+                                                      : Family::Other);
+  if (nvidiaCores.shaderSMCount > 0) {
+    hardware.cores = nvidiaCores.shaderSMCount;
+    hardware.subgroupsPerCore = nvidiaCores.shaderWarpsPerSM;
+  } else if (armCores.shaderCoreCount > 0) {
+    hardware.cores = armCores.shaderCoreCount;
+    hardware.subgroupsPerCore = armCores.shaderWarpsPerCore;
+  } else if (amdCores.shaderEngineCount > 0) {
+    // A workgroup runs on four SIMD units: one compute unit before RDNA, and a
+    // pair since.
+    constexpr int64_t simdsPerCore = 4;
+    int64_t simds = int64_t{amdCores.shaderEngineCount} *
+                    amdCores.shaderArraysPerEngineCount *
+                    amdCores.computeUnitsPerShaderArray *
+                    amdCores.simdPerComputeUnit;
+    hardware.cores = std::max<int64_t>(simds / simdsPerCore, 1);
+    hardware.subgroupsPerCore = simdsPerCore * amdCores.wavefrontsPerSimd;
+    hardware.registersPerThread = amdCores.maxVgprAllocation;
+    hardware.registersPerCore =
+        simdsPerCore * amdCores.vgprsPerSimd * amdCores.wavefrontSize;
+  }
 }
 
 void Adapter::describeQuirks() {
   if (driver.driverID != VK_DRIVER_ID_MESA_LLVMPIPE)
     return;
   Target &target = info.target;
-  target.quirks = {Quirk::CheapUniformLoads, Quirk::SlowMatrices,
-                   Quirk::BrokenRounding};
+  target.quirks = {Quirk::SlowMatrices, Quirk::BrokenRounding,
+                   Quirk::SlowCompiler, Quirk::SlowMultiplyAdds};
   // Seen on 22 and not on 26. The versions between get the safe choice.
   if (VK_API_VERSION_MAJOR(properties.properties.driverVersion) < 26)
     target.quirks.insert(Quirk::LoopLimit);
@@ -219,8 +288,16 @@ void Adapter::restrictTo(const std::set<Feature> &enabled) {
                 [&](Feature feature) { return !enabled.contains(feature); });
   if (!target.has(Feature::Subgroups)) {
     target.subgroupSize = info.minSubgroupSize = info.maxSubgroupSize = 1;
-    target.features.erase(Feature::CooperativeMatrix);
+    target.features.erase(Feature::SubgroupArithmetic);
   }
-  if (!target.has(Feature::CooperativeMatrix))
-    target.matrices.clear();
+  std::erase_if(target.matrices, [&](const MatrixShape &shape) {
+    return !target.has(Feature::Subgroups) ||
+           !target.has(Feature::CooperativeMatrix) ||
+           (shape.input == "bf16" && !target.has(Feature::BFloat16Matrices));
+  });
+  if (target.matrices.empty())
+    for (Feature feature :
+         {Feature::CooperativeMatrix, Feature::BFloat16Matrices,
+          Feature::CooperativeMatrix2})
+      target.features.erase(feature);
 }

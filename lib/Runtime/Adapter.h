@@ -4,6 +4,7 @@
 #define LANEWISE_RUNTIME_ADAPTER_H
 
 #include "Runtime/Vulkan.h"
+#include "Support/Khronos.h"
 #include "lanewise/Runtime.h"
 
 namespace lanewise {
@@ -35,6 +36,7 @@ private:
   void describeFeatures();
   void describeSubgroups();
   void describeMatrices(VkInstance instance);
+  void describeHardware();
   void describeQuirks();
 
   VkPhysicalDevice16BitStorageFeatures storage16{
@@ -49,8 +51,13 @@ private:
       LANEWISE_STYPE(PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES)};
   VkPhysicalDeviceSubgroupSizeControlFeatures sizeControl{
       LANEWISE_STYPE(PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES)};
-  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices{
-      LANEWISE_STYPE(PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR)};
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dotProducts{
+      LANEWISE_STYPE(PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES)};
+  VkPhysicalDeviceBufferDeviceAddressFeatures addresses{
+      LANEWISE_STYPE(PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES)};
+  khr::MatrixFeatures matrices;
+  khr::Matrix2Features matrices2;
+  khr::BFloat16Features bfloat16;
 
   VkPhysicalDeviceSubgroupProperties subgroups{
       LANEWISE_STYPE(PHYSICAL_DEVICE_SUBGROUP_PROPERTIES)};
@@ -60,6 +67,16 @@ private:
       LANEWISE_STYPE(PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES)};
   VkPhysicalDeviceDriverProperties driver{
       LANEWISE_STYPE(PHYSICAL_DEVICE_DRIVER_PROPERTIES)};
+  VkPhysicalDeviceMaintenance3Properties allocations{
+      LANEWISE_STYPE(PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)};
+  VkPhysicalDeviceShaderIntegerDotProductProperties dotProductRates{
+      LANEWISE_STYPE(PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES)};
+  VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidiaCores{
+      LANEWISE_STYPE(PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV)};
+  VkPhysicalDeviceShaderCorePropertiesAMD amdCores{
+      LANEWISE_STYPE(PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD)};
+  VkPhysicalDeviceShaderCoreBuiltinsPropertiesARM armCores{
+      LANEWISE_STYPE(PHYSICAL_DEVICE_SHADER_CORE_BUILTINS_PROPERTIES_ARM)};
 };
 
 } // namespace lanewise

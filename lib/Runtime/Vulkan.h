@@ -11,39 +11,6 @@
 #include <memory>
 #include <vector>
 
-// NOLINTBEGIN(readability-identifier-naming): these are Vulkan's names.
-
-// Debian 12's headers predate this extension. Its enumerations have the values
-// of NVIDIA's older one.
-#ifndef VK_KHR_cooperative_matrix
-#define VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME "VK_KHR_cooperative_matrix"
-#define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR      \
-  VkStructureType(1000506000)
-#define VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR                    \
-  VkStructureType(1000506001)
-
-struct VkPhysicalDeviceCooperativeMatrixFeaturesKHR {
-  VkStructureType sType;
-  void *pNext;
-  VkBool32 cooperativeMatrix, cooperativeMatrixRobustBufferAccess;
-};
-
-struct VkCooperativeMatrixPropertiesKHR {
-  VkStructureType sType;
-  void *pNext;
-  uint32_t MSize, NSize, KSize;
-  VkComponentTypeNV AType, BType, CType, ResultType;
-  VkBool32 saturatingAccumulation;
-  VkScopeNV scope;
-};
-
-using PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR =
-    VkResult(VKAPI_PTR *)(VkPhysicalDevice, uint32_t *,
-                          VkCooperativeMatrixPropertiesKHR *);
-#endif
-
-// NOLINTEND(readability-identifier-naming)
-
 // clang-format off
 #define LANEWISE_VULKAN_FUNCTIONS(X)                                           \
   X(vkAllocateCommandBuffers) X(vkAllocateDescriptorSets) X(vkAllocateMemory)  \

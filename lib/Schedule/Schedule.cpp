@@ -122,10 +122,10 @@ FailureOr<ScheduleOverrides> parseSchedule(StringRef text, const Target &target,
 
 KernelSchedule KernelSchedule::defaults(const Target &target,
                                         const ScheduleOverrides &user) {
-  bool isGpu = !target.has(Quirk::CheapUniformLoads);
-  return {user.threads.value_or(0), user.staging.value_or(isGpu),
+  return {user.threads.value_or(0),
+          user.staging.value_or(target.hardware.stagingPays()),
           user.matrices.value_or(!target.has(Quirk::SlowMatrices)),
-          user.prefetch.value_or(isGpu)};
+          user.prefetch.value_or(target.hardware.hidesLatency())};
 }
 
 std::optional<KernelSchedule> KernelSchedule::of(Operation *op) {
@@ -171,7 +171,10 @@ int64_t fewestThreads(const Target &target) {
 }
 
 int64_t enoughWorkgroups(const Target &target) {
-  return target.has(Quirk::CheapUniformLoads) ? 16 : 128;
+  // A core that runs one at a time needs only a second, to even out their ends.
+  // Any other needs several at once, to keep enough loads under way.
+  const Hardware &hardware = target.hardware;
+  return hardware.cores * (hardware.hidesLatency() ? 4 : 2);
 }
 
 int64_t powerOfTwoAbove(int64_t value) {

@@ -30,30 +30,35 @@ static Target mobile(const char *name, int64_t subgroupSize, int64_t threads) {
                        PreserveFloat32, Subgroups}};
 }
 
-static Target desktop(const char *name, int64_t subgroupSize) {
+static Target desktop(const char *name, int64_t subgroupSize, Family family) {
   Target target = mobile(name, subgroupSize, 1024);
   target.maxBuffers = 64;
   target.maxBufferBytes = largestBuffer;
-  target.features.insert(
-      {Float64, Int64, Int64Atomics, Storage8, PreserveFloat64});
+  target.features.insert({Float64, Int64, Int64Atomics, Storage8,
+                          PreserveFloat64, SubgroupArithmetic,
+                          IntegerDotProduct, RoundFloat16, BufferAddresses});
+  target.maxAllocationBytes = int64_t{1} << 31;
+  target.hardware = typicalHardware(family);
   return target;
 }
 
 /// Version 26 with its usual 256-bit vectors.
 static Target lavapipe() {
-  Target target = desktop("lavapipe", 8);
+  Target target = desktop("lavapipe", 8, Family::Cpu);
+  target.features.erase(IntegerDotProduct);
+  target.features.insert(CooperativeMatrix2);
   target.maxBuffers = 32;
   target.maxBufferBytes = Target().maxBufferBytes;
   target.maxWorkgroupSize = {1024, 1024, 1024};
-  target.quirks = {Quirk::CheapUniformLoads, Quirk::SlowMatrices,
-                   Quirk::BrokenRounding};
+  target.quirks = {Quirk::SlowMatrices, Quirk::BrokenRounding,
+                   Quirk::SlowCompiler, Quirk::SlowMultiplyAdds};
   addHalfMatrices(target, 8, 8, 8);
   addByteMatrices(target, 8, 8, 8);
   return target;
 }
 
 static Target nvidia() {
-  Target target = desktop("nvidia", 32);
+  Target target = desktop("nvidia", 32, Family::Nvidia);
   target.workgroupBytes = 48 * kibibyte;
   target.pushConstantBytes = 256;
   addHalfMatrices(target, 16, 16, 16);
@@ -63,15 +68,23 @@ static Target nvidia() {
   return target;
 }
 
+/// Ampere and later, on a driver from 2025 on.
+static Target ampere() {
+  Target target = nvidia();
+  target.name = "nvidia-ampere";
+  target.features.insert({BFloat16Matrices, CooperativeMatrix2});
+  return target;
+}
+
 static Target rdna3() {
-  Target target = desktop("amd-rdna3", 32);
+  Target target = desktop("amd-rdna3", 32, Family::Amd);
   addHalfMatrices(target, 16, 16, 16);
   addByteMatrices(target, 16, 16, 16);
   return target;
 }
 
 static Target xe2() {
-  Target target = desktop("intel-xe2", 16);
+  Target target = desktop("intel-xe2", 16, Family::Intel);
   addHalfMatrices(target, 8, 16, 16);
   return target;
 }
@@ -89,7 +102,14 @@ static Target apple() {
 }
 
 std::vector<Target> lanewise::builtInTargets() {
-  return {Target(), lavapipe(), nvidia(), desktop("amd-rdna2", 32),
-          rdna3(),  xe2(),      mali(),   mobile("adreno", 64, 1024),
+  return {Target(),
+          lavapipe(),
+          nvidia(),
+          ampere(),
+          desktop("amd-rdna2", 32, Family::Amd),
+          rdna3(),
+          xe2(),
+          mali(),
+          mobile("adreno", 64, 1024),
           apple()};
 }

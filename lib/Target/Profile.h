@@ -14,15 +14,29 @@ constexpr int64_t profileFormat = 1;
 constexpr int64_t largestBuffer = (int64_t{1} << 31) - 16;
 
 template <>
-inline constexpr auto namesOf<Feature> = std::array{
-    "float16",          "float64",          "int8",      "int64",
-    "int64_atomics",    "storage8",         "storage16", "preserve_float16",
-    "preserve_float32", "preserve_float64", "subgroups", "cooperative_matrix"};
+inline constexpr auto namesOf<Feature> = std::array{"float16",
+                                                    "float64",
+                                                    "int8",
+                                                    "int64",
+                                                    "int64_atomics",
+                                                    "storage8",
+                                                    "storage16",
+                                                    "preserve_float16",
+                                                    "preserve_float32",
+                                                    "preserve_float64",
+                                                    "subgroups",
+                                                    "cooperative_matrix",
+                                                    "bfloat16_matrices",
+                                                    "cooperative_matrix2",
+                                                    "subgroup_arithmetic",
+                                                    "integer_dot_product",
+                                                    "round_float16",
+                                                    "buffer_addresses"};
 
 template <>
 inline constexpr auto namesOf<Quirk> =
-    std::array{"cheap_uniform_loads", "slow_matrices", "broken_matrices",
-               "loop_limit", "broken_rounding"};
+    std::array{"slow_matrices",   "broken_matrices", "loop_limit",
+               "broken_rounding", "slow_compiler",   "slow_multiply_adds"};
 
 template <typename Enum>
 std::vector<std::string> toNames(const std::set<Enum> &values) {
@@ -42,6 +56,11 @@ std::set<Enum> readNames(const JsonField &list) {
 }
 
 std::vector<Target> builtInTargets();
+
+/// Devices that are built alike.
+enum class Family : uint8_t { Other, Cpu, Nvidia, Amd, Intel };
+/// What a device is taken to have wherever it cannot say.
+Hardware typicalHardware(Family family);
 
 /// As in `16x16x16 f16 into f32`.
 std::string describe(const MatrixShape &shape);

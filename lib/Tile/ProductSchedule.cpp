@@ -18,8 +18,10 @@ constexpr int64_t maxResultsPerThread = 512, maxProductsPerThread = 16384;
 /// The largest that has the product's types and divides `tile`.
 const MatrixShape *matrixFor(const Product &product, const Target &target,
                              const std::optional<ProductSizes> &tile = {}) {
-  return findMatrixShape(target.matrices, product.input, product.accumulator,
-                         tile.value_or(ProductSizes{}));
+  return findMatrixShape(
+      target.matrices, product.input,
+      product.accumulator.ends_with("f16") ? "f32" : product.accumulator,
+      tile.value_or(ProductSizes{}));
 }
 
 bool hasEdges(const Product &product, const MatrixShape &shape) {
@@ -105,7 +107,7 @@ private:
       perThread = results;
     };
     int64_t lanes = target.subgroupSize;
-    if (!target.has(Quirk::CheapUniformLoads)) {
+    if (!target.hardware.loadsLaneByLane()) {
       if (shape)
         return set({128, 128, 2 * shape->k}, 128);
       if (target.maxThreads < 256)
@@ -126,7 +128,7 @@ private:
   }
 
   void fitToProblem() {
-    bool isGpu = !target.has(Quirk::CheapUniformLoads);
+    bool isGpu = !target.hardware.loadsLaneByLane();
     int64_t narrowest = isGpu && !shape ? tile[0] / 2 : 64;
     if (isGpu && !shape && isShort())
       tile[2] = std::max<int64_t>(16 / product.inputBytes, 8);
@@ -184,7 +186,7 @@ private:
           matrixExchangeBytes(
               *shape, tile,
               matrixGrid(*shape, tile, target.subgroupSize, kernel.threads),
-              bytes, product.accumulatorBytes));
+              bytes, std::max<int64_t>(product.accumulatorBytes, 4)));
     return (kernel.staging ? staged : 0) + exchange;
   }
 
@@ -308,7 +310,7 @@ AttentionSchedule scheduleAttention(const Attention &attention,
   };
   int64_t columns = whole(width);
   // `items` counts the results, or else the scores, that a thread holds.
-  bool uniform = target.has(Quirk::CheapUniformLoads);
+  bool uniform = target.hardware.loadsLaneByLane();
   int64_t items = user.items.value_or(uniform ? 256 : shape ? 32 : 16);
   kernel.threads = user.threads.value_or(
       uniform ? fewestThreads(target)

@@ -211,7 +211,7 @@ struct Cutter {
   Axes &grid;
   MutableArrayRef<Axes> passes;
   int64_t threads, budget;
-  bool uniform = target.has(Quirk::CheapUniformLoads);
+  bool uniform = target.hardware.loadsLaneByLane();
   int64_t lanes = fewestThreads(target);
   int64_t mostInRegisters = uniform ? 2048 : 32 * usualThreads(target);
 };
@@ -258,7 +258,7 @@ FailureOr<Tiling> Tiler::tileOthers() {
   if (grid.empty())
     grid.emplace_back();
 
-  bool uniform = target.has(Quirk::CheapUniformLoads);
+  bool uniform = !target.hardware.hidesLatency();
   int64_t lanes = fewestThreads(target);
   int64_t threads =
       wish->threads.value_or(uniform ? lanes : usualThreads(target));

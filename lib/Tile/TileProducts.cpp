@@ -63,7 +63,7 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
   };
   if (distance(rows) < distance(columns))
     std::swap(rows, columns);
-  if (target.has(Quirk::CheapUniformLoads) && !options.schedule.tile &&
+  if (target.hardware.loadsLaneByLane() && !options.schedule.tile &&
       columns.back().bound <= target.subgroupSize &&
       rows.back().bound > 4 * columns.back().bound)
     std::swap(rows, columns);
@@ -91,7 +91,7 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
       .kernel = schedule->kernel};
   arrange(tiling, roles, schedule->tile);
   if (!wish->tile && llvm::any_of(tiling.axes, isUnknown))
-    tiling.smallBelow = target.has(Quirk::CheapUniformLoads)
+    tiling.smallBelow = target.has(Quirk::SlowCompiler)
                             ? std::pair(nest.parallel() | sum.own, shortProduct)
                             : std::pair(nest.parallel(), schedule->fewResults);
   // Only a sum far longer than the result is wide is worth a second dispatch.
@@ -130,7 +130,7 @@ FailureOr<Tiling> Tiler::tileAttention(const Sum &sum, const Factors &factors) {
     arrange(tiling, depth, schedule.depth);
   auto [rows, columns, step] = schedule.tile;
   // With lanes along the queries, all read the same keys and values.
-  if (target.has(Quirk::CheapUniformLoads))
+  if (target.hardware.loadsLaneByLane())
     arrange(tiling, {values, keys, queries}, {columns, step, rows});
   else
     arrange(tiling, {queries, keys, values}, {rows, step, columns});

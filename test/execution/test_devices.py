@@ -26,7 +26,10 @@ def described(device):
 def test_lavapipes(device, quirks):
     found = described(device)
     assert found["subgroup_size"] == device.lanes
-    assert found["quirks"] == ["cheap_uniform_loads", "slow_matrices", *quirks, "broken_rounding"]
+    slow = ["slow_compiler", "slow_multiply_adds"]
+    assert found["quirks"] == ["slow_matrices", *quirks, "broken_rounding", *slow]
+    assert found["hardware"]["lanes_per_load"] == 1
+    assert ("cooperative_matrix2" in found["features"]) == device.has_matrices
     assert ("cooperative_matrix" in found["features"]) == device.has_matrices
     shapes = {(m["m"], m["n"], m["k"], m["input"], m["accumulator"]) for m in found["matrices"]}
     pairs = [("f16", "f16"), ("f16", "f32"), ("i8", "i32"), ("ui8", "i32")]

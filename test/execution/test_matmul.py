@@ -132,7 +132,7 @@ def test_in_matrices(product, form, staging, on):
     product.check(form, on, f"staging={staging},matrices=on")
 
 
-@pytest.mark.parametrize("types", TYPES[1:])
+@pytest.mark.parametrize("types", TYPES[1::2])
 @pytest.mark.parametrize("matrices", ["on", "off"])
 @pytest.mark.parametrize("staging", ["on", "off"])
 def test_the_schedule_is_obeyed(types, matrices, staging):

@@ -4,6 +4,7 @@
 #ifndef LANEWISE_CPU_SHADER_H
 #define LANEWISE_CPU_SHADER_H
 
+#include "Support/Khronos.h"
 #include "lanewise/Program.h"
 
 #define SPV_ENABLE_UTILITY_CODE
@@ -13,9 +14,9 @@
 
 namespace lanewise::cpu {
 
-/// `SPV_KHR_cooperative_matrix`, which Debian's headers predate.
-constexpr spv::Op opTypeMatrix{4456}, opMatrixLoad{4457}, opMatrixStore{4458},
-    opMatrixMulAdd{4459}, opMatrixLength{4460};
+constexpr spv::Op opTypeMatrix{khr::opTypeMatrix},
+    opMatrixLoad{khr::opMatrixLoad}, opMatrixStore{khr::opMatrixStore},
+    opMatrixMulAdd{khr::opMatrixMulAdd}, opMatrixLength{khr::opMatrixLength};
 
 /// Stands for whatever Vulkan leaves undefined. It is large as any type.
 constexpr uint64_t garbage = 0x7B7B7B7B7B7B7B7B;

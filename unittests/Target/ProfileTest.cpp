@@ -36,6 +36,22 @@ TEST(Profile, TakesTheDefaultDeviceOfAFile) {
   EXPECT_EQ(target.subgroupSize, 16);
 }
 
+TEST(Profile, WithoutNumbersGetsThoseOfItsFamily) {
+  auto without = [](const char *name, const Json &quirks) {
+    Json device = toJson(Target{.name = name});
+    device.erase("hardware");
+    device.erase("max_allocation_bytes");
+    device["quirks"] = quirks;
+    Target target;
+    EXPECT_EQ(load({device}, target), "");
+    return target;
+  };
+  EXPECT_EQ(without("NVIDIA H200", Json::array()).hardware.cores, 132);
+  Target lavapipe = without("llvmpipe", {"cheap_uniform_loads"});
+  EXPECT_TRUE(lavapipe.hardware.loadsLaneByLane());
+  EXPECT_TRUE(lavapipe.has(Quirk::SlowCompiler));
+}
+
 TEST(Profile, NamesWhatIsWrong) {
   Target target;
   auto with = [&](const char *key, const Json &value) {

@@ -70,6 +70,10 @@ struct MemoryAccess {
   size_t stretch = 0;
   /// The chunks to move where this access stands.
   llvm::SmallVector<Chunk *, 1> chunks;
+
+  bool writes() const {
+    return kind == Kind::Atomic || op->getNumResults() == 0;
+  }
 };
 
 /// Lists keep their elements in place, since these point at each other.

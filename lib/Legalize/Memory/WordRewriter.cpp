@@ -16,6 +16,9 @@ int64_t arrayWordBytes(Value root) {
 }
 
 LogicalResult WordRewriter::rewrite(Accesses &accesses) {
+  for (const MemoryAccess &access : accesses.all)
+    if (access.writes())
+      written.insert(access.root);
   // Addresses and masks may be loaded values, so the old ops stay to the end.
   SmallVector<Value> results;
   for (const MemoryAccess &access : accesses.all) {
@@ -72,7 +75,7 @@ Type WordRewriter::wordOf(Value root, int64_t bytes) {
     return getElementTypeOrSelf(root);
   // Such a device pays for each component, whatever its width. With more lanes,
   // lavapipe's compiler crashes on these words.
-  if (bytes > wordSize && target.has(Quirk::CheapUniformLoads) &&
+  if (bytes > wordSize && target.hardware.loadsLaneByLane() &&
       target.has(Feature::Int64) && target.subgroupSize <= 8) {
     Type pair = builder.getI64Type();
     return bytes == 8 ? pair : VectorType::get(bytes / 8, pair);
@@ -99,19 +102,47 @@ Value WordRewriter::bitOffset(Value part, int64_t partBytes) {
                                              addresses.constant(8 * partBytes));
 }
 
-/// Needs no branch: where the predicate is false it reads the first word, which
-/// every buffer has.
-Fields WordRewriter::load(const Chunk &chunk) {
+/// What a masked load gives where its predicate is false is arbitrary.
+Value WordRewriter::loadMasked(const Chunk &chunk, int64_t bytes, Value address,
+                               Value component) {
+  Value root = chunk.first().root, condition = chunk.predicate().value();
+  // An array's accesses are clamped to it afterwards.
+  if (!condition || arrayWordBytes(root))
+    return loadWord(root, bytes, address, component);
+  // Every buffer has a first word, so reading that needs no branch.
+  if (!loadsUnderBranch(chunk))
+    return loadWord(root, bytes,
+                    arith::SelectOp::create(builder, condition, address,
+                                            addresses.constant(0)));
+  Type words = wordsType(builder.getContext(), bytes);
+  Value zeros = fields.constant(words, 0);
+  auto branch =
+      scf::IfOp::create(builder, words, condition, /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard restore(builder);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(builder, loadWord(root, bytes, address));
+  builder.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(builder, zeros);
+  return branch.getResult(0);
+}
+
+/// Such a load gives zeros where it is masked. NVIDIA's driver has moved a load
+/// from a selected address past a store, so a buffer that is written has none.
+/// And zeroing a wide load afterwards would make a GPU wait for it.
+bool WordRewriter::loadsUnderBranch(const Chunk &chunk) const {
   Value root = chunk.first().root;
+  return !arrayWordBytes(root) &&
+         (written.contains(root) ||
+          (chunk.bytes == widestAccess && target.hardware.hidesLatency()));
+}
+
+Fields WordRewriter::load(const Chunk &chunk) {
   const Base &base = *chunk.first().base;
-  int64_t bytes = arrayWordBytes(root);
+  int64_t bytes = arrayWordBytes(chunk.first().root);
   if (!bytes)
     bytes = std::max(chunk.bytes, wordSize);
   auto read = [&](Value address, Value component = {}) {
-    if (Value condition = chunk.predicate().value())
-      address = arith::SelectOp::create(builder, condition, address,
-                                        addresses.constant(0));
-    return loadWord(root, bytes, address, component);
+    return loadMasked(chunk, bytes, address, component);
   };
 
   if (chunk.isUnaligned()) {
@@ -146,7 +177,9 @@ Field WordRewriter::fieldOf(const Piece &piece, bool zeroFill) {
   const Chunk *chunk = piece.chunk;
   if (!chunk)
     return {addresses.constant(0)};
-  Value condition = zeroFill ? chunk->predicate().value() : Value();
+  Value condition = zeroFill && !loadsUnderBranch(*chunk)
+                        ? chunk->predicate().value()
+                        : Value();
   if (condition && !zeroed.contains(chunk)) {
     Fields words = loaded[chunk];
     Value all = fields.gather(words);

@@ -26,6 +26,9 @@ private:
   mlir::FailureOr<mlir::Value> rewriteMatrix(const MemoryAccess &access);
   mlir::Value rewriteLoad(const MemoryAccess &access);
   Fields load(const Chunk &chunk);
+  mlir::Value loadMasked(const Chunk &chunk, int64_t bytes, mlir::Value address,
+                         mlir::Value component);
+  bool loadsUnderBranch(const Chunk &chunk) const;
   Field fieldOf(const Piece &piece, bool zeroFill);
   /// What memory is an array of in an access of `bytes`, and what that moves.
   mlir::Type wordOf(mlir::Value root, int64_t bytes);
@@ -51,6 +54,7 @@ private:
   AddressEmitter addresses;
   FieldBuilder fields;
   const Target &target;
+  llvm::DenseSet<mlir::Value> written;
   /// A loaded chunk's words as they came, and with 0 where it is masked.
   llvm::DenseMap<const Chunk *, Fields> loaded, zeroed;
   llvm::DenseMap<const MemoryAccess *, Fields> encoded;

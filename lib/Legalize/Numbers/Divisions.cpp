@@ -1,4 +1,4 @@
-// Cheaper divisions, by what is known of their operands.
+// Cheaper and safer divisions, by what is known of their operands.
 
 #include "Analysis/Facts.h"
 #include "Legalize/Numbers/Steps.h"
@@ -20,6 +20,12 @@ Nums simplify(NumBuilder &builder, Operation *op, FactCache &facts) {
   Num a = builder(op->getOperand(0));
   Num b = builder(op->getOperand(1));
   bool natural = facts.of(a.value()).min >= 0 && facts.of(b.value()).min >= 0;
+  // Lanes past an edge divide their padding, and a driver may assume of a whole
+  // kernel that it never divides by zero.
+  if (Facts known = facts.of(b.value()); known.min <= 0 && known.max >= 0) {
+    b = known.min == 0 && b.width() > 1 ? max(b, 1) : select(b == 0, 1, b);
+    op->setOperand(1, b.value());
+  }
   bool roundsUp = isa<arith::CeilDivSIOp, arith::CeilDivUIOp>(op);
   if (roundsUp)
     // The sum of two numbers without a sign bit cannot wrap.

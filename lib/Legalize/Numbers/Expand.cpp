@@ -1,6 +1,7 @@
 // The table from each op that is no single instruction to its formula.
 
 #include "Legalize/Numbers/Functions.h"
+#include "Legalize/Numbers/Long.h"
 #include "Legalize/Numbers/Steps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -80,10 +81,22 @@ const Formulas &formulas() {
   return table;
 }
 
+/// NVIDIA's driver saturates the low word of its own conversion when that word
+/// is used alone, so each word is converted from a value that fits it.
+Num floatToWords(Num x, Sign sign) {
+  Long words = floatToLong(x, sign);
+  return (resize(words.high, 64) << 32) | resize(words.low, 64);
+}
+
 Nums expand(NumBuilder &builder, Operation *op) {
   if (isa<arith::BitcastOp>(op) &&
       op->getOperand(0).getType() == op->getResult(0).getType())
     return builder(op->getOperands());
+  if (isa<arith::FPToSIOp, arith::FPToUIOp>(op) &&
+      builder(op->getResult(0)).width() == 64)
+    return {floatToWords(builder(op->getOperand(0)), isa<arith::FPToSIOp>(op)
+                                                         ? Sign::Signed
+                                                         : Sign::Unsigned)};
   auto found = formulas().find(op->getName().getTypeID());
   if (found == formulas().end())
     return {};
@@ -92,6 +105,13 @@ Nums expand(NumBuilder &builder, Operation *op) {
 
 } // namespace
 
-void expandOps(Block &kernel) { replaceOps(kernel, expand); }
+void expandOps(Block &kernel, const Target &target) {
+  replaceOps(kernel, [&](NumBuilder &builder, Operation *op) {
+    // The guards for infinity are all that this flag drops from an exponential.
+    if (isa<math::ExpOp, math::Exp2Op>(op) && target.hardware.exp2TakesInfinity)
+      builder.flags = builder.flags | FastMathFlags::ninf;
+    return expand(builder, op);
+  });
+}
 
 } // namespace lanewise::numbers

@@ -55,6 +55,10 @@ Num extreme(Num a, Num b, bool isMaximum) {
 } // namespace
 
 Num divide(Num a, Num b) {
+  if (std::optional<double> known = b.asReal();
+      known && APFloat(static_cast<float>(*known)).getExactInverse(nullptr) &&
+      static_cast<float>(*known) == *known)
+    return a * (1 / *known);
   if (a.allows(FastMathFlags::arcp) || a.allows(FastMathFlags::afn))
     return a / b;
   // Devices multiply by the reciprocal, which must stay a normal number.

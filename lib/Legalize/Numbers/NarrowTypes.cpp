@@ -9,6 +9,7 @@
 #include "Legalize/Numbers/Rounding.h"
 #include "Legalize/Numbers/Steps.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -103,8 +104,9 @@ void widenCounter(NumBuilder &builder, scf::ForOp loop) {
 
 class NarrowTypes : public Retyper {
 public:
-  NarrowTypes(Block &kernel, bool nativeF16)
-      : Retyper(kernel), nativeF16(nativeF16) {}
+  NarrowTypes(Block &kernel, const Target &target)
+      : Retyper(kernel), entry(kernel), nativeF16(target.has(Feature::Float16)),
+        roundsF16(target.has(Feature::RoundFloat16)) {}
 
 private:
   std::optional<Holder> holderOf(Type element) const override;
@@ -127,7 +129,12 @@ private:
   bool rewriteCast(Operation *op);
   bool rewriteByWidth(Operation *op, const Nums &operands);
 
-  bool nativeF16;
+  Num keepRounded(Num half);
+
+  Block &entry;
+  bool nativeF16, roundsF16;
+  /// A zero that no driver can foresee, made on first use.
+  Value hiddenZero;
   /// What each user of an exact op would get by widening its result. A chain of
   /// such ops stays wide: drivers compile a round trip at each step slowly.
   DenseMap<OpOperand *, Value> alreadyWide;
@@ -202,10 +209,32 @@ Type NarrowTypes::wideType(Value result) {
              : x.shapedInteger(holderWidth(x.width()));
 }
 
+/// Drivers drop a conversion to `f16` whose result is widened again, unless its
+/// bits pass through something that they cannot see through.
+Num NarrowTypes::keepRounded(Num half) {
+  if (!hiddenZero) {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(&entry);
+    auto word = [&](Value id) {
+      return builder(
+          IndexCastOp::create(builder, builder.getI32Type(), id).getResult());
+    };
+    Num group = word(gpu::BlockIdOp::create(builder, gpu::Dimension::x));
+    Num groups = word(gpu::GridDimOp::create(builder, gpu::Dimension::x));
+    hiddenZero = (group - min(group, groups)).value();
+  }
+  return mixIntoHalves(half, builder(hiddenZero));
+}
+
 void NarrowTypes::defineFromWide(Value result, Num wide, bool exact) {
   Type element = getElementTypeOrSelf(result);
   if (isNativeHalf(result) && (exact || wide.allows(FastMathFlags::afn)))
     define(result, {convert(wide, element)});
+  else if (isNativeHalf(result) && roundsF16 && wide.width() == 32)
+    define(result, {llvm::all_of(result.getUsers(),
+                                 llvm::IsaPred<BitcastOp, vector::BitCastOp>)
+                        ? convert(wide, element)
+                        : keepRounded(convert(wide, element))});
   else if (isNarrowFloat(result))
     defineFromBits(result, roundToBits(wide, Format(element)));
   else if (element.isInteger(1) && wide.width() > 1)
@@ -298,8 +327,13 @@ void NarrowTypes::rewriteArithmetic(Operation *op) {
     operands.push_back(widened(operand));
   if (rewriteByWidth(op, operands))
     return;
+  // No `f16` is large enough to need the guard of a division.
+  bool dividesHalves =
+      isa<DivFOp>(op) && getElementTypeOrSelf(op->getResult(0)).isF16();
   SmallVector<Type, 2> types(op->getNumResults(), wideType(op->getResult(0)));
   Operation *wide = rebuild(op, operands, types);
+  if (dividesHalves)
+    cast<DivFOp>(wide).setFastmath(builder.flags | FastMathFlags::arcp);
   if (isExact(op))
     for (OpOperand &use : op->getUses())
       alreadyWide[&use] = wide->getResult(0);
@@ -309,10 +343,10 @@ void NarrowTypes::rewriteArithmetic(Operation *op) {
 
 } // namespace
 
-void emulateNarrowTypes(Block &kernel, bool nativeF16) {
+void emulateNarrowTypes(Block &kernel, const Target &target) {
   NumBuilder builder(kernel);
   kernel.walk([&](scf::ForOp loop) { widenCounter(builder, loop); });
-  NarrowTypes(kernel, nativeF16).run();
+  NarrowTypes(kernel, target).run();
 }
 
 } // namespace lanewise::numbers

@@ -55,11 +55,12 @@ LogicalResult legalizeNumbers(gpu::GPUFuncOp kernel, const Target &target,
   replaceOps(body, expandScaling);
   simplifyDivisions(body);
   narrowIndices(body);
-  emulateNarrowTypes(body, target.has(Feature::Float16));
-  expandOps(body);
+  emulateNarrowTypes(body, target);
+  expandOps(body, target);
   // AVX2 holds 256 bits.
   if (target.has(Quirk::BrokenRounding))
     expandWholeNumbers(body, target.subgroupSize > 8 ? 32 : 64);
+  testSpecialValuesByBits(body, target);
   return target.has(Feature::Int64) ? success() : splitIntoWords(body);
 }
 

@@ -56,6 +56,15 @@ Num roundToBits(Num x, Format to, RoundingMode mode) {
   Format from(x.element());
   Num magnitude = bitsOf(x) & ~from.signBit();
 
+  // With the same exponents, a carry reaches infinity by itself.
+  if (from.bias == to.bias && mode == RoundingMode::to_nearest_even) {
+    int64_t dropped = from.fraction - to.fraction;
+    Num kept = bitsOf(x) >> dropped;
+    Num increment = (kept & 1) + llvm::maxUIntN(dropped - 1);
+    return select(magnitude > from.infinite(), kept | to.quietBit(),
+                  (bitsOf(x) + increment) >> dropped);
+  }
+
   // Line the exponent up with the new bias. Below the new normal range, it
   // stays at the bottom and more of the significand is dropped instead.
   Num aligned = magnitude;
@@ -115,6 +124,13 @@ Num bitsOfHalf(Num half) {
   Num words = bitcastVector(pick(half, {0, 1, 2, 3}), 2, b.getI32Type());
   Num shifts = b.constant(b.getI32VectorAttr({0, 16, 0, 16}));
   return firstOfFour(pick(words, {0, 0, 1, 1}) >> shifts, half);
+}
+
+Num mixIntoHalves(Num halves, Num word) {
+  NumBuilder &b = halves.builder();
+  Num words = bitcastVector(pick(halves, {0, 1, 2, 3}), 2, b.getI32Type());
+  return firstOfFour(
+      bitcastVector(words ^ pick(word, {0, 0}), 4, b.getF16Type()), halves);
 }
 
 Num halfFromBits(Num bits) {

@@ -26,6 +26,9 @@ Num integerToStickyFloat(Num x, Sign sign);
 Num bitsOfHalf(Num half);
 Num halfFromBits(Num bits);
 
+/// Flips the bits of the `i32` `word` in each pair of `halves`.
+Num mixIntoHalves(Num halves, Num word);
+
 } // namespace lanewise::numbers
 
 #endif // LANEWISE_LEGALIZE_NUMBERS_ROUNDING_H

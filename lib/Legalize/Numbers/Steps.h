@@ -5,11 +5,12 @@
 #define LANEWISE_LEGALIZE_NUMBERS_STEPS_H
 
 #include "Legalize/Numbers/Num.h"
+#include "lanewise/Target.h"
 
 namespace lanewise::numbers {
 
 /// Makes divisions of numbers that cannot be negative unsigned, and those by a
-/// power of two shifts and masks.
+/// power of two shifts and masks. Afterwards no divisor is zero.
 void simplifyDivisions(mlir::Block &kernel);
 
 /// Turns `index` into `i32` or `i64`, and `i64` into `i32`, wherever 32 bits
@@ -18,14 +19,18 @@ void narrowIndices(mlir::Block &kernel);
 
 /// Leaves integers only of 1, 32 and 64 bits, only logic on `i1`, no `bf16`,
 /// and on `f16` only what is native.
-void emulateNarrowTypes(mlir::Block &kernel, bool nativeF16);
+void emulateNarrowTypes(mlir::Block &kernel, const Target &target);
 
 /// Replaces each op that is no single instruction by its formula.
-void expandOps(mlir::Block &kernel);
+void expandOps(mlir::Block &kernel, const Target &target);
 
 /// Rounds floats of at least `width` bits to whole numbers without the device's
 /// instructions for that.
 void expandWholeNumbers(mlir::Block &kernel, unsigned width);
+
+/// Tests for NaN and infinity by their bits, in the widths that have no float
+/// controls.
+void testSpecialValuesByBits(mlir::Block &kernel, const Target &target);
 
 /// Turns each `i64` into two `i32`.
 mlir::LogicalResult splitIntoWords(mlir::Block &kernel);

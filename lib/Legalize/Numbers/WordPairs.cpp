@@ -79,8 +79,7 @@ Long WordPairs::makeLong(Operation *op) {
   Num x = builder(op->getOperand(0));
   if (isa<BitcastOp>(op))
     return bitsOfDouble(x);
-  Sign sign = isa<ExtSIOp, FPToSIOp>(op) ? Sign::Signed : Sign::Unsigned;
-  return x.isFloat() ? floatToLong(x, sign) : extendWord(x, sign);
+  return extendWord(x, isa<ExtSIOp>(op) ? Sign::Signed : Sign::Unsigned);
 }
 
 Long WordPairs::combine(Operation *op, const Long &a, const Long &b) {

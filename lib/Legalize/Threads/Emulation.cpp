@@ -180,8 +180,11 @@ void deriveIdsFromThreads(gpu::GPUFuncOp kernel, const Geometry &geometry) {
 Target fitToDevice(Target &profile, const Target &device) {
   auto lacks = [&](Feature feature) { return !device.has(feature); };
   std::erase_if(profile.features, [&](Feature feature) {
-    return lacks(feature) && feature != Feature::Subgroups &&
-           feature != Feature::CooperativeMatrix;
+    return lacks(feature) &&
+           !llvm::is_contained({Feature::Subgroups, Feature::CooperativeMatrix,
+                                Feature::BFloat16Matrices,
+                                Feature::CooperativeMatrix2},
+                               feature);
   });
   // Precision has no bearing on the layouts and barriers under test.
   for (Feature feature : {Feature::Float64, Feature::PreserveFloat64})
@@ -189,13 +192,15 @@ Target fitToDevice(Target &profile, const Target &device) {
       profile.features.insert(feature);
   for (int64_t Target::*limit :
        {&Target::maxWorkgroupsPerAxis, &Target::maxBuffers,
-        &Target::maxBufferBytes, &Target::pushConstantBytes})
+        &Target::maxBufferBytes, &Target::pushConstantBytes,
+        &Target::maxAllocationBytes})
     profile.*limit = std::min(profile.*limit, device.*limit);
   profile.adoptFaultsOf(device);
 
   Target standIn = profile;
   std::erase_if(standIn.features, lacks);
   standIn.maxWorkgroupSize = device.maxWorkgroupSize;
+  standIn.hardware.exp2TakesInfinity = device.hardware.exp2TakesInfinity;
   standIn.workgroupBytes = device.workgroupBytes;
   standIn.subgroupSize =
       standIn.has(Feature::Subgroups) ? device.subgroupSize : 1;

@@ -1,0 +1,104 @@
+"""What real drivers have got wrong, or may assume, and kernels therefore keep clear of."""
+
+import re
+
+import harness
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+
+def mapped(inputs, result, lines, size="?"):
+    """A map of %a (and %b) whose `lines` compute %r. It may use %old, the result's element."""
+    arrays = [f"memref<{size}x{element}>" for element in [*inputs, result]]
+    names = "ab"[: len(inputs)]
+    maps = ", ".join(["affine_map<(i) -> (i)>"] * len(arrays))
+    arguments = ", ".join(f"%{n}s: {array}" for n, array in zip([*names, "r"], arrays))
+    scalars = ", ".join(f"%{n}: {element}" for n, element in zip(names, inputs))
+    return f"""func.func @main({arguments}) {{
+      linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel"]}}
+          ins({", ".join(f"%{n}s" for n in names)} : {", ".join(arrays[:-1])})
+          outs(%rs : {arrays[-1]}) {{
+      ^bb0({scalars}, %old: {result}):
+        {lines}
+        linalg.yield %r : {result}
+      }}
+      return
+    }}"""
+
+
+DIVIDE_AND_UPDATE = mapped(
+    ["i32", "i32"], "i32", "%q = arith.divsi %a, %b : i32\n%r = arith.addi %q, %old : i32"
+)
+
+
+def results_of(opcode, text):
+    return set(re.findall(rf"(%\w+) = {opcode} ", text))
+
+
+def test_a_buffer_that_is_written_is_never_read_at_a_selected_address():
+    text = harness.compile_for(DIVIDE_AND_UPDATE, "nvidia").text
+    constant = set(re.findall(r"OpDecorate (%\w+) NonWritable", text))
+    chains = re.findall(r"OpAccessChain \S+ (%\w+) \S+ (%\w+)", text)
+    selected = {buffer for buffer, at in chains if at in results_of("OpSelect", text)}
+    assert selected and selected <= constant
+
+
+def test_lanes_past_an_edge_divide_by_no_zero(device):
+    text = harness.compile_for(DIVIDE_AND_UPDATE, "nvidia").text
+    divisors = set(re.findall(r"OpSDiv \S+ \S+ (%\w+)", text))
+    assert divisors and divisors <= results_of("OpSelect", text)
+    a, b = np.arange(-60, 71, dtype=np.int32), np.arange(131, dtype=np.int32) % 7 + 1
+    out = harness.run(DIVIDE_AND_UPDATE, a, b, a, device=device)
+    assert_array_equal(out.args[2], np.trunc(a / b) + a)
+
+
+def test_without_float_controls_nan_is_found_by_its_bits():
+    lines = "%one = arith.constant 1.0 : f32\n%m = arith.maximumf %a, %one : f32"
+    source = mapped(["f32", "f32"], "f32", lines + "\n%r = arith.minimumf %m, %b : f32", 4)
+    assert "OpIsNan" not in harness.compile_for(source, "baseline").text
+    a, b = np.float32([np.nan, 0, 3, np.inf]), np.float32([2, np.nan, 2, np.inf])
+    out = harness.run(source, a, b, a, device=harness.BASELINE)
+    assert_array_equal(out.args[2], np.minimum(np.maximum(a, 1), b))
+
+
+def test_no_float_is_converted_to_more_than_a_word():
+    source = mapped(["f32"], "i64", "%r = arith.fptoui %a : f32 to i64", 4)
+    text = harness.compile_for(source, "nvidia").text
+    assert set(re.findall(r"OpConvertFToU (\S+)", text)) <= {"%uint", "%v4uint"}
+    a = np.float32([0x1360 << 32, 5.5, 2.0**63, (1 << 33) + 1024])
+    out = harness.run(source, a, np.zeros(4, np.int64))
+    assert_array_equal(out.args[1].view(np.uint64), a.astype(np.uint64))
+
+
+LONG_SUMS = {
+    "reduction": """
+      %x = vector.transfer_read %a[%c0], %zero : memref<4096xT>, vector<4096xT>
+      %sum = vector.reduction <add>, %x : vector<4096xT> into T""",
+    "carried": """
+      %c4 = arith.constant 4 : index
+      %end = arith.constant 4096 : index
+      %sum = scf.for %i = %c0 to %end step %c4 iter_args(%total = %zero) -> T {
+        %x = vector.transfer_read %a[%i], %zero : memref<4096xT>, vector<4xT>
+        %next = vector.contract {iterator_types = ["reduction"], indexing_maps = [
+            affine_map<(k) -> (k)>, affine_map<(k) -> (k)>, affine_map<(k) -> ()>]}
+            %x, %x, %total : vector<4xT>, vector<4xT> into T
+        scf.yield %next : T
+      }""",
+}
+
+
+@pytest.mark.parametrize("element", ["f16", "bf16"])
+@pytest.mark.parametrize("form", LONG_SUMS)
+def test_a_narrow_sum_rounds_once(form, element):
+    source = f"""func.func @main(%a: memref<4096xT>) -> T {{
+      %c0 = arith.constant 0 : index
+      %zero = arith.constant 0.0 : T
+      {LONG_SUMS[form]}
+      return %sum : T
+    }}""".replace("T", element)
+    # Each later term is under half a unit of a narrow total.
+    x = np.full(4096, 2.0**-3, np.float16 if element == "f16" else np.float32)
+    x[0] = 32 if form == "carried" else 1024
+    wanted = 1088 if form == "carried" else 1536
+    assert harness.run(source, x).results[0] == wanted
