@@ -19,8 +19,9 @@ static std::string deviceOf(const std::string &name, int64_t subgroupSize) {
 }
 
 Tuning lanewise::loadTuning(const fs::path &file, const Target &target) {
-  JsonField top = JsonField::load(file, tuningFormat,
-                                  "delete it and run `lanewise tune` again");
+  JsonField top = JsonField::load(
+      file, tuningFormat,
+      "name a file that `lanewise tune` wrote, or tune into a new one");
   std::string tuned =
       deviceOf(top["target"].string(), top["subgroup_size"].integer());
   std::string wanted = deviceOf(target.name, target.subgroupSize);
