@@ -1,15 +1,21 @@
-// The few ops that no upstream dialect has.
+// The few types and ops that no upstream dialect has.
 
 include "mlir/Dialect/Arith/IR/ArithBase.td"
+include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Lanewise_Dialect : Dialect {
   let name = "lanewise";
   let cppNamespace = "::lanewise";
+  let useDefaultTypePrinterParser = 1;
 }
 
-def QuoteOp : Op<Lanewise_Dialect, "quote", [Pure]> {
+class LanewiseOp<string mnemonic, list<Trait> traits = []>
+    : Op<Lanewise_Dialect, mnemonic, traits>;
+
+def QuoteOp : LanewiseOp<"quote", [Pure]> {
   let summary = "a condition, with the numbers that its `cf.assert` prints";
   let description = [{
     Gives `condition` unchanged. A `cf.assert` on the result prints `values[N]`
@@ -21,26 +27,205 @@ def QuoteOp : Op<Lanewise_Dialect, "quote", [Pure]> {
   let assemblyFormat = "$condition `(` $values `)` attr-dict";
 }
 
-def MatrixLengthOp : Op<Lanewise_Dialect, "matrix_length", [Pure]> {
+def YieldOp : LanewiseOp<"yield", [Pure, Terminator]> {
+  let summary = "ends a region of this dialect";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+//===----------------------------------------------------------------------===//
+// In tile programs, between the steps of distribution
+//===----------------------------------------------------------------------===//
+
+def StageOp : LanewiseOp<"stage"> {
+  let summary = "copies a factor to the start of a padded buffer";
+  let arguments = (ins AnyVectorOfNonZeroRank:$value,
+                       Arg<AnyMemRef, "", [MemWrite]>:$buffer);
+  let assemblyFormat =
+      "$value `into` $buffer attr-dict `:` type($value) `,` type($buffer)";
+}
+
+def ConvertOp
+    : LanewiseOp<"convert", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "the same vector in another layout";
+  let arguments = (ins AnyVectorOfAnyRank:$source);
+  let results = (outs AnyVectorOfAnyRank:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
+def ExchangeOp : LanewiseOp<"exchange", [SingleBlock]> {
+  let summary = "lends workgroup memory to the one op in its region";
+  let description = [{
+    That op passes values between threads. It places the barriers between its
+    own accesses, but none before the first or after the last.
+  }];
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead, MemWrite]>:$scratch);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat =
+      "$scratch attr-dict `:` type($scratch) (`->` type($results)^)? $body";
+}
+
+//===----------------------------------------------------------------------===//
+// Cooperative matrices
+//===----------------------------------------------------------------------===//
+
+def MatrixType : TypeDef<Lanewise_Dialect, "Matrix"> {
+  let mnemonic = "matrix";
+  let summary = "a cooperative matrix, which a whole subgroup holds";
+  let description = [{
+    Written as `!lanewise.matrix<16x16xbf16, left>`. Integers have no sign: a
+    multiply-add says how it reads them.
+  }];
+  let parameters = (ins "int64_t":$rows, "int64_t":$columns,
+                        "::mlir::Type":$elementType,
+                        "::lanewise::MatrixUse":$use);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def ReadMatrixOp : LanewiseOp<"matrix_read"> {
+  let summary = "reads a matrix whose rows, or columns, are `stride` apart";
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$memory,
+                       Variadic<Index>:$indices, Index:$stride,
+                       UnitAttr:$column_major);
+  let results = (outs MatrixType:$result);
+  let assemblyFormat = [{
+    $memory `[` $indices `]` `by` $stride attr-dict `:` type($memory) `->`
+    qualified(type($result))
+  }];
+}
+
+def WriteMatrixOp : LanewiseOp<"matrix_write"> {
+  let summary = "writes a matrix whose rows, or columns, are `stride` apart";
+  let arguments = (ins MatrixType:$value,
+                       Arg<AnyMemRef, "", [MemWrite]>:$memory,
+                       Variadic<Index>:$indices, Index:$stride,
+                       UnitAttr:$column_major);
+  let assemblyFormat = [{
+    $value `,` $memory `[` $indices `]` `by` $stride attr-dict `:`
+    qualified(type($value)) `,` type($memory)
+  }];
+}
+
+class MatrixOp<string mnemonic, dag operands, list<Trait> traits = [Pure]>
+    : LanewiseOp<"matrix_" # mnemonic, traits> {
+  let arguments = operands;
+  let results = (outs MatrixType:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+def SplatMatrixOp : MatrixOp<"splat", (ins AnyType:$value)> {
+  let summary = "a matrix with one value in every element";
+}
+
+def MultiplyAddOp
+    : MatrixOp<"multiply_add",
+               (ins MatrixType:$left, MatrixType:$right, MatrixType:$sum,
+                    UnitAttr:$unsigned_left, UnitAttr:$unsigned_right)> {
+  let summary = "`left * right + sum`";
+}
+
+def MatrixArithmeticOp
+    : MatrixOp<"arithmetic",
+               (ins Variadic<MatrixType>:$matrices, AnyAttr:$kind)> {
+  let summary = "a `gpu.subgroup_mma_elementwise` of a thread program";
+}
+
+def ConvertMatrixOp : MatrixOp<"convert", (ins MatrixType:$source)> {
+  let summary = "changes the type of floats, or makes an accumulator a factor";
+}
+
+def ExtractElementOp
+    : MatrixOp<"extract", (ins MatrixType:$matrix, Index:$position)> {
+  let summary = "one of the elements that this lane holds";
+  let results = (outs AnyType:$result);
+}
+
+def InsertElementOp
+    : MatrixOp<"insert",
+               (ins AnyType:$value, MatrixType:$matrix, Index:$position)> {
+  let summary = "replaces one of the elements that this lane holds";
+}
+
+def MatrixLengthOp : LanewiseOp<"matrix_length", [Pure]> {
   let summary = "how many elements of a cooperative matrix each lane holds";
   let arguments = (ins TypeAttr:$matrix);
   let results = (outs Index:$length);
   let assemblyFormat = "$matrix attr-dict";
 }
 
-def SubgroupBarrierOp : Op<Lanewise_Dialect, "subgroup_barrier"> {
+def MapMatrixOp : MatrixOp<"map", (ins Variadic<MatrixType>:$matrices),
+                           [RecursiveMemoryEffects, SameOperandsAndResultType]> {
+  let summary = "computes each element from those of matrices of its type";
+  let description = [{
+    The body takes the row and the column, as `i32`, and an element of each
+    operand. It may load and store, and may run more than once for an element.
+  }];
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "operands attr-dict `:` qualified(type($result)) $body";
+}
+
+def ReduceMatrixOp
+    : MatrixOp<"reduce", (ins MatrixType:$source, UnitAttr:$down_columns),
+               [Pure, SameOperandsAndResultType]> {
+  let summary = "gives each element the total of its row, or of its column";
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "operands attr-dict `:` qualified(type($result)) $body";
+}
+
+//===----------------------------------------------------------------------===//
+// Subgroups
+//===----------------------------------------------------------------------===//
+
+def ReduceLanesOp
+    : LanewiseOp<"reduce_lanes", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "the total of each cluster of neighbouring lanes";
+  let arguments = (ins AtomicRMWKindAttr:$kind, AnyTypeOf<[I32, F32]>:$value,
+                       I64Attr:$cluster);
+  let results = (outs AnyTypeOf<[I32, F32]>:$result);
+  let assemblyFormat = "$kind $value `over` $cluster attr-dict `:` type($value)";
+}
+
+def SubgroupBarrierOp : LanewiseOp<"subgroup_barrier"> {
   let summary = "`gpu.barrier` among the lanes of one subgroup";
   let assemblyFormat = "attr-dict";
 }
 
-def ActiveLanesOp : Op<Lanewise_Dialect, "active_lanes"> {
+def ActiveLanesOp : LanewiseOp<"active_lanes"> {
   let summary = "one bit for each lane of the subgroup that runs this op";
   let results = (outs FixedVectorOfLengthAndType<[4], [I32]>:$bits);
   let assemblyFormat = "attr-dict `:` type($bits)";
 }
 
+//===----------------------------------------------------------------------===//
+// Words
+//===----------------------------------------------------------------------===//
+
+def PackOp : LanewiseOp<"pack", [Pure]> {
+  let summary = "a vector of narrow elements as the words that memory holds";
+  let arguments = (ins AnyType:$source);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
+}
+
+def UnpackOp : LanewiseOp<"unpack", [Pure]> {
+  let summary = "undoes `lanewise.pack`";
+  let arguments = (ins AnyType:$source);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
+}
+
+def DotOp : LanewiseOp<"dot", [Pure]> {
+  let summary = "the dot product of the four bytes of two words";
+  let arguments = (ins I32:$left, I32:$right, UnitAttr:$unsigned_left,
+                       UnitAttr:$unsigned_right);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$left `,` $right attr-dict";
+}
+
 // An access that takes the whole of `root`, whatever its type, for an array of
-// `word`s. `address` counts those.
+// `word`s. `address` counts those. A word of `i8` or `i16` travels in the low
+// bits of an `i32`.
 class WordAccessOp<string mnemonic, list<MemoryEffect> effects, dag more>
     : Op<Lanewise_Dialect, mnemonic> {
   let arguments = !con(
@@ -58,10 +243,13 @@ def LoadWordOp
       place # "(`[` $component^ `]`)?" # rootType # "`->` type($result)";
 }
 
-def StoreWordOp : WordAccessOp<"store", [MemWrite], (ins AnyType:$value)> {
-  let summary = "writes a word; an `i8` or `i16` is the low bits of an `i32`";
-  let assemblyFormat = "$word `to` $root `[` $address `]` `,` $value" #
-                       rootType # "`,` type($value)";
+def StoreWordOp
+    : WordAccessOp<"store", [MemWrite],
+                   (ins AnyType:$value, Optional<I32>:$component)> {
+  let summary = "writes a word, or one component of it";
+  let assemblyFormat =
+      "$word `to` $root `[` $address `]` (`[` $component^ `]`)? `,` $value" #
+      rootType # "`,` type($value)";
 }
 
 def AtomicWordOp
@@ -84,17 +272,17 @@ def CompareExchangeOp
 
 def LoadMatrixOp
     : WordAccessOp<"load_matrix", [MemRead],
-                   (ins I64Attr:$stride, UnitAttr:$column_major)> {
+                   (ins I32:$stride, UnitAttr:$column_major)> {
   let summary = "reads a cooperative matrix; `stride` counts words";
   let results = (outs AnyType:$result);
-  let assemblyFormat = place # rootType # "`->` type($result)";
+  let assemblyFormat = place # "`by` $stride" # rootType # "`->` type($result)";
 }
 
 def StoreMatrixOp
     : WordAccessOp<"store_matrix", [MemWrite],
-                   (ins AnyType:$value, I64Attr:$stride,
+                   (ins AnyType:$value, I32:$stride,
                         UnitAttr:$column_major)> {
   let summary = "writes a cooperative matrix; `stride` counts words";
-  let assemblyFormat = "$word `to` $root `[` $address `]` `,` $value" #
+  let assemblyFormat = "$word `to` $root `[` $address `]` `by` $stride `,` $value" #
                        rootType # "`,` type($value)";
 }

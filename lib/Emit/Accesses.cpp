@@ -140,16 +140,17 @@ void KernelEmitter::emitLoad(LoadWordOp op) {
   if (op.getComponent() || op.getType() == op.getWord())
     define(op, OpLoad, operands);
   else
-    define(op, OpBitcast,
-           {module.compute(OpLoad, type(op.getWord()), operands)});
+    define(op, wordBytes(op.getWord()) < 4 ? OpUConvert : OpBitcast,
+           {module.compute(OpLoad, storedType(op.getWord()), operands)});
 }
 
 void KernelEmitter::emitStore(StoreWordOp op) {
   Id value = id(op.getValue());
-  if (op.getValue().getType() != op.getWord())
+  if (!op.getComponent() && op.getValue().getType() != op.getWord())
     value = module.compute(wordBytes(op.getWord()) < 4 ? OpUConvert : OpBitcast,
                            storedType(op.getWord()), value);
-  module.statement(OpStore, withMemoryOperands(op, {pointer(op), value}));
+  module.statement(
+      OpStore, withMemoryOperands(op, {pointer(op, op.getComponent()), value}));
 }
 
 void KernelEmitter::emitAtomic(Operation *op, spv::Op opcode, Words operands) {
@@ -166,9 +167,11 @@ void KernelEmitter::emitAtomic(Operation *op, spv::Op opcode, Words operands) {
   define(op, opcode, operands);
 }
 
-void KernelEmitter::emitBarrier(spv::Scope scope) {
+void KernelEmitter::emitBarrier(spv::Scope scope, bool ordersBuffers) {
   using enum spv::MemorySemanticsMask;
-  uint32_t semantics = word(AcquireRelease, UniformMemory, WorkgroupMemory);
+  uint32_t semantics = word(AcquireRelease, WorkgroupMemory);
+  if (ordersBuffers)
+    semantics |= word(UniformMemory);
   if (hasMatrices)
     semantics |= word(MakeAvailable, MakeVisible);
   if (scope == spv::Scope::Subgroup)
@@ -186,14 +189,14 @@ bool KernelEmitter::tryAccess(Operation *op) {
         define(op, spv::Op{khr::opMatrixLoad},
                withMemoryOperands(op, {pointer(op),
                                        uint(layoutOf(op.getColumnMajor())),
-                                       uint(op.getStride())}));
+                                       id(op.getStride())}));
       })
       .Case([&](StoreMatrixOp op) {
         module.statement(
             spv::Op{khr::opMatrixStore},
             withMemoryOperands(op, {pointer(op), id(op.getValue()),
                                     uint(layoutOf(op.getColumnMajor())),
-                                    uint(op.getStride())}));
+                                    id(op.getStride())}));
       })
       .Case([&](AtomicWordOp op) {
         emitAtomic(op, atomicOpcode(op.getKind()), {id(op.getValue())});
@@ -204,11 +207,13 @@ bool KernelEmitter::tryAccess(Operation *op) {
                     id(op.getValue()), id(op.getExpected())});
       })
       .Case([&](memref::AllocaOp op) { declareArray(op); })
-      .Case([&](gpu::BarrierOp) { emitBarrier(spv::Scope::Workgroup); })
+      .Case([&](gpu::BarrierOp) {
+        emitBarrier(spv::Scope::Workgroup, !op->hasAttr(workgroupOnlyAttr));
+      })
       .Case([&](SubgroupBarrierOp) {
         // Without subgroups a lane has nobody to wait for.
         if (target.has(Feature::Subgroups))
-          emitBarrier(spv::Scope::Subgroup);
+          emitBarrier(spv::Scope::Subgroup, /*ordersBuffers=*/true);
       })
       .Default([&](Operation *) { known = false; });
   return known;

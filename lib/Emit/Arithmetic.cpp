@@ -151,6 +151,7 @@ bool KernelEmitter::tryIrregularArithmetic(Operation *op) {
           [&](auto) { emitConversion(op, OpBitcast); })
       .Case<arith::CmpIOp, arith::CmpFOp>([&](auto op) { emitCompare(op); })
       .Case([&](arith::SelectOp op) { emitSelect(op); })
+      .Case([&](DotOp op) { emitDot(op); })
       .Case([&](arith::MulUIExtendedOp op) { emitWideProduct(op); })
       .Case([&](math::CountLeadingZerosOp op) {
         Id highest = module.computeGlsl(GLSLstd450FindUMsb, type(op.getType()),
@@ -251,7 +252,7 @@ void KernelEmitter::emitCompare(arith::CmpFOp op) {
 }
 
 void KernelEmitter::emitSelect(arith::SelectOp op) {
-  if (isa<gpu::MMAMatrixType>(op.getType()))
+  if (isa<MatrixType>(op.getType()))
     return refuse(op, "matrices cannot be selected");
   Words operands = ids(op.getOperands());
   Type condition = op.getCondition().getType();
@@ -261,6 +262,20 @@ void KernelEmitter::emitSelect(arith::SelectOp op) {
         module.compute(OpCompositeConstruct, type(vector.clone(condition)),
                        Words(vector.getNumElements(), operands[0]));
   define(op, OpSelect, operands);
+}
+
+void KernelEmitter::emitDot(DotOp op) {
+  if (!use(Feature::IntegerDotProduct))
+    return refuse(op, "the target has no integer dot products");
+  Id first = id(op.getLeft()), second = id(op.getRight());
+  spv::Op opcode = op.getUnsignedLeft() != op.getUnsignedRight() ? OpSUDot
+                   : op.getUnsignedLeft()                        ? OpUDot
+                                                                 : OpSDot;
+  if (opcode == OpSUDot && op.getUnsignedLeft())
+    std::swap(first, second);
+  define(
+      op, opcode,
+      {first, second, word(spv::PackedVectorFormat::PackedVectorFormat4x8Bit)});
 }
 
 void KernelEmitter::emitWideProduct(arith::MulUIExtendedOp op) {

@@ -6,6 +6,7 @@ lanewise_compiler_part(LanewiseEmit
   Emit.cpp
   HostValues.cpp
   KernelEmitter.cpp
+  Matrices.cpp
   Plan.cpp
   Sharing.cpp
   SpirvModule.cpp

@@ -51,7 +51,8 @@ void KernelEmitter::emitIf(scf::IfOp op) {
 }
 
 KernelEmitter::Loop KernelEmitter::openLoop(ValueRange variables,
-                                            ArrayRef<Id> initial) {
+                                            ArrayRef<Id> initial,
+                                            spv::LoopControlMask control) {
   Loop loop = {module.newId(), module.newId(), module.newId()};
   Id entry = module.currentBlock();
   module.statement(OpBranch, loop.header);
@@ -62,7 +63,7 @@ KernelEmitter::Loop KernelEmitter::openLoop(ValueRange variables,
     loop.pending.push_back(module.bodySize() - 2);
   }
   Id test = module.newId();
-  module.statement(OpLoopMerge, {loop.merge, loop.latch, 0});
+  module.statement(OpLoopMerge, {loop.merge, loop.latch, word(control)});
   module.statement(OpBranch, test);
   module.startBlock(test);
   return loop;
@@ -83,10 +84,23 @@ void KernelEmitter::closeLoop(const Loop &loop, ArrayRef<Id> next) {
   module.startBlock(loop.merge);
 }
 
+/// A matrix stays in registers only if its elements have constant positions. A
+/// staged loop is as long as it should be, and copies of it would take
+/// registers.
+spv::LoopControlMask KernelEmitter::controlOf(scf::ForOp op) const {
+  if (target.hardware.hidesLatency()) {
+    if (!op.getBody()->getOps<gpu::BarrierOp>().empty())
+      return spv::LoopControlMask::DontUnroll;
+    if (!op.getBody()->getOps<InsertElementOp>().empty())
+      return spv::LoopControlMask::Unroll;
+  }
+  return spv::LoopControlMask::MaskNone;
+}
+
 void KernelEmitter::emitFor(scf::ForOp op) {
   Words initial = ids(op.getInitArgs());
   initial.insert(initial.begin(), id(op.getLowerBound()));
-  Loop loop = openLoop(op.getBody()->getArguments(), initial);
+  Loop loop = openLoop(op.getBody()->getArguments(), initial, controlOf(op));
   Value counter = op.getInductionVar();
   leaveUnless(loop,
               module.compute(op.getUnsignedCmp() ? OpULessThan : OpSLessThan,

@@ -14,7 +14,7 @@ FailureOr<Kernel> KernelEmitter::emit() {
     hasBarriers |= isa<gpu::BarrierOp, SubgroupBarrierOp>(op);
     hasMatrices |=
         isa<MatrixLengthOp>(op) ||
-        llvm::any_of(op->getResultTypes(), llvm::IsaPred<gpu::MMAMatrixType>);
+        llvm::any_of(op->getResultTypes(), llvm::IsaPred<MatrixType>);
   });
   declareArguments();
   emitBlock(function.getBody().front());

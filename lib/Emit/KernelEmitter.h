@@ -40,7 +40,7 @@ private:
   Id declareType(mlir::Type type);
   Id declareInteger(unsigned width);
   Id declareFloat(mlir::FloatType type);
-  Id declareMatrix(mlir::gpu::MMAMatrixType type);
+  Id declareMatrix(MatrixType type);
   bool use(Feature feature);
   Id uintType() { return module.intern(spv::Op::OpTypeInt, {32, 0}); }
   Id uint(uint32_t value);
@@ -56,6 +56,7 @@ private:
   void emitCompare(mlir::arith::CmpIOp op);
   void emitCompare(mlir::arith::CmpFOp op);
   void emitSelect(mlir::arith::SelectOp op);
+  void emitDot(DotOp op);
   void emitWideProduct(mlir::arith::MulUIExtendedOp op);
 
   // ControlFlow.cpp
@@ -64,7 +65,9 @@ private:
   void emitIf(mlir::scf::IfOp op);
   void emitFor(mlir::scf::ForOp op);
   void emitWhile(mlir::scf::WhileOp op);
-  Loop openLoop(mlir::ValueRange variables, llvm::ArrayRef<Id> initial);
+  Loop openLoop(mlir::ValueRange variables, llvm::ArrayRef<Id> initial,
+                spv::LoopControlMask control = spv::LoopControlMask::MaskNone);
+  spv::LoopControlMask controlOf(mlir::scf::ForOp op) const;
   void leaveUnless(const Loop &loop, Id condition);
   void closeLoop(const Loop &loop, llvm::ArrayRef<Id> next);
 
@@ -79,19 +82,27 @@ private:
   void emitLoad(LoadWordOp op);
   void emitStore(StoreWordOp op);
   void emitAtomic(mlir::Operation *op, spv::Op opcode, Words operands);
-  void emitBarrier(spv::Scope scope);
+  void emitBarrier(spv::Scope scope, bool ordersBuffers);
 
   // Threads.cpp
   bool tryThreads(mlir::Operation *op);
-  bool tryMatrix(mlir::Operation *op);
   Id loadBuiltIn(spv::BuiltIn builtIn, Id type);
   void emitCoordinate(mlir::Operation *op, spv::BuiltIn builtIn,
                       mlir::gpu::Dimension dimension);
   Id subgroupScope();
   void emitShuffle(mlir::gpu::ShuffleOp op);
-  void emitMulAdd(mlir::gpu::SubgroupMmaComputeOp op);
-  void emitElementwise(mlir::gpu::SubgroupMmaElementwiseOp op);
-  std::pair<Id, Id> spillMatrix(mlir::Value matrix, mlir::ValueRange indices);
+  void emitReduction(ReduceLanesOp op);
+
+  // Matrices.cpp
+  bool tryMatrix(mlir::Operation *op);
+  void emitMulAdd(MultiplyAddOp op);
+  void emitArithmetic(MatrixArithmeticOp op);
+  void emitConversion(ConvertMatrixOp op);
+  void emitMap(MapMatrixOp op);
+  void emitReduction(ReduceMatrixOp op);
+  void useMatrices2(mlir::Operation *op, uint32_t capability);
+  Id emitFunction(mlir::Region &region, llvm::ArrayRef<mlir::Value> captured);
+  std::pair<Id, Id> spillMatrix(mlir::Value matrix, mlir::Value position);
 
   mlir::gpu::GPUFuncOp function;
   const Target &target;
@@ -108,6 +119,8 @@ private:
   llvm::DenseMap<mlir::Value, uint32_t> bindings;
   llvm::DenseMap<std::pair<mlir::Value, mlir::Type>, Id> bufferVariables;
   std::map<spv::BuiltIn, Id> builtIns;
+  /// By what their bodies compute.
+  std::map<std::vector<const void *>, Id> functions;
 };
 
 } // namespace lanewise

@@ -9,7 +9,7 @@ using spv::Op;
 namespace lanewise {
 namespace {
 
-constexpr uint32_t spirv13 = 0x00010300;
+constexpr uint32_t spirv13 = 0x00010300, spirv16 = 0x00010600;
 
 struct Requirement {
   Feature feature;
@@ -39,6 +39,16 @@ constexpr Requirement requirements[] = {
      "SPV_KHR_cooperative_matrix"},
     {Feature::CooperativeMatrix, Capability::VulkanMemoryModel,
      "SPV_KHR_vulkan_memory_model"},
+    {Feature::BFloat16Matrices, Capability{khr::bfloat16Type},
+     "SPV_KHR_bfloat16"},
+    {Feature::BFloat16Matrices, Capability{khr::bfloat16Matrix}},
+    // Its instructions each ask for their own capability.
+    {Feature::CooperativeMatrix2, Capability{khr::cooperativeMatrix},
+     "SPV_NV_cooperative_matrix2"},
+    {Feature::SubgroupArithmetic, Capability::GroupNonUniformArithmetic},
+    {Feature::IntegerDotProduct, Capability::DotProduct,
+     "SPV_KHR_integer_dot_product"},
+    {Feature::IntegerDotProduct, Capability::DotProductInput4x8BitPacked},
 };
 
 void append(std::vector<uint32_t> &section, Op op, ArrayRef<uint32_t> first,
@@ -100,6 +110,8 @@ Id SpirvModule::variable(spv::StorageClass storage, Id pointee) {
          Op::OpVariable, {type, id, word(storage)});
   if (storage == spv::StorageClass::Input)
     inputs.push_back(id);
+  else if (storage != spv::StorageClass::Function)
+    otherGlobals.push_back(id);
   return id;
 }
 
@@ -135,6 +147,25 @@ void SpirvModule::startBlock(Id label) {
   statement(Op::OpLabel, label);
 }
 
+Id SpirvModule::function(Id result, ArrayRef<Id> parameters,
+                         llvm::function_ref<Id(ArrayRef<Id>)> emitBody) {
+  std::vector<uint32_t> caller = std::exchange(body, {});
+  Id callersBlock = block;
+  Words signature = {result};
+  llvm::append_range(signature, parameters);
+  Id id = compute(Op::OpFunction, result,
+                  {0, intern(Op::OpTypeFunction, signature)});
+  Words given;
+  for (Id type : parameters)
+    given.push_back(compute(Op::OpFunctionParameter, type, {}));
+  startBlock(newId());
+  statement(Op::OpReturnValue, emitBody(given));
+  statement(Op::OpFunctionEnd, {});
+  llvm::append_range(functions, std::exchange(body, std::move(caller)));
+  block = callersBlock;
+  return id;
+}
+
 void SpirvModule::declareRequirements(std::vector<uint32_t> &out) const {
   for (Capability capability : capabilities)
     append(out, Op::OpCapability, word(capability));
@@ -152,11 +183,15 @@ std::vector<uint32_t>
 SpirvModule::finish(const std::array<int64_t, 3> &workgroupSize) {
   Id nothing = intern(Op::OpTypeVoid, {});
   Id signature = intern(Op::OpTypeFunction, nothing);
-  std::vector<uint32_t> out = {spv::MagicNumber, spirv13, 0, bound, 0};
+  bool isNewer = required.contains(Feature::CooperativeMatrix2);
+  std::vector<uint32_t> out = {spv::MagicNumber, isNewer ? spirv16 : spirv13, 0,
+                               bound, 0};
   declareRequirements(out);
 
   Words interface = literal("main");
   interface.append(inputs);
+  if (isNewer)
+    interface.append(otherGlobals);
   append(out, Op::OpEntryPoint,
          {word(spv::ExecutionModel::GLCompute), entryPoint}, interface);
   append(out, Op::OpExecutionMode,
@@ -181,6 +216,7 @@ SpirvModule::finish(const std::array<int64_t, 3> &workgroupSize) {
   llvm::append_range(out, body);
   append(out, Op::OpReturn, {});
   append(out, Op::OpFunctionEnd, {});
+  llvm::append_range(out, functions);
   return out;
 }
 

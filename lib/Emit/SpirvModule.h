@@ -1,5 +1,6 @@
-// The words of a SPIR-V 1.3 module with one compute entry point. Instructions
-// may be added to its sections in any order.
+// The words of a SPIR-V module with one compute entry point. Instructions may
+// be added to its sections in any order. It has version 1.3, or 1.6 if it uses
+// an extension that needs that.
 
 #ifndef LANEWISE_EMIT_SPIRVMODULE_H
 #define LANEWISE_EMIT_SPIRVMODULE_H
@@ -8,7 +9,7 @@
 #include "lanewise/Target.h"
 
 #include "llvm/ADT/ArrayRef.h"
-
+#include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
 
@@ -55,6 +56,11 @@ public:
   void startBlock(Id label);
   Id currentBlock() const { return block; }
 
+  /// Adds a function. `emitBody` gets the parameters, appends to the function
+  /// as it would to the entry point, and gives the value to return.
+  Id function(Id result, llvm::ArrayRef<Id> parameters,
+              llvm::function_ref<Id(llvm::ArrayRef<Id>)> emitBody);
+
   /// For a phi, whose last value is known only after the loop's body.
   size_t bodySize() const { return body.size(); }
   void patch(size_t position, Id id) { body[position] = id; }
@@ -71,8 +77,8 @@ private:
   std::set<spv::Capability> capabilities = {spv::Capability::Shader};
   std::set<llvm::StringRef> extensions;
   std::map<Words, Id> interned;
-  Words inputs;
-  std::vector<uint32_t> decorations, globals, locals, body;
+  Words inputs, otherGlobals;
+  std::vector<uint32_t> decorations, globals, locals, body, functions;
 };
 
 } // namespace lanewise

@@ -30,7 +30,7 @@ Id KernelEmitter::declareType(Type type) {
     return declareInteger(integer.getWidth());
   if (auto real = dyn_cast<FloatType>(type))
     return declareFloat(real);
-  if (auto matrix = dyn_cast<gpu::MMAMatrixType>(type))
+  if (auto matrix = dyn_cast<MatrixType>(type))
     return declareMatrix(matrix);
   auto vector = dyn_cast<VectorType>(type);
   if (!vector || vector.getRank() != 1 || vector.isScalable() ||
@@ -61,16 +61,17 @@ Id KernelEmitter::declareFloat(FloatType type) {
   return module.intern(spv::Op::OpTypeFloat, type.getWidth());
 }
 
-Id KernelEmitter::declareMatrix(gpu::MMAMatrixType type) {
-  Id element = this->type(type.getElementType());
+Id KernelEmitter::declareMatrix(MatrixType type) {
+  constexpr uint32_t bf16Width = 16;
+  Id element = type.getElementType().isBF16() && use(Feature::BFloat16Matrices)
+                   ? module.intern(spv::Op::OpTypeFloat,
+                                   {bf16Width, khr::bfloat16Encoding})
+                   : this->type(type.getElementType());
   if (!element || !use(Feature::CooperativeMatrix))
     return 0;
-  uint32_t role = type.getOperand() == "AOp"   ? 0
-                  : type.getOperand() == "BOp" ? 1
-                                               : 2;
   return module.intern(spv::Op{khr::opTypeMatrix},
-                       {element, subgroupScope(), uint(type.getShape()[0]),
-                        uint(type.getShape()[1]), uint(word(role))});
+                       {element, subgroupScope(), uint(type.getRows()),
+                        uint(type.getColumns()), uint(word(type.getUse()))});
 }
 
 Id KernelEmitter::uint(uint32_t value) {

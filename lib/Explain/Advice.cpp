@@ -1,8 +1,7 @@
 #include "Explain/Advice.h"
 
 #include "Analysis/View.h"
-#include "Legalize/Memory/Access.h"
-#include "Legalize/Threads/MatrixShapes.h"
+#include "Dialect/Dialect.h"
 #include "Vectors/Matrices.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -12,6 +11,20 @@ using namespace mlir;
 using llvm::formatv;
 
 namespace lanewise {
+
+/// The bytes of the widest load or store.
+constexpr int64_t widestAccess = 16;
+
+/// None if the factors differ in type.
+static std::optional<MatrixShape> shapeOf(gpu::SubgroupMmaComputeOp op) {
+  auto left = op.getOpA().getType(), sum = op.getOpC().getType();
+  if (left.getElementType() != op.getOpB().getType().getElementType())
+    return std::nullopt;
+  return MatrixShape{
+      sum.getShape()[0], sum.getShape()[1], left.getShape()[1],
+      StringRef(elementName(left.getElementType())).ltrim('s').str(),
+      elementName(sum.getElementType())};
+}
 
 static std::string listTypes(const Target &target) {
   SetVector<std::string, std::vector<std::string>, std::set<std::string>> types;

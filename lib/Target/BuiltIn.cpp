@@ -73,6 +73,7 @@ static Target ampere() {
   Target target = nvidia();
   target.name = "nvidia-ampere";
   target.features.insert({BFloat16Matrices, CooperativeMatrix2});
+  target.matrices.push_back({16, 16, 16, "bf16", "f32"});
   return target;
 }
 

@@ -19,8 +19,8 @@ Value scalarConstant(OpBuilder &builder, Location loc, Attribute value) {
   return arith::ConstantOp::create(builder, loc, cast<TypedAttr>(value));
 }
 
-Value globalTable(IndexBuilder &index, gpu::GPUModuleOp module, MemRefType type,
-                  DenseElementsAttr table) {
+Value globalTable(OpBuilder &builder, Location loc, gpu::GPUModuleOp module,
+                  MemRefType type, DenseElementsAttr table) {
   Attribute contents = table.reshape(
       RankedTensorType::get(type.getShape(), type.getElementType()));
   auto globals = module.getOps<memref::GlobalOp>();
@@ -30,27 +30,25 @@ Value globalTable(IndexBuilder &index, gpu::GPUModuleOp module, MemRefType type,
   memref::GlobalOp global = found == globals.end() ? nullptr : *found;
   if (!global) {
     OpBuilder detached(module.getContext());
-    global = memref::GlobalOp::create(detached, index.loc, "table",
+    global = memref::GlobalOp::create(detached, loc, "table",
                                       detached.getStringAttr("private"), type,
                                       contents, /*constant=*/true, nullptr);
     SymbolTable(module).insert(global, module.getBody()->begin());
   }
-  return memref::GetGlobalOp::create(index.builder, index.loc, type,
-                                     global.getSymName());
+  return memref::GetGlobalOp::create(builder, loc, type, global.getSymName());
 }
 
 /// A pass on one function may not add to the module around it.
-Value privateTable(IndexBuilder &index, MemRefType type,
+Value privateTable(OpBuilder &here, Location loc, MemRefType type,
                    DenseElementsAttr table) {
-  Value memory = allocatePrivate(index.builder, index.loc, type);
+  Value memory = allocatePrivate(here, loc, type);
   OpBuilder builder(memory.getContext());
   builder.setInsertionPointAfterValue(memory);
   for (auto [i, element] : llvm::enumerate(table.getValues<Attribute>())) {
-    Value at = arith::ConstantIndexOp::create(builder, index.loc,
-                                              static_cast<int64_t>(i));
-    memref::StoreOp::create(builder, index.loc,
-                            scalarConstant(builder, index.loc, element), memory,
-                            at);
+    Value at =
+        arith::ConstantIndexOp::create(builder, loc, static_cast<int64_t>(i));
+    memref::StoreOp::create(builder, loc, scalarConstant(builder, loc, element),
+                            memory, at);
   }
   return memory;
 }
@@ -61,12 +59,7 @@ Value lookUp(IndexBuilder &index, DenseElementsAttr table,
   if (at.isConstant())
     return scalarConstant(index.builder, index.loc,
                           table.getValues<Attribute>()[at.constant()]);
-  auto type = MemRefType::get(table.getNumElements(), table.getElementType());
-  auto kernels = index.builder.getInsertionBlock()
-                     ->getParent()
-                     ->getParentOfType<gpu::GPUModuleOp>();
-  Value memory = kernels ? globalTable(index, kernels, type, table)
-                         : privateTable(index, type, table);
+  Value memory = constantTable(index.builder, index.loc, table);
   return memref::LoadOp::create(index.builder, index.loc, memory,
                                 index.emit(at));
 }
@@ -125,6 +118,15 @@ Value generate(IndexBuilder &index, Operation *op, ArrayRef<Index> coords) {
   return lookUp(index,
                 cast<DenseElementsAttr>(cast<arith::ConstantOp>(op).getValue()),
                 index.linearize(coords, asIndices(shapeOf(vector))));
+}
+
+Value constantTable(OpBuilder &builder, Location loc, DenseElementsAttr table) {
+  auto type = MemRefType::get(table.getNumElements(), table.getElementType());
+  auto kernels = builder.getInsertionBlock()
+                     ->getParent()
+                     ->getParentOfType<gpu::GPUModuleOp>();
+  return kernels ? globalTable(builder, loc, kernels, type, table)
+                 : privateTable(builder, loc, type, table);
 }
 
 Index lookUpIndex(IndexBuilder &index, DenseElementsAttr table,

@@ -21,6 +21,10 @@ bool isSplat(mlir::Value vector);
 mlir::Value generate(IndexBuilder &index, mlir::Operation *op,
                      llvm::ArrayRef<Index> coords);
 
+/// A 1-D memref that holds the elements of `table`.
+mlir::Value constantTable(mlir::OpBuilder &builder, mlir::Location loc,
+                          mlir::DenseElementsAttr table);
+
 /// `table[position]`, for a table of non-negative integers.
 Index lookUpIndex(IndexBuilder &index, mlir::DenseElementsAttr table,
                   const Index &position);

@@ -196,7 +196,8 @@ private:
 
   Registers computeMatrices(Site &site, Value value, const Layout &layout) {
     // MLIR has no constant 8-bit matrix.
-    if (isSplat(value) && !getElementTypeOrSelf(value).isInteger(8))
+    if (isSplat(value) && !getElementTypeOrSelf(value).isInteger(8) &&
+        !getElementTypeOrSelf(value).isBF16())
       return splatMatrices(site, emitSplat(site.builder, value), layout);
     if (canLoadMatrices(value, *layout.fragment, placement, facts))
       return loadMatrices(value, layout, placement, team, facts);

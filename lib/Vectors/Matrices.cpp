@@ -76,7 +76,9 @@ Layout matrixGrid(const MatrixShape &shape, ArrayRef<int64_t> sizes,
   while (builder.threadsUsed() < threads && (share(0) || share(1)))
     builder.split(share(0) > share(1) ? 0 : 1);
   Layout layout = builder.build();
-  layout.fragment = Fragment{shape.m, shape.n};
+  layout.fragment = Fragment{.rows = shape.m,
+                             .columns = shape.n,
+                             .isUnsigned = shape.input.starts_with('u')};
   return layout;
 }
 
@@ -130,17 +132,12 @@ MatrixExpression matrixExpression(Value value, const Placement &placement) {
 }
 
 Type matrixType(const Fragment &fragment, Type element) {
-  if (element.isInteger(8))
-    element = IntegerType::get(element.getContext(), 8,
-                               fragment.isUnsigned ? IntegerType::Unsigned
-                                                   : IntegerType::Signed);
-  const char *const uses[] = {"AOp", "BOp", "COp"};
-  return gpu::MMAMatrixType::get({fragment.rows, fragment.columns}, element,
-                                 uses[static_cast<int>(fragment.use)]);
+  return MatrixType::get(element.getContext(), fragment.rows, fragment.columns,
+                         element, static_cast<MatrixUse>(fragment.use));
 }
 
 Registers splatMatrices(Site &site, Value scalar, const Layout &layout) {
-  Value matrix = gpu::SubgroupMmaConstantMatrixOp::create(
+  Value matrix = SplatMatrixOp::create(
       site.builder, site.loc, matrixType(*layout.fragment, scalar.getType()),
       scalar);
   return Registers(layout.numRegisters(), {matrix});
@@ -163,8 +160,9 @@ Registers mapMatrices(Site &site, const MatrixExpression &expression,
   for (auto [i, matrix] : llvm::enumerate(matrices)) {
     IRMapping scalars;
     for (auto [leaf, registers] : llvm::zip_equal(expression.leaves, leaves))
-      scalars.map(leaf, gpu::SubgroupMmaExtractThreadLocalOp::create(
-                            builder, site.loc, registers[i].value, at));
+      scalars.map(leaf, ExtractElementOp::create(builder, site.loc,
+                                                 getElementTypeOrSelf(leaf),
+                                                 registers[i].value, at));
     for (Operation *op : expression.ops) {
       SmallVector<Value> operands;
       for (Value operand : op->getOperands())
@@ -173,9 +171,9 @@ Registers mapMatrices(Site &site, const MatrixExpression &expression,
       scalars.map(op->getResult(0),
                   applyToPieces(builder, op, operands)->getResult(0));
     }
-    matrix = gpu::SubgroupMmaInsertThreadLocalOp::create(
-        builder, site.loc, matrix.getType(), scalars.lookup(result),
-        loop.getRegionIterArg(i), at);
+    matrix = InsertElementOp::create(builder, site.loc, matrix.getType(),
+                                     scalars.lookup(result),
+                                     loop.getRegionIterArg(i), at);
   }
   scf::YieldOp::create(builder, site.loc, matrices);
   return Registers(
@@ -190,9 +188,10 @@ Registers multiplyMatrices(Site &site, const Layout &space,
     for (int64_t m = 0; m < local[0]; ++m)
       for (int64_t n = 0; n < local[1]; ++n) {
         Value &sum = sums[m * local[1] + n].value;
-        sum = gpu::SubgroupMmaComputeOp::create(
-            site.builder, site.loc, left[m * local[2] + k].value,
-            right[k * local[1] + n].value, sum, UnitAttr(), UnitAttr());
+        sum = MultiplyAddOp::create(
+            site.builder, site.loc, sum.getType(), left[m * local[2] + k].value,
+            right[k * local[1] + n].value, sum, space.fragment->isUnsigned,
+            space.fragment->isUnsigned);
       }
   return sums;
 }

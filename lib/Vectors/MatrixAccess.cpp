@@ -1,6 +1,7 @@
 // Cooperative matrices to and from memory.
 
 #include "Analysis/View.h"
+#include "Dialect/Dialect.h"
 #include "Vectors/Cells.h"
 #include "Vectors/Matrices.h"
 
@@ -32,18 +33,17 @@ struct MatrixAddress {
     return site.index.emitAll(at);
   }
   Value load(Site &site, const Fragment &fragment, ArrayRef<Index> at) const {
-    return gpu::SubgroupMmaLoadMatrixOp::create(
+    return ReadMatrixOp::create(
         site.builder, site.loc,
         matrixType(fragment, getElementTypeOrSelf(memory)), memory,
-        indices(site, fragment, at), site.builder.getIndexAttr(stride),
-        columnMajor ? site.builder.getUnitAttr() : UnitAttr());
+        indices(site, fragment, at), site.index.emit(Index(stride)),
+        columnMajor);
   }
   void store(Site &site, Value matrix, const Fragment &fragment,
              ArrayRef<Index> at) const {
-    gpu::SubgroupMmaStoreMatrixOp::create(
-        site.builder, site.loc, matrix, memory, indices(site, fragment, at),
-        site.builder.getIndexAttr(stride),
-        columnMajor ? site.builder.getUnitAttr() : UnitAttr());
+    WriteMatrixOp::create(site.builder, site.loc, matrix, memory,
+                          indices(site, fragment, at),
+                          site.index.emit(Index(stride)), columnMajor);
   }
 };
 

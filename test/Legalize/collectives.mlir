@@ -1,13 +1,16 @@
+// RUN: lanewise-opt %s --lanewise-import=target=apple --lanewise-outline=target=apple \
+// RUN:   --lanewise-legalize=target=apple | FileCheck %s --check-prefixes=CHECK,SHUFFLES
 // RUN: lanewise-opt %s --lanewise-import=target=nvidia --lanewise-outline=target=nvidia \
-// RUN:   --lanewise-legalize=target=nvidia | FileCheck %s
+// RUN:   --lanewise-legalize=target=nvidia | FileCheck %s --check-prefixes=CHECK,ARITHMETIC
 
-// A workgroup that is one subgroup reduces by shuffles alone, and becomes one
-// row so that Vulkan can make the subgroup full.
-// CHECK:         known_block_size = array<i32: 32, 1, 1>
-// CHECK-NOT:     gpu.barrier
-// CHECK-COUNT-5: gpu.shuffle xor {{.*}} : i32
-// CHECK-NOT:     {{gpu.shuffle|gpu.barrier}}
-// CHECK:         gpu.return
+// A workgroup that is one subgroup reduces without memory, and becomes one row
+// so that Vulkan can make the subgroup full.
+// CHECK:            known_block_size = array<i32: 32, 1, 1>
+// CHECK-NOT:        gpu.barrier
+// SHUFFLES-COUNT-5: gpu.shuffle xor {{.*}} : i32
+// ARITHMETIC:       lanewise.reduce_lanes addf {{.*}} over 32
+// CHECK-NOT:        {{gpu.shuffle|gpu.barrier}}
+// CHECK:            gpu.return
 func.func @main(%a: memref<4x8xf32>) {
   %c1 = arith.constant 1 : index
   %c4 = arith.constant 4 : index

@@ -17,7 +17,7 @@ CONTRACT = """{indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, 
 
 
 def zero(element):
-    return "0.0" if element.startswith("f") else "0"
+    return "0.0" if "f" in element else "0"
 
 
 @dataclass

@@ -1,6 +1,7 @@
 add_executable(lanewise-cpu
   Accesses.cpp
   Main.cpp
+  Matrices.cpp
   Races.cpp
   Scalars.cpp
   Shader.cpp

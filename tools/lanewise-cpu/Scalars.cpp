@@ -70,6 +70,17 @@ static uint64_t computeFloat(spv::Op op, const Scalars &operands) {
   }
 }
 
+static uint64_t dotOfBytes(uint64_t a, uint64_t b, bool aIsSigned,
+                           bool bIsSigned) {
+  auto byte = [](uint64_t word, bool isSigned) {
+    return isSigned ? toSigned(word, 8) : lowBits(word, 8);
+  };
+  uint64_t sum = 0;
+  for (unsigned shift = 0; shift < 32; shift += 8)
+    sum += byte(a >> shift, aIsSigned) * byte(b >> shift, bIsSigned);
+  return sum;
+}
+
 uint64_t computeCore(spv::Op op, const Scalars &operands) {
   auto [a, b, c, bits, resultBits] = operands;
   int64_t x = toSigned(a, bits), y = toSigned(b, bits);
@@ -101,11 +112,31 @@ uint64_t computeCore(spv::Op op, const Scalars &operands) {
   case OpUGreaterThan: return a > b;
   case OpUGreaterThanEqual: return a >= b;
   case OpSelect: return a ? b : c;
+  case OpSDot: case OpUDot: case OpSUDot: return dotOfBytes(a, b, op != OpUDot, op == OpSDot);
   case OpSConvert: return x;
   case OpUConvert: return a;
   case OpConvertSToF: return round(x, resultBits);
   case OpConvertUToF: return round(a, resultBits);
   default: return computeFloat(op, operands);
+  }
+  // clang-format on
+}
+
+uint64_t combineLanes(spv::Op op, const Scalars &operands) {
+  // clang-format off
+  switch (op) {
+  case OpGroupNonUniformIAdd: return computeCore(OpIAdd, operands);
+  case OpGroupNonUniformFAdd: return computeCore(OpFAdd, operands);
+  case OpGroupNonUniformIMul: return computeCore(OpIMul, operands);
+  case OpGroupNonUniformFMul: return computeCore(OpFMul, operands);
+  case OpGroupNonUniformSMin: return computeGlsl(GLSLstd450SMin, operands);
+  case OpGroupNonUniformUMin: return computeGlsl(GLSLstd450UMin, operands);
+  case OpGroupNonUniformSMax: return computeGlsl(GLSLstd450SMax, operands);
+  case OpGroupNonUniformUMax: return computeGlsl(GLSLstd450UMax, operands);
+  case OpGroupNonUniformBitwiseAnd: return computeCore(OpBitwiseAnd, operands);
+  case OpGroupNonUniformBitwiseOr: return computeCore(OpBitwiseOr, operands);
+  case OpGroupNonUniformBitwiseXor: return computeCore(OpBitwiseXor, operands);
+  default: throw Error("cannot simulate opcode ", static_cast<uint32_t>(op));
   }
   // clang-format on
 }

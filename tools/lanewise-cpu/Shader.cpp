@@ -24,8 +24,11 @@ Shader::Shader(const Kernel &kernel)
     } else if (op == OpLabel) {
       ids[words[0]].place = code.size();
       code.push_back({op, words[0], {}});
+    } else if (op == OpFunction) {
+      ids[words[1]].place = code.size();
     } else if (hasType || op == opMatrixLoad || op == opMatrixMulAdd ||
-               op == opMatrixLength) {
+               op == opMatrixLength || op == opMatrixConvertUse ||
+               op == opMatrixReduce || op == opMatrixPerElement) {
       define(op, words);
     } else if (!code.empty() && op != OpLoopMerge && op != OpSelectionMerge) {
       code.push_back({op, 0, words});
@@ -47,6 +50,7 @@ bool Shader::declareType(spv::Op op, std::span<const uint32_t> words) {
     type = {.bits = 1};
   } else if (op == OpTypeInt || op == OpTypeFloat) {
     type = {words[1], op == OpTypeFloat, 1, words[1] / 8};
+    type.isBFloat16 = type.isFloat && words.size() > 2;
   } else if (op == OpTypeVector) {
     type = repeated(words[2]);
   } else if (op == OpTypeArray) {

@@ -1,5 +1,5 @@
 // A kernel's SPIR-V, decoded for the simulator. It covers what the emit stage
-// writes: one function, in blocks that follow the nesting of its control flow.
+// writes: functions whose blocks follow the nesting of its control flow.
 
 #ifndef LANEWISE_CPU_SHADER_H
 #define LANEWISE_CPU_SHADER_H
@@ -16,7 +16,10 @@ namespace lanewise::cpu {
 
 constexpr spv::Op opTypeMatrix{khr::opTypeMatrix},
     opMatrixLoad{khr::opMatrixLoad}, opMatrixStore{khr::opMatrixStore},
-    opMatrixMulAdd{khr::opMatrixMulAdd}, opMatrixLength{khr::opMatrixLength};
+    opMatrixMulAdd{khr::opMatrixMulAdd}, opMatrixLength{khr::opMatrixLength},
+    opMatrixConvertUse{khr::opMatrixConvertUse},
+    opMatrixReduce{khr::opMatrixReduce},
+    opMatrixPerElement{khr::opMatrixPerElement};
 
 /// Stands for whatever Vulkan leaves undefined. It is large as any type.
 constexpr uint64_t garbage = 0x7B7B7B7B7B7B7B7B;
@@ -31,6 +34,7 @@ struct Type {
   /// What it points to, or is made of.
   uint32_t element = 0;
   uint64_t rows = 0, columns = 0;
+  bool isBFloat16 = false;
 };
 
 struct Instruction {
@@ -43,7 +47,8 @@ struct Instruction {
 struct Definition {
   /// The type that it names, or has.
   Type type;
-  /// A value's first register, or a label's first instruction.
+  /// A value's first register, or the first instruction of a label or a
+  /// function.
   uint32_t place = 0;
   uint32_t binding = 0;
   spv::BuiltIn builtIn = spv::BuiltIn::Max;
@@ -94,6 +99,8 @@ struct Scalars {
 /// These throw for an instruction that they do not know. High bits of the
 /// result are arbitrary.
 uint64_t computeCore(spv::Op op, const Scalars &operands);
+/// One step of a reduction over lanes.
+uint64_t combineLanes(spv::Op op, const Scalars &operands);
 uint64_t computeGlsl(uint32_t instruction, const Scalars &operands);
 
 } // namespace lanewise::cpu

@@ -35,7 +35,8 @@ uint32_t Subgroup::run() {
       at = enterBlock(at);
     for (;; ++at) {
       const auto &[op, result, operands] = shader.code[at];
-      if (op == OpBranch || op == OpBranchConditional || op == OpReturn)
+      if (op == OpBranch || op == OpBranchConditional || op == OpReturn ||
+          op == OpReturnValue)
         break;
       if (op != OpControlBarrier) {
         execute(shader.code[at]);
@@ -48,10 +49,13 @@ uint32_t Subgroup::run() {
       }
     }
     const auto &[op, result, operands] = shader.code[at];
+    if (op == OpReturnValue)
+      returned = operands[0];
     for (Lane lane : active) {
       size_t taken = op == OpBranchConditional ? 2 - row(operands[0])[lane] : 0;
-      next[lane] =
-          op == OpReturn ? finished : shader.ids[operands[taken]].place;
+      next[lane] = op == OpReturn || op == OpReturnValue
+                       ? finished
+                       : shader.ids[operands[taken]].place;
     }
   }
   return finished;
@@ -141,6 +145,15 @@ void Subgroup::execute(const Instruction &instruction) {
     transferMatrix(operands[1], operands[0], operands[2], operands[3], true);
   } else if (op == opMatrixMulAdd) {
     multiplyMatrices(instruction);
+  } else if (op >= OpGroupNonUniformIAdd && op <= OpGroupNonUniformBitwiseXor) {
+    reduceLanes(instruction);
+  } else if (op == opMatrixConvertUse ||
+             (op == OpFConvert && typeOf(result).rows > 0)) {
+    convertMatrix(instruction);
+  } else if (op == opMatrixPerElement) {
+    mapMatrix(instruction);
+  } else if (op == opMatrixReduce) {
+    reduceMatrix(instruction);
   } else if (op == opMatrixLength) {
     std::fill_n(row(result), shader.lanes, typeOf(operands[0]).count);
   } else {
@@ -151,6 +164,8 @@ void Subgroup::execute(const Instruction &instruction) {
 void Subgroup::compute(const Instruction &instruction) {
   bool isGlsl = instruction.op == OpExtInst;
   auto operands = instruction.operands.subspan(isGlsl ? 2 : 0);
+  if (instruction.op >= OpSDot && instruction.op <= OpSUDot)
+    operands = operands.first(2);
   const Type &type = typeOf(instruction.result);
   unsigned bits = typeOf(operands[0]).bits;
   for (unsigned i = 0; i < type.count; ++i) {
@@ -195,25 +210,27 @@ void Subgroup::shuffle(const Instruction &instruction) {
   }
 }
 
-void Subgroup::multiplyMatrices(const Instruction &instruction) {
-  requireAllLanes("a product of matrices");
+void Subgroup::reduceLanes(const Instruction &instruction) {
+  requireAllLanes("a reduction over lanes");
   const auto &[op, result, operands] = instruction;
-  const Type &type = typeOf(result), &factor = typeOf(operands[0]);
-  bool isSigned = operands.size() > 3;
-  auto number = [&](uint32_t matrix, uint64_t i, uint64_t j) -> double {
-    uint64_t value = row(matrix)[i * typeOf(matrix).columns + j];
-    unsigned bits = typeOf(matrix).bits;
-    if (type.isFloat)
-      return toDouble(value, bits);
-    return static_cast<double>(toSigned(value, isSigned ? bits : 64));
-  };
-  for (uint64_t i = 0; i < type.rows; ++i)
-    for (uint64_t j = 0; j < type.columns; ++j) {
-      double sum = number(operands[2], i, j);
-      for (uint64_t k = 0; k < factor.columns; ++k)
-        sum += number(operands[0], i, k) * number(operands[1], k, j);
-      row(result)[i * type.columns + j] =
-          type.isFloat ? fromDouble(sum, type.bits)
-                       : lowBits(static_cast<int64_t>(sum), type.bits);
-    }
+  unsigned bits = typeOf(result).bits;
+  size_t cluster = operands.size() > 3 ? *row(operands[3]) : shader.lanes;
+  for (size_t first = 0; first < next.size(); first += cluster) {
+    const uint64_t *terms = row(operands[2]) + first;
+    uint64_t total = terms[0];
+    for (size_t i = 1; i < cluster; ++i)
+      total = lowBits(combineLanes(op, {total, terms[i], 0, bits, bits}), bits);
+    std::fill_n(row(result) + first, cluster, total);
+  }
+}
+
+uint32_t Subgroup::call(uint32_t function) {
+  uint32_t start = shader.ids[function].place;
+  while (shader.code[start].op == OpFunctionParameter)
+    ++start;
+  std::tuple caller(next, block, cameFrom, active);
+  std::ranges::fill(next, start);
+  run();
+  std::tie(next, block, cameFrom, active) = std::move(caller);
+  return returned;
 }

@@ -53,8 +53,16 @@ private:
             unsigned count);
   void bitcast(uint32_t to, uint32_t from);
   void shuffle(const Instruction &instruction);
-  void multiplyMatrices(const Instruction &instruction);
+  void reduceLanes(const Instruction &instruction);
+  /// Runs a function in all lanes, and gives the id of what it returned.
+  uint32_t call(uint32_t function);
   void requireAllLanes(const char *what) const;
+
+  // Matrices.cpp
+  void multiplyMatrices(const Instruction &instruction);
+  void convertMatrix(const Instruction &instruction);
+  void mapMatrix(const Instruction &instruction);
+  void reduceMatrix(const Instruction &instruction);
 
   // Accesses.cpp
   void offsetPointer(const Instruction &instruction);
@@ -69,6 +77,9 @@ private:
   void watch(Lane lane, uint64_t pointer, uint64_t mask, const auto &visit);
 
   const Type &typeOf(uint32_t id) const { return shader.ids[id].type; }
+  uint32_t parameter(uint32_t function, size_t i) const {
+    return shader.code[shader.ids[function].place + i].result;
+  }
   /// One scalar of a value, for each lane. A matrix's are its rows in order.
   uint64_t *row(uint32_t id, unsigned scalar = 0) {
     return &registers[size_t{shader.ids[id].place + scalar} * shader.lanes];
@@ -76,7 +87,7 @@ private:
 
   Workgroup &workgroup;
   const Shader &shader;
-  uint32_t number, barriers = 0;
+  uint32_t number, barriers = 0, returned = 0;
   std::vector<uint64_t> registers, incoming;
   /// For each lane: its next instruction, its block and the one before.
   std::vector<uint32_t> next, block, cameFrom;

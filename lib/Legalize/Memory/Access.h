@@ -46,10 +46,13 @@ struct Chunk {
   const MemoryAccess &first() const { return *pieces.front()->access; }
   Predicate predicate() const { return pieces.front()->predicate; }
   bool isUnaligned() const { return bytes < wordSize; }
+  bool coversWords() const;
 };
 
 struct MemoryAccess {
-  enum class Kind : uint8_t { Load, Store, Atomic, Matrix };
+  /// A `Packing` changes between elements and words as an access does, but has
+  /// no root.
+  enum class Kind : uint8_t { Load, Store, Atomic, Matrix, Packing };
 
   Kind kind;
   /// The op to replace, which may be an `scf.if` around the access.
@@ -57,6 +60,9 @@ struct MemoryAccess {
   mlir::Value root;
   const Base *base = nullptr;
   int64_t offset = 0;
+  /// The bytes between the rows or columns of a matrix, in the same form.
+  const Base *strideBase = nullptr;
+  int64_t strideOffset = 0;
   /// What a load gives or a store takes.
   mlir::Value value;
   /// An `i1` or a vector of them, and what a load gives where it is false.
@@ -75,6 +81,13 @@ struct MemoryAccess {
     return kind == Kind::Atomic || op->getNumResults() == 0;
   }
 };
+
+inline bool Chunk::coversWords() const {
+  int64_t covered = 0;
+  for (const Piece *piece : pieces)
+    covered += piece->access->pieceBytes;
+  return covered >= wordSize;
+}
 
 /// Lists keep their elements in place, since these point at each other.
 struct Accesses {

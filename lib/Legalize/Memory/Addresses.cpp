@@ -68,9 +68,13 @@ std::pair<Value, Value> AddressEmitter::split(const Base &base, int64_t offset,
   if (base.alignment >= unit)
     return {inUnits(base, offset & -unit, unit),
             constant((offset & (unit - 1)) / part)};
-  Value parts = inUnits(base, offset, part);
-  return {arith::ShRUIOp::create(builder, parts,
-                                 constant(llvm::Log2_64(unit / part))),
+  // Whole words of the offset are added last here too.
+  Value parts = inUnits(base, offset & (unit - 1), part);
+  Value word = arith::ShRSIOp::create(builder, parts,
+                                      constant(llvm::Log2_64(unit / part)));
+  if (int64_t words = llvm::divideFloorSigned(offset, unit))
+    word = arith::AddIOp::create(builder, word, constant(words));
+  return {word,
           arith::AndIOp::create(builder, parts, constant(unit / part - 1))};
 }
 

@@ -16,18 +16,10 @@ namespace lanewise {
 /// Vulkan names no limit, but drivers fail without a word somewhere past this.
 constexpr uint64_t maxPrivateBytes = uint64_t{1} << 22;
 
-int64_t matrixStrideBytes(const MemoryAccess &access) {
-  if (auto load = dyn_cast<gpu::SubgroupMmaLoadMatrixOp>(access.op))
-    return load.getLeadDimension().getSExtValue() *
-           storageBytes(getElementTypeOrSelf(load.getSrcMemref()));
-  auto store = cast<gpu::SubgroupMmaStoreMatrixOp>(access.op);
-  return store.getLeadDimension().getSExtValue() *
-         storageBytes(getElementTypeOrSelf(store.getDstMemref()));
-}
-
 int64_t matrixWordBytes(const MemoryAccess &access) {
   return std::min({access.base->alignment, alignmentOf(access.offset),
-                   alignmentOf(matrixStrideBytes(access))});
+                   access.strideBase->alignment,
+                   alignmentOf(access.strideOffset)});
 }
 
 /// Whether an access can be made to an array of words of `bytes`, above 4.
@@ -46,14 +38,36 @@ static bool suits(const MemoryAccess &access, int64_t bytes) {
   }
 }
 
-static Type chooseWord(ArrayRef<const MemoryAccess *> accesses) {
+static bool storesWholeWords(const MemoryAccess &access) {
+  return access.kind == MemoryAccess::Kind::Store &&
+         llvm::all_of(access.chunks,
+                      [](const Chunk *chunk) { return chunk->coversWords(); });
+}
+
+static bool isWidest(const MemoryAccess *access) {
+  return access->kind == MemoryAccess::Kind::Matrix ||
+         llvm::any_of(access->chunks, [](const Chunk *chunk) {
+           return chunk->bytes == widestAccess;
+         });
+}
+
+static Type chooseWord(ArrayRef<const MemoryAccess *> accesses,
+                       const Target &target) {
   MLIRContext *context = accesses.front()->op->getContext();
   auto allSuit = [&](int64_t bytes) {
     return llvm::all_of(accesses, [&](const MemoryAccess *access) {
       return suits(*access, bytes);
     });
   };
-  if (allSuit(widestAccess))
+  // A store can set one component, which is worth its longer address where
+  // other accesses gain by their width.
+  bool mayMix = !target.hardware.loadsLaneByLane() &&
+                inWorkgroupMemory(accesses.front()->root) &&
+                llvm::any_of(accesses, isWidest);
+  if (llvm::all_of(accesses, [&](const MemoryAccess *access) {
+        return suits(*access, widestAccess) ||
+               (mayMix && storesWholeWords(*access));
+      }))
     return wordsType(context, widestAccess);
   bool hasAtomics = llvm::any_of(accesses, [](const MemoryAccess *access) {
     return access->kind == MemoryAccess::Kind::Atomic;
@@ -97,7 +111,7 @@ LogicalResult declareArrays(Block &body, Accesses &accesses,
                             const Target &target) {
   llvm::MapVector<Value, SmallVector<const MemoryAccess *>> uses;
   for (const MemoryAccess &access : accesses.all)
-    if (access.root.getDefiningOp())
+    if (access.root && access.root.getDefiningOp())
       uses[access.root].push_back(&access);
 
   OpBuilder builder(&body, body.begin());
@@ -109,7 +123,7 @@ LogicalResult declareArrays(Block &body, Accesses &accesses,
       return emitError(root.getLoc(),
                        "workgroup and private memory need a size that is known "
                        "when compiling; give this allocation a static shape");
-    Type word = chooseWord(own);
+    Type word = chooseWord(own, target);
     uint64_t words = countWords(type, wordBytes(word));
     uint64_t &total = inWorkgroupMemory(root) ? workgroupBytes : privateBytes;
     total =
@@ -127,14 +141,16 @@ LogicalResult declareArrays(Block &body, Accesses &accesses,
 }
 
 /// The words from an access's address to the last that it reaches.
-static uint64_t reachOf(Operation *access) {
+static uint64_t reachOf(Operation *access, FactCache &facts) {
   auto span = [&](auto op, Type type) {
-    auto matrix = cast<gpu::MMAMatrixType>(type);
-    uint64_t lines = matrix.getShape()[op.getColumnMajor()];
-    uint64_t bytes = matrix.getShape()[!op.getColumnMajor()] *
-                     storageBytes(matrix.getElementType());
+    auto matrix = cast<MatrixType>(type);
+    uint64_t lines = matrix.getRows(), length = matrix.getColumns();
+    if (op.getColumnMajor())
+      std::swap(lines, length);
+    uint64_t bytes = length * storageBytes(matrix.getElementType());
     return llvm::SaturatingMultiplyAdd<uint64_t>(
-        lines - 1, op.getStride(), (bytes - 1) / wordBytes(op.getWord()));
+        lines - 1, facts.of(op.getStride()).max,
+        (bytes - 1) / wordBytes(op.getWord()));
   };
   if (auto load = dyn_cast<LoadMatrixOp>(access))
     return span(load, load.getType());
@@ -148,7 +164,8 @@ LogicalResult confineToArrays(Block &body) {
     for (Operation *access : array->getUsers()) {
       if (!isa<LanewiseDialect>(access->getDialect()))
         continue;
-      uint64_t words = array.getType().getDimSize(0), reach = reachOf(access);
+      uint64_t words = array.getType().getDimSize(0),
+               reach = reachOf(access, facts);
       if (reach >= words)
         return access->emitError("this matrix does not fit in its memref; "
                                  "check its 'leadDimension'");

@@ -10,13 +10,11 @@
 namespace lanewise {
 
 /// Makes every access to an allocation one to a flat array at the start of
-/// `body`: of `vector<4xi32>` if all stores allow it, of `i64` for 64-bit
-/// atomics, else of `i32`.
+/// `body`: of `vector<4xi32>` if some access is as wide and the others allow
+/// it, of `i64` for 64-bit atomics, else of `i32`.
 mlir::LogicalResult declareArrays(mlir::Block &body, Accesses &accesses,
                                   const Target &target);
 
-/// The bytes between two rows of a matrix access.
-int64_t matrixStrideBytes(const MemoryAccess &access);
 /// The widest word in which a matrix access's start and stride can be counted.
 int64_t matrixWordBytes(const MemoryAccess &access);
 

@@ -1,6 +1,7 @@
 // Reads every kind of access, through views and masks, into a `MemoryAccess`.
 
 #include "Analysis/View.h"
+#include "Dialect/Dialect.h"
 #include "Legalize/Memory/Access.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -22,7 +23,7 @@ struct Operands {
   MemoryAccess::Kind kind;
   Value memref;
   ValueRange indices;
-  Value value, mask, fill;
+  Value value, mask, fill, stride;
 };
 
 std::optional<Operands> operandsOf(Operation *op) {
@@ -46,19 +47,24 @@ std::optional<Operands> operandsOf(Operation *op) {
       .Case<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>([](auto op) {
         return Operands{Atomic, op.getMemref(), op.getIndices(), op};
       })
-      .Case([](gpu::SubgroupMmaLoadMatrixOp op) {
-        return Operands{Matrix, op.getSrcMemref(), op.getIndices(), op};
+      .Case([](ReadMatrixOp op) {
+        return Operands{Matrix, op.getMemory(), op.getIndices(), op, {},
+                        {},     op.getStride()};
       })
-      .Case([](gpu::SubgroupMmaStoreMatrixOp op) {
-        return Operands{Matrix, op.getDstMemref(), op.getIndices(),
-                        op.getSrc()};
+      .Case([](WriteMatrixOp op) {
+        return Operands{
+            Matrix, op.getMemory(), op.getIndices(), op.getValue(), {},
+            {},     op.getStride()};
       })
+      .Case<PackOp, UnpackOp>(
+          [](auto op) { return Operands{Packing, {}, {}, op}; })
       .Default([](Operation *) { return std::nullopt; });
 }
 
 /// A shuffle counts as pure, yet depends on which lanes run it.
 bool canRunAlways(Operation &op) {
-  return op.getNumRegions() == 0 && isPure(&op) && !isa<gpu::ShuffleOp>(op);
+  return op.getNumRegions() == 0 && isPure(&op) && !isa<gpu::ShuffleOp>(op) &&
+         !isa<LanewiseDialect>(op.getDialect());
 }
 
 /// The one plain load or store that an `scf.if` exists to guard, if any.
@@ -151,6 +157,8 @@ LogicalResult Collector::add(Operation *op, const Operands &operands) {
       .fill = operands.fill,
       .number = accesses.all.size(),
   });
+  if (access.kind == MemoryAccess::Kind::Packing)
+    return success();
   if (failed(locate(access, operands)))
     return failure();
   if (access.kind == MemoryAccess::Kind::Atomic ||
@@ -207,6 +215,11 @@ LogicalResult Collector::locate(MemoryAccess &access,
       shift + view.position(index, index.of(operands.indices)) * bytes;
   access.base = intern(address, natural);
   access.offset = address.constant();
+  if (operands.stride) {
+    Index stride = index.of(OpFoldResult(operands.stride)) * bytes;
+    access.strideBase = intern(stride, natural);
+    access.strideOffset = stride.constant();
+  }
   return success();
 }
 

@@ -1,5 +1,7 @@
 #include "Legalize/Memory/DivergentLoops.h"
 
+#include "Dialect/Dialect.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -26,7 +28,7 @@ static void hideMoves(LoopLikeOpInterface loop) {
   Value always = opaqueTrue(builder);
   for (auto [next, initial] :
        llvm::zip_equal(*loop.getYieldedValuesMutable(), loop.getInits())) {
-    if (isa<gpu::MMAMatrixType>(initial.getType()))
+    if (isa<MatrixType>(initial.getType()))
       continue;
     builder.setInsertionPoint(next.getOwner());
     next.set(arith::SelectOp::create(builder, always, next.get(), initial));

@@ -15,13 +15,10 @@ void WordRewriter::rewriteStore(const MemoryAccess &access) {
   for (const Chunk *chunk : access.chunks) {
     OpBuilder::InsertionGuard restore(builder);
     enterGuard(access, chunk->predicate());
-    int64_t covered = 0;
-    for (const Piece *piece : chunk->pieces)
-      covered += piece->access->pieceBytes;
-    if (covered < wordSize)
-      storePartOfWord(*chunk);
-    else
+    if (chunk->coversWords())
       store(*chunk);
+    else
+      storePartOfWord(*chunk);
   }
 }
 
@@ -60,13 +57,23 @@ void WordRewriter::store(const Chunk &chunk) {
   const MemoryAccess &access = chunk.first();
   Type word = wordOf(access.root, chunk.bytes);
   int64_t bytes = wordBytes(word);
+  if (bytes > chunk.bytes) {
+    for (int64_t at = 0; at < chunk.bytes; at += wordSize) {
+      auto [address, component] =
+          addresses.split(*access.base, chunk.offset + at, bytes, wordSize);
+      StoreWordOp::create(builder, access.root, address, word,
+                          fields.gather(words[at / wordSize]), component);
+    }
+    return;
+  }
   for (int64_t at = 0; at < chunk.bytes; at += bytes) {
     Value value =
         fields.decode(valueOf(access.root, word),
                       ArrayRef(words).slice(at / wordSize, bytes / wordSize));
     StoreWordOp::create(
         builder, access.root,
-        addresses.inUnits(*access.base, chunk.offset + at, bytes), word, value);
+        addresses.inUnits(*access.base, chunk.offset + at, bytes), word, value,
+        Value());
   }
 }
 
@@ -74,17 +81,16 @@ void WordRewriter::storePartOfWord(const Chunk &chunk) {
   Value root = chunk.first().root;
   const Base &base = *chunk.first().base;
   auto hasStore = [&](const Piece *piece) {
-    return target.has(piece->access->pieceBytes == 1 ? Feature::Storage8
-                                                     : Feature::Storage16);
+    return hasNarrowAccess(root, piece->access->pieceBytes);
   };
-  if (isa<BlockArgument>(root) && llvm::all_of(chunk.pieces, hasStore)) {
+  if (llvm::all_of(chunk.pieces, hasStore)) {
     for (const Piece *piece : chunk.pieces) {
       PlacedField placement = placementOf(*piece, piece->offset);
       Value value = fields.gather(fields.assemble(placement));
       StoreWordOp::create(
           builder, root,
           addresses.inUnits(base, piece->offset, piece->access->pieceBytes),
-          builder.getIntegerType(placement.bits), value);
+          builder.getIntegerType(placement.bits), value, Value());
     }
     return;
   }
@@ -111,13 +117,12 @@ void WordRewriter::storePartOfWord(const Chunk &chunk) {
 void WordRewriter::mergeIntoWord(Value root, Value address, Value bits,
                                  Value mask) {
   Type word = builder.getI32Type();
-  Value others =
-      builder.createOrFold<arith::XOrIOp>(mask, addresses.constant(-1));
+  Value others = arith::XOrIOp::create(builder, mask, addresses.constant(-1));
   if (!isa<BlockArgument>(root) && !inWorkgroupMemory(root)) {
     Value kept = arith::AndIOp::create(
         builder, loadWord(root, wordSize, address), others);
     StoreWordOp::create(builder, root, address, word,
-                        arith::OrIOp::create(builder, kept, bits));
+                        arith::OrIOp::create(builder, kept, bits), Value());
     return;
   }
   // Clearing only the bits that end up 0 keeps the element right throughout

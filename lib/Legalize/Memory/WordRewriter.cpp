@@ -3,7 +3,7 @@
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/Arrays.h"
 
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -43,6 +43,8 @@ FailureOr<Value> WordRewriter::rewrite(const MemoryAccess &access) {
     rewriteStore(access);
     return Value();
   }
+  if (access.kind == MemoryAccess::Kind::Packing)
+    return rewritePacking(access);
   guard = nullptr;
   if (access.kind == MemoryAccess::Kind::Load)
     return rewriteLoad(access);
@@ -59,20 +61,49 @@ FailureOr<Value> WordRewriter::rewriteMatrix(const MemoryAccess &access) {
     bytes = fixed;
   Type word = wordsType(builder.getContext(), bytes);
   Value address = addresses.inUnits(*access.base, access.offset, bytes);
-  int64_t stride = matrixStrideBytes(access) / bytes;
-  if (auto load = dyn_cast<gpu::SubgroupMmaLoadMatrixOp>(access.op))
-    return Value(LoadMatrixOp::create(builder, load.getType(), access.root,
+  Value stride =
+      addresses.inUnits(*access.strideBase, access.strideOffset, bytes);
+  if (auto read = dyn_cast<ReadMatrixOp>(access.op))
+    return Value(LoadMatrixOp::create(builder, read.getType(), access.root,
                                       address, word, stride,
-                                      load.getTransposeAttr() != nullptr));
-  auto store = cast<gpu::SubgroupMmaStoreMatrixOp>(access.op);
+                                      read.getColumnMajor()));
   StoreMatrixOp::create(builder, access.root, address, word, access.value,
-                        stride, store.getTransposeAttr() != nullptr);
+                        stride,
+                        cast<WriteMatrixOp>(access.op).getColumnMajor());
   return Value();
+}
+
+Value WordRewriter::rewritePacking(const MemoryAccess &access) {
+  Value source = access.op->getOperand(0);
+  bool packs = isa<PackOp>(access.op);
+  auto narrow = cast<VectorType>((packs ? source : access.value).getType());
+  int64_t bits = narrow.getElementTypeBitWidth(), inWord = 8 * wordSize / bits;
+  Fields parts;
+  if (!packs) {
+    for (int64_t i = 0; i < narrow.getNumElements(); ++i)
+      parts.push_back({source, i / inWord, i % inWord * bits});
+    fields.remember(access.value, parts);
+    return fields.decode(narrow, parts);
+  }
+  SmallVector<PlacedField, 4> word;
+  for (const Field &field : fields.encode(source)) {
+    word.push_back({field, std::ssize(word) * bits, bits});
+    if (std::ssize(word) == inWord)
+      parts.push_back(fields.assemble(std::exchange(word, {})));
+  }
+  return fields.gather(parts);
+}
+
+bool WordRewriter::hasNarrowAccess(Value root, int64_t bytes) const {
+  return isa<BlockArgument>(root) &&
+         target.has(bytes == 1 ? Feature::Storage8 : Feature::Storage16);
 }
 
 Type WordRewriter::wordOf(Value root, int64_t bytes) {
   if (arrayWordBytes(root))
     return getElementTypeOrSelf(root);
+  if (bytes < wordSize)
+    return builder.getIntegerType(8 * bytes);
   // Such a device pays for each component, whatever its width. With more lanes,
   // lavapipe's compiler crashes on these words.
   if (bytes > wordSize && target.hardware.loadsLaneByLane() &&
@@ -84,9 +115,9 @@ Type WordRewriter::wordOf(Value root, int64_t bytes) {
 }
 
 Type WordRewriter::valueOf(Value root, Type word) {
-  return arrayWordBytes(root)
-             ? word
-             : wordsType(builder.getContext(), wordBytes(word));
+  return arrayWordBytes(root) ? word
+                              : wordsType(builder.getContext(),
+                                          std::max(wordBytes(word), wordSize));
 }
 
 Value WordRewriter::loadWord(Value root, int64_t bytes, Value address,
@@ -98,8 +129,10 @@ Value WordRewriter::loadWord(Value root, int64_t bytes, Value address,
 }
 
 Value WordRewriter::bitOffset(Value part, int64_t partBytes) {
-  return builder.createOrFold<arith::MulIOp>(part,
-                                             addresses.constant(8 * partBytes));
+  if (std::optional<int64_t> known = getConstantIntValue(part))
+    return addresses.constant(*known * 8 * partBytes);
+  return arith::MulIOp::create(builder, part,
+                               addresses.constant(8 * partBytes));
 }
 
 /// What a masked load gives where its predicate is false is arbitrary.
@@ -114,7 +147,7 @@ Value WordRewriter::loadMasked(const Chunk &chunk, int64_t bytes, Value address,
     return loadWord(root, bytes,
                     arith::SelectOp::create(builder, condition, address,
                                             addresses.constant(0)));
-  Type words = wordsType(builder.getContext(), bytes);
+  Type words = wordsType(builder.getContext(), std::max(bytes, wordSize));
   Value zeros = fields.constant(words, 0);
   auto branch =
       scf::IfOp::create(builder, words, condition, /*withElseRegion=*/true);
@@ -145,6 +178,12 @@ Fields WordRewriter::load(const Chunk &chunk) {
     return loadMasked(chunk, bytes, address, component);
   };
 
+  // On a GPU this saves finding the element in its word.
+  if (chunk.isUnaligned() && !target.hardware.loadsLaneByLane() &&
+      hasNarrowAccess(chunk.first().root, chunk.bytes))
+    return {
+        {loadMasked(chunk, chunk.bytes,
+                    addresses.inUnits(base, chunk.offset, chunk.bytes), {})}};
   if (chunk.isUnaligned()) {
     auto [address, part] =
         addresses.split(base, chunk.offset, wordSize, chunk.bytes);

@@ -24,6 +24,8 @@ private:
   // WordRewriter.cpp
   mlir::FailureOr<mlir::Value> rewrite(const MemoryAccess &access);
   mlir::FailureOr<mlir::Value> rewriteMatrix(const MemoryAccess &access);
+  mlir::Value rewritePacking(const MemoryAccess &access);
+  bool hasNarrowAccess(mlir::Value root, int64_t bytes) const;
   mlir::Value rewriteLoad(const MemoryAccess &access);
   Fields load(const Chunk &chunk);
   mlir::Value loadMasked(const Chunk &chunk, int64_t bytes, mlir::Value address,

@@ -1,8 +1,10 @@
 lanewise_compiler_part(LanewiseThreads
   Collectives.cpp
   Convergence.cpp
+  ElementLoops.cpp
   EmulatedMatrices.cpp
   Emulation.cpp
+  GpuMatrices.cpp
   Lanes.cpp
   Matrices.cpp
   Reductions.cpp

@@ -142,8 +142,8 @@ bool usesSubgroups(gpu::GPUFuncOp kernel) {
   return kernel
       .walk([](Operation *op) {
         bool uses = isa<gpu::LaneIdOp, gpu::SubgroupIdOp, gpu::ShuffleOp,
-                        SubgroupBarrierOp, gpu::SubgroupMmaStoreMatrixOp,
-                        gpu::SubgroupMmaExtractThreadLocalOp>(op);
+                        SubgroupBarrierOp, ReduceLanesOp, WriteMatrixOp,
+                        ExtractElementOp>(op);
         return uses && !isOpTriviallyDead(op) ? WalkResult::interrupt()
                                               : WalkResult::advance();
       })
@@ -190,7 +190,8 @@ LogicalResult checkCollectives(Operation *root, const Target &target) {
 
 LogicalResult lowerCollectives(gpu::GPUFuncOp kernel, const Target &target,
                                const std::optional<Target> &standIn) {
-  if (failed(checkCollectives(kernel, target)))
+  if (failed(checkCollectives(kernel, target)) ||
+      failed(adoptGpuMatrices(kernel)))
     return failure();
   Geometry geometry(kernel, target);
   kernel.walk([&](Operation *op) {
@@ -203,10 +204,9 @@ LogicalResult lowerCollectives(gpu::GPUFuncOp kernel, const Target &target,
   lowerReductions(kernel, geometry);
   const Target &machine = standIn ? *standIn : target;
   Geometry actual(kernel, machine);
-  if ((actual.lanes != geometry.lanes &&
-       failed(emulateSubgroups(kernel, geometry, actual))) ||
-      failed(lowerMatrices(kernel, actual, machine, standIn.has_value())))
-    return failure();
+  if (actual.lanes != geometry.lanes)
+    emulateSubgroups(kernel, geometry, actual);
+  lowerMatrices(kernel, actual, machine, standIn.has_value());
   widenSubgroupBarriers(kernel, geometry, actual);
   if (actual.lanes > 1 && actual.threads <= machine.maxWorkgroupSize[0] &&
       usesSubgroups(kernel))

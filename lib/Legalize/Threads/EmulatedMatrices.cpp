@@ -1,7 +1,6 @@
 // A matrix as one vector a lane. With `n` lanes sharing it, element `i` of lane
 // `l` is element `i * n + l` of the matrix in row-major order.
 
-#include "Dialect/Dialect.h"
 #include "Legalize/Threads/Matrices.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -10,7 +9,6 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
-using gpu::MMAMatrixType;
 
 namespace lanewise {
 namespace {
@@ -23,17 +21,17 @@ Value convertFloat(LaneBuilder &builder, Value value, Type type) {
   return from > to ? arith::TruncFOp::create(builder, type, value) : value;
 }
 
-/// Input elements as the accumulator's type.
-Value widen(LaneBuilder &builder, Value value, MMAMatrixType from, Type to) {
-  Type element = from.getElementType();
+/// Elements of factor 0 or 1 as the accumulator's type.
+Value widen(LaneBuilder &builder, Value value, MultiplyAddOp op,
+            unsigned factor, Type to) {
   bool toInteger = getElementTypeOrSelf(to).isInteger();
-  if (!element.isInteger())
+  if (!getElementTypeOrSelf(value).isInteger())
     return toInteger ? arith::FPToSIOp::create(builder, to, value)
                      : convertFloat(builder, value, to);
   Type word = builder.getI32Type();
   if (auto vector = dyn_cast<VectorType>(to))
     word = vector.clone(word);
-  value = element.isUnsignedInteger()
+  value = (factor == 0 ? op.getUnsignedLeft() : op.getUnsignedRight())
               ? Value(arith::ExtUIOp::create(builder, word, value))
               : Value(arith::ExtSIOp::create(builder, word, value));
   return toInteger ? value : arith::SIToFPOp::create(builder, to, value);
@@ -56,7 +54,7 @@ public:
                 : geometry.subgroups() == 1 ? geometry.threads
                                             : 1) {}
 
-  SmallVector<Type> partsOf(MMAMatrixType type) const override {
+  SmallVector<Type> partsOf(MatrixType type) const override {
     return {shareOf(type)};
   }
   Parts rewrite(LaneBuilder &builder, Operation *op,
@@ -66,16 +64,17 @@ private:
   using Visitor = function_ref<void(Value slot, Value row, Value column)>;
 
   VectorType shareOf(Type matrix) const;
-  void forEachOwn(LaneBuilder &builder, MMAMatrixType type,
-                  Visitor visit) const;
+  void forEachOwn(LaneBuilder &builder, MatrixType type, Visitor visit) const;
   Value load(LaneBuilder &builder, const MatrixAccess &access) const;
   void store(LaneBuilder &builder, const MatrixAccess &access,
              Value share) const;
-  Value gatherWhole(LaneBuilder &builder, Value share, Type matrix,
-                    Type element) const;
-  Value multiply(LaneBuilder &builder, gpu::SubgroupMmaComputeOp op,
+  Value gatherWhole(LaneBuilder &builder, Value share, Type element,
+                    function_ref<Value(Value)> convert) const;
+  Value map(LaneBuilder &builder, MapMatrixOp op, ValueRange shares) const;
+  Value reduce(LaneBuilder &builder, ReduceMatrixOp op, Value share) const;
+  Value multiply(LaneBuilder &builder, MultiplyAddOp op,
                  ValueRange shares) const;
-  Value multiplyColumns(LaneBuilder &builder, gpu::SubgroupMmaComputeOp op,
+  Value multiplyColumns(LaneBuilder &builder, MultiplyAddOp op,
                         ValueRange shares) const;
 
   int64_t sharers;
@@ -84,19 +83,15 @@ private:
 } // namespace
 
 VectorType EmulatedMatrices::shareOf(Type matrix) const {
-  auto type = cast<MMAMatrixType>(matrix);
-  Type element = type.getElementType();
-  if (element.isInteger())
-    element =
-        IntegerType::get(type.getContext(), element.getIntOrFloatBitWidth());
+  auto type = cast<MatrixType>(matrix);
   return VectorType::get(
-      llvm::divideCeilSigned(type.getShape()[0] * type.getShape()[1], sharers),
-      element);
+      llvm::divideCeilSigned(type.getRows() * type.getColumns(), sharers),
+      type.getElementType());
 }
 
-void EmulatedMatrices::forEachOwn(LaneBuilder &builder, MMAMatrixType type,
+void EmulatedMatrices::forEachOwn(LaneBuilder &builder, MatrixType type,
                                   Visitor visit) const {
-  int64_t columns = type.getShape()[1], count = type.getShape()[0] * columns;
+  int64_t columns = type.getColumns(), count = type.getRows() * columns;
   Value lane = sharers == 1 ? builder.index(0) : builder.laneId();
   builder.loop(
       builder.index(shareOf(type).getNumElements()), 1, {},
@@ -149,16 +144,16 @@ void EmulatedMatrices::store(LaneBuilder &builder, const MatrixAccess &access,
 
 /// The whole matrix in each lane's private memory.
 Value EmulatedMatrices::gatherWhole(LaneBuilder &builder, Value share,
-                                    Type matrix, Type element) const {
-  int64_t slots = shareOf(matrix).getNumElements();
+                                    Type element,
+                                    function_ref<Value(Value)> convert) const {
+  int64_t slots = cast<VectorType>(share.getType()).getNumElements();
   Value own = spill(builder, share);
   Value whole = memref::AllocaOp::create(
       builder, MemRefType::get(slots * sharers, element));
   builder.loop(builder.index(slots * sharers), 1, {}, [&](Value place, Value) {
     Value count = builder.index(sharers);
     Value slot = arith::DivUIOp::create(builder, place, count);
-    Value value = widen(builder, memref::LoadOp::create(builder, own, slot),
-                        cast<MMAMatrixType>(matrix), element);
+    Value value = convert(memref::LoadOp::create(builder, own, slot));
     if (sharers > 1)
       value = builder.shuffle(
           value, builder.asWord(arith::RemUIOp::create(builder, place, count)),
@@ -171,16 +166,15 @@ Value EmulatedMatrices::gatherWhole(LaneBuilder &builder, Value share,
 
 /// When each lane holds whole columns of B and C, only A has to travel, and the
 /// rest is a contraction in registers.
-Value EmulatedMatrices::multiplyColumns(LaneBuilder &builder,
-                                        gpu::SubgroupMmaComputeOp op,
+Value EmulatedMatrices::multiplyColumns(LaneBuilder &builder, MultiplyAddOp op,
                                         ValueRange shares) const {
-  auto left = cast<MMAMatrixType>(op.getOpA().getType());
-  int64_t rows = left.getShape()[0], depth = left.getShape()[1];
+  auto left = cast<MatrixType>(op.getLeft().getType());
+  int64_t rows = left.getRows(), depth = left.getColumns();
   VectorType result = shareOf(op.getType());
   int64_t columns = result.getNumElements() / rows;
   auto input = [&](unsigned i) {
     Type matrix = op->getOperandTypes()[i];
-    return widen(builder, shares[i], cast<MMAMatrixType>(matrix),
+    return widen(builder, shares[i], op, i,
                  shareOf(matrix).clone(result.getElementType()));
   };
   Value a = input(0), b = input(1);
@@ -211,20 +205,23 @@ Value EmulatedMatrices::multiplyColumns(LaneBuilder &builder,
                 result.getShape());
 }
 
-Value EmulatedMatrices::multiply(LaneBuilder &builder,
-                                 gpu::SubgroupMmaComputeOp op,
+Value EmulatedMatrices::multiply(LaneBuilder &builder, MultiplyAddOp op,
                                  ValueRange shares) const {
-  auto type = cast<MMAMatrixType>(op.getType());
+  auto type = cast<MatrixType>(op.getType());
   Type element = type.getElementType();
-  int64_t depth = cast<MMAMatrixType>(op.getOpB().getType()).getShape()[0];
+  int64_t depth = cast<MatrixType>(op.getRight().getType()).getRows();
   constexpr int64_t maxShuffles = 1024;
-  if (type.getShape()[1] % sharers == 0 &&
-      (sharers == 1 || type.getShape()[0] * depth <= maxShuffles))
+  if (type.getColumns() % sharers == 0 &&
+      (sharers == 1 || type.getRows() * depth <= maxShuffles))
     return multiplyColumns(builder, op, shares);
 
   int64_t unrolled = std::gcd(depth, 4);
-  Value a = gatherWhole(builder, shares[0], op.getOpA().getType(), element);
-  Value b = gatherWhole(builder, shares[1], op.getOpB().getType(), element);
+  auto whole = [&](unsigned factor) {
+    return gatherWhole(builder, shares[factor], element, [&](Value value) {
+      return widen(builder, value, op, factor, element);
+    });
+  };
+  Value a = whole(0), b = whole(1);
   Value sums = spill(builder, shares[2]);
 
   using enum gpu::MMAElementwiseOp;
@@ -233,14 +230,14 @@ Value EmulatedMatrices::multiply(LaneBuilder &builder,
       for (int64_t step = 0; step < unrolled; ++step) {
         Value k = builder.scaleAndAdd(start, 1, builder.index(step));
         Value product = applyElementwise(
-            builder, element.isInteger() ? MULI : MULF, element,
+            builder, element.isInteger() ? MULI : MULF,
             {memref::LoadOp::create(builder, a,
                                     builder.scaleAndAdd(row, depth, k)),
              memref::LoadOp::create(
                  builder, b,
-                 builder.scaleAndAdd(k, type.getShape()[1], column))});
+                 builder.scaleAndAdd(k, type.getColumns(), column))});
         sum = applyElementwise(builder, element.isInteger() ? ADDI : ADDF,
-                               element, {sum, product});
+                               {sum, product});
       }
       return sum;
     };
@@ -251,6 +248,48 @@ Value EmulatedMatrices::multiply(LaneBuilder &builder,
     memref::StoreOp::create(builder, sum, sums, slot);
   });
   return vector::LoadOp::create(builder, shareOf(type), sums, builder.index(0));
+}
+
+Value EmulatedMatrices::map(LaneBuilder &builder, MapMatrixOp op,
+                            ValueRange shares) const {
+  auto arrays = llvm::map_to_vector(
+      shares, [&](Value share) { return spill(builder, share); });
+  forEachOwn(builder, op.getType(), [&](Value slot, Value row, Value column) {
+    SmallVector<Value> arguments = {builder.asWord(row),
+                                    builder.asWord(column)};
+    for (Value array : arrays)
+      arguments.push_back(memref::LoadOp::create(builder, array, slot));
+    memref::StoreOp::create(builder, applyBody(builder, op, arguments),
+                            arrays.front(), slot);
+  });
+  return vector::LoadOp::create(builder, shareOf(op.getType()), arrays.front(),
+                                builder.index(0));
+}
+
+Value EmulatedMatrices::reduce(LaneBuilder &builder, ReduceMatrixOp op,
+                               Value share) const {
+  MatrixType type = op.getType();
+  Value whole = gatherWhole(builder, share, type.getElementType(),
+                            [](Value value) { return value; });
+  Value totals = spill(builder, share);
+  bool down = op.getDownColumns();
+  forEachOwn(builder, type, [&](Value slot, Value row, Value column) {
+    auto term = [&](Value i) -> Value {
+      return memref::LoadOp::create(builder, whole,
+                                    builder.scaleAndAdd(down ? i : row,
+                                                        type.getColumns(),
+                                                        down ? column : i));
+    };
+    Value count =
+        builder.index((down ? type.getRows() : type.getColumns()) - 1);
+    Value total =
+        builder.loop(count, 1, term(count), [&](Value i, Value before) {
+          return applyBody(builder, op, {before, term(i)});
+        });
+    memref::StoreOp::create(builder, total, totals, slot);
+  });
+  return vector::LoadOp::create(builder, shareOf(type), totals,
+                                builder.index(0));
 }
 
 MatrixForm::Parts
@@ -264,43 +303,36 @@ EmulatedMatrices::rewrite(LaneBuilder &builder, Operation *op,
     store(builder, *access, values[0]);
     return {};
   }
-  auto slotOf = [&](auto local) -> OpFoldResult {
-    if (local.getIndices().empty())
-      return builder.getIndexAttr(0);
-    return values.back();
-  };
-  return {TypeSwitch<Operation *, Value>(op)
-              .Case([&](gpu::SubgroupMmaComputeOp op) {
-                return multiply(builder, op, values);
-              })
-              .Case([&](gpu::SubgroupMmaElementwiseOp op) {
-                return applyElementwise(builder, op.getOpType(),
-                                        shareOf(op.getType()), values);
-              })
-              .Case([&](gpu::SubgroupMmaConstantMatrixOp op) {
-                VectorType type = shareOf(op.getType());
-                return vector::BroadcastOp::create(
-                    builder, type,
-                    recast(builder, values[0], type.getElementType()));
-              })
-              .Case([&](gpu::SubgroupMmaExtractThreadLocalOp op) {
-                return recast(
-                    builder,
-                    vector::ExtractOp::create(builder, values[0], slotOf(op)),
-                    op.getType());
-              })
-              .Case([&](gpu::SubgroupMmaInsertThreadLocalOp op) {
-                return vector::InsertOp::create(
-                    builder,
-                    recast(builder, values[0], getElementTypeOrSelf(values[1])),
-                    values[1], slotOf(op));
-              })
-              .Case([&](MatrixLengthOp op) {
-                return builder.index(shareOf(op.getMatrix()).getNumElements());
-              })};
+  return {
+      TypeSwitch<Operation *, Value>(op)
+          .Case([&](MultiplyAddOp op) { return multiply(builder, op, values); })
+          .Case([&](MapMatrixOp op) { return map(builder, op, values); })
+          .Case(
+              [&](ReduceMatrixOp op) { return reduce(builder, op, values[0]); })
+          .Case([&](MatrixArithmeticOp op) {
+            return applyElementwise(builder, kindOf(op), values);
+          })
+          .Case([&](ConvertMatrixOp op) {
+            return convertFloat(builder, values[0], shareOf(op.getType()));
+          })
+          .Case([&](SplatMatrixOp op) {
+            return vector::BroadcastOp::create(builder, shareOf(op.getType()),
+                                               values[0]);
+          })
+          .Case([&](ExtractElementOp) {
+            return vector::ExtractOp::create(builder, values[0],
+                                             OpFoldResult(values[1]));
+          })
+          .Case([&](InsertElementOp) {
+            return vector::InsertOp::create(builder, values[0], values[1],
+                                            OpFoldResult(values[2]));
+          })
+          .Case([&](MatrixLengthOp op) {
+            return builder.index(shareOf(op.getMatrix()).getNumElements());
+          })};
 }
 
-Value recast(LaneBuilder &builder, Value value, Type type) {
+Value recast(ImplicitLocOpBuilder &builder, Value value, Type type) {
   if (value.getType() == type)
     return value;
   if (value.getType().isSignlessIntOrFloat() && type.isSignlessIntOrFloat())
@@ -309,7 +341,7 @@ Value recast(LaneBuilder &builder, Value value, Type type) {
 }
 
 Value applyElementwise(LaneBuilder &builder, gpu::MMAElementwiseOp kind,
-                       Type result, ValueRange operands) {
+                       ValueRange operands) {
   using enum gpu::MMAElementwiseOp;
   Value a = operands.front(), b = operands.back();
   switch (kind) {
@@ -340,9 +372,10 @@ Value applyElementwise(LaneBuilder &builder, gpu::MMAElementwiseOp kind,
   case NEGATES:
     return arith::SubIOp::create(
         builder,
-        arith::ConstantOp::create(builder, builder.getZeroAttr(result)), a);
+        arith::ConstantOp::create(builder, builder.getZeroAttr(a.getType())),
+        a);
   case EXTF:
-    return convertFloat(builder, a, result);
+    break;
   }
   return {};
 }

@@ -37,22 +37,19 @@ SmallVector<Operation *> collect(gpu::GPUFuncOp kernel) {
 bool canRepeatMatrices(gpu::GPUFuncOp kernel, const Geometry &wanted,
                        const Geometry &actual) {
   return wanted.lanes > actual.lanes && wanted.hasFullSubgroups() &&
-         (!collect<MatrixLengthOp>(kernel).empty() ||
-          collect<gpu::SubgroupMmaExtractThreadLocalOp,
-                  gpu::SubgroupMmaInsertThreadLocalOp>(kernel)
-              .empty());
+         (collect<ExtractElementOp, InsertElementOp>(kernel).empty());
 }
 
 /// Neighbouring stores share a branch, so that they can be rolled together.
 void storeMatricesOnce(gpu::GPUFuncOp kernel, const Geometry &wanted,
                        const Geometry &actual) {
   SmallVector<Operation *> run;
-  for (Operation *store : collect<gpu::SubgroupMmaStoreMatrixOp>(kernel)) {
+  for (Operation *store : collect<WriteMatrixOp>(kernel)) {
     run.push_back(store);
     Operation *next = store->getNextNode();
     while (next && isMemoryEffectFree(next))
       next = next->getNextNode();
-    if (isa_and_nonnull<gpu::SubgroupMmaStoreMatrixOp>(next))
+    if (isa_and_nonnull<WriteMatrixOp>(next))
       continue;
     LaneBuilder builder(store, wanted);
     builder.when(builder.isBelow(builder.laneId(), builder.index(actual.lanes)),
@@ -186,6 +183,8 @@ Target fitToDevice(Target &profile, const Target &device) {
                                 Feature::CooperativeMatrix2},
                                feature);
   });
+  if (profile.subgroupSize != device.subgroupSize)
+    profile.features.erase(Feature::SubgroupArithmetic);
   // Precision has no bearing on the layouts and barriers under test.
   for (Feature feature : {Feature::Float64, Feature::PreserveFloat64})
     if (device.has(feature))
@@ -208,15 +207,18 @@ Target fitToDevice(Target &profile, const Target &device) {
   if (!standIn.has(Feature::CooperativeMatrix) ||
       !standIn.has(Feature::Float16))
     standIn.matrices.clear();
+  std::erase_if(standIn.matrices, [&](const MatrixShape &shape) {
+    return shape.input == "bf16" && !standIn.has(Feature::BFloat16Matrices);
+  });
   return standIn;
 }
 
-LogicalResult emulateSubgroups(gpu::GPUFuncOp kernel, const Geometry &wanted,
-                               const Geometry &actual) {
+void emulateSubgroups(gpu::GPUFuncOp kernel, const Geometry &wanted,
+                      const Geometry &actual) {
   if (canRepeatMatrices(kernel, wanted, actual))
     storeMatricesOnce(kernel, wanted, actual);
-  else if (failed(lowerMatrices(kernel, wanted, Target(), /*rolled=*/true)))
-    return failure();
+  else
+    lowerMatrices(kernel, wanted, Target(), /*rolled=*/true);
   eraseDeadOps(kernel);
 
   auto isNative = [&](Operation *op) {
@@ -239,7 +241,6 @@ LogicalResult emulateSubgroups(gpu::GPUFuncOp kernel, const Geometry &wanted,
   llvm::erase_if(shuffles, isNative);
   shuffleThroughMemory(kernel, shuffles, wanted);
   deriveIdsFromThreads(kernel, wanted);
-  return success();
 }
 
 void widenSubgroupBarriers(gpu::GPUFuncOp kernel, const Geometry &wanted,
@@ -277,6 +278,9 @@ LogicalResult emulateWorkgroupMemory(LaunchedKernel &kernel, int64_t budget) {
     memory.replaceAllUsesExcept(view, view);
     moved.push_back(op);
   }
+  if (!moved.empty())
+    kernel.function.walk(
+        [](gpu::BarrierOp op) { op->removeAttr(workgroupOnlyAttr); });
   return placeAllocations(kernel, moved, Owner::Workgroup, 0);
 }
 

@@ -16,9 +16,8 @@ Target fitToDevice(Target &profile, const Target &device);
 
 /// Rewrites the ids, shuffles, ballots and matrices of `wanted` subgroups for
 /// the `actual` ones. Leaves matrices that the actual ones can hold.
-mlir::LogicalResult emulateSubgroups(mlir::gpu::GPUFuncOp kernel,
-                                     const Geometry &wanted,
-                                     const Geometry &actual);
+void emulateSubgroups(mlir::gpu::GPUFuncOp kernel, const Geometry &wanted,
+                      const Geometry &actual);
 
 /// Makes workgroup barriers of those among a subgroup's lanes, if the subgroups
 /// are emulated, or if the kernel has both kinds: lavapipe counts either as the

@@ -1,5 +1,7 @@
 #include "Legalize/Threads/Lanes.h"
 
+#include "Vectors/LaneReduction.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -9,7 +11,8 @@ using namespace mlir;
 namespace lanewise {
 
 Geometry::Geometry(gpu::GPUFuncOp kernel, const Target &target)
-    : lanes(target.has(Feature::Subgroups) ? target.subgroupSize : 1) {
+    : lanes(target.has(Feature::Subgroups) ? target.subgroupSize : 1),
+      reducesLanes(lanewise::reducesLanes(target)) {
   if (std::optional<ArrayRef<int32_t>> known = kernel.getKnownBlockSize())
     llvm::copy(*known, block.begin());
   threads = block[0] * block[1] * block[2];

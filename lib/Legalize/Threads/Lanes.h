@@ -20,6 +20,8 @@ struct Geometry {
   int64_t threads = 1;
   /// 1 on a target without subgroups.
   int64_t lanes;
+  /// Whether to reduce with the device's subgroup arithmetic.
+  bool reducesLanes;
 };
 
 class LaneBuilder : public mlir::ImplicitLocOpBuilder {

@@ -1,37 +1,26 @@
 #include "Legalize/Threads/Matrices.h"
 
+#include "Analysis/Edges.h"
 #include "Analysis/Effects.h"
 #include "Analysis/View.h"
-#include "Dialect/Dialect.h"
-#include "Legalize/Threads/MatrixShapes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/IR/TypeUtilities.h"
-#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
-using gpu::MMAMatrixType;
 
 namespace lanewise {
 
-std::array<int64_t, 2> extentIn(const MatrixShape &shape, MMAMatrixType type) {
-  return {type.getOperand() == "BOp" ? shape.k : shape.m,
-          type.getOperand() == "AOp" ? shape.k : shape.n};
-}
-
 std::optional<MatrixAccess> MatrixAccess::of(Operation *op) {
-  auto describe = [](auto access, Value matrix, Value memref) {
-    return MatrixAccess{cast<MMAMatrixType>(matrix.getType()), memref,
-                        access.getIndices(),
-                        access.getLeadDimension().getSExtValue(),
-                        access.getTransposeAttr() != nullptr};
+  auto describe = [](auto access, MatrixType type) {
+    return MatrixAccess{type, access.getMemory(), access.getIndices(),
+                        access.getStride(), access.getColumnMajor()};
   };
-  if (auto load = dyn_cast<gpu::SubgroupMmaLoadMatrixOp>(op))
-    return describe(load, load, load.getSrcMemref());
-  if (auto store = dyn_cast<gpu::SubgroupMmaStoreMatrixOp>(op))
-    return describe(store, store.getSrc(), store.getDstMemref());
+  if (auto read = dyn_cast<ReadMatrixOp>(op))
+    return describe(read, read.getType());
+  if (auto write = dyn_cast<WriteMatrixOp>(op))
+    return describe(write, write.getValue().getType());
   return std::nullopt;
 }
 
@@ -40,49 +29,34 @@ SmallVector<Value> MatrixAccess::indicesOf(LaneBuilder &builder, Value row,
   if (transposed)
     std::swap(row, column);
   SmallVector<Value> result = indices;
-  if (!result.empty())
-    result.back() = builder.createOrFold<arith::AddIOp>(
-        result.back(), builder.scaleAndAdd(row, leadDimension, column));
+  if (result.empty())
+    return result;
+  FactCache facts;
+  IndexBuilder index(builder, builder.getLoc(), facts);
+  Indices parts = index.of(ValueRange{result.back(), row, stride, column});
+  result.back() =
+      index.emit(parts[0] + index.mul(parts[1], parts[2]) + parts[3]);
   return result;
+}
+
+Value applyBody(OpBuilder &builder, Operation *op, ValueRange arguments) {
+  Block &body = op->getRegion(0).front();
+  IRMapping copies;
+  copies.map(body.getArguments(), arguments);
+  for (Operation &inner : body.without_terminator())
+    builder.clone(inner, copies);
+  return copies.lookupOrDefault(body.getTerminator()->getOperand(0));
 }
 
 namespace {
 
+bool isMatrix(Value value) { return isa<MatrixType>(value.getType()); }
+
 bool isMatrixOp(Operation *op) {
-  auto isMatrix = llvm::IsaPred<MMAMatrixType>;
   return isa<MatrixLengthOp>(op) ||
          (!isa<scf::SCFDialect>(op->getDialect()) &&
-          (llvm::any_of(op->getOperandTypes(), isMatrix) ||
-           llvm::any_of(op->getResultTypes(), isMatrix)));
-}
-
-LogicalResult check(Operation *op) {
-  std::optional<MatrixAccess> access = MatrixAccess::of(op);
-  if (access && (isa<VectorType>(getElementTypeOrSelf(access->memref)) ||
-                 storageBytes(getElementTypeOrSelf(access->memref)) !=
-                     storageBytes(access->type.getElementType())))
-    return op->emitError() << "a matrix of " << access->type.getElementType()
-                           << " cannot lie in a " << access->memref.getType()
-                           << "; give both the same element type";
-  if (auto elementwise = dyn_cast<gpu::SubgroupMmaElementwiseOp>(op)) {
-    using enum gpu::MMAElementwiseOp;
-    gpu::MMAElementwiseOp kind = elementwise.getOpType();
-    bool unary = kind == NEGATEF || kind == NEGATES || kind == EXTF;
-    bool onIntegers = stringifyEnum(kind).back() != 'f';
-    auto result = elementwise.getType();
-    if (op->getNumOperands() != (unary ? 1 : 2) ||
-        onIntegers != result.getElementType().isInteger() ||
-        (kind != EXTF && op->getOperandTypes()[0] != result))
-      return op->emitError()
-             << "the operands of this '" << stringifyEnum(kind)
-             << "' do not suit it; check their number and types";
-  }
-  if (!isa<gpu::GPUDialect, LanewiseDialect, ub::UBDialect>(op->getDialect()) &&
-      !isa<arith::SelectOp>(op))
-    return op->emitError() << "'" << op->getName()
-                           << "' cannot work on a matrix; use the "
-                              "'gpu.subgroup_mma' ops";
-  return success();
+          (llvm::any_of(op->getOperands(), isMatrix) ||
+           llvm::any_of(op->getResults(), isMatrix)));
 }
 
 /// Decides which of the target's shapes can stand for a kernel's matrices.
@@ -91,10 +65,12 @@ public:
   NativeFit(ArrayRef<Operation *> ops, const Target &target);
 
   /// With a tile, every matrix may be made of several of that size.
-  bool works(const MatrixShape *tile) const;
+  bool works(const MatrixShape *tile) const {
+    return llvm::all_of(ops, [&](Operation *op) { return works(op, tile); });
+  }
 
 private:
-  bool isListed(MMAMatrixType type, const MatrixShape *tile) const;
+  bool works(Operation *op, const MatrixShape *tile) const;
   bool isAligned(Operation *op, const MatrixShape *tile) const;
 
   ArrayRef<Operation *> ops;
@@ -120,188 +96,153 @@ NativeFit::NativeFit(ArrayRef<Operation *> ops, const Target &target)
     bool isPrivate = isa_and_nonnull<memref::AllocOp, memref::AllocaOp>(
                          view.root.getDefiningOp()) &&
                      !inWorkgroupMemory(view.root);
-    Facts stride = Facts::exactly(access->leadDimension * bytes);
+    Facts stride = facts.of(access->stride) * Facts::exactly(bytes);
     // Only a load may have a stride of 0.
-    bool spaced = stride.min >= (op->getNumResults() ? 0 : 1);
+    bool spaced = stride.max >= (op->getNumResults() ? 0 : 1);
     alignments[op] =
         isPrivate || !spaced ? 1 : (index.facts(start) | stride).multiple;
   }
 }
 
-bool NativeFit::isListed(MMAMatrixType type, const MatrixShape *tile) const {
-  return llvm::any_of(target.matrices, [&](const MatrixShape &shape) {
-    if (elementName(type) !=
-        (type.getOperand() == "COp" ? shape.accumulator : shape.input))
-      return false;
-    std::array<int64_t, 2> extent = extentIn(shape, type);
-    if (!tile)
-      return llvm::equal(extent, type.getShape());
-    return extent == extentIn(*tile, type) &&
-           type.getShape()[0] % extent[0] == 0 &&
-           type.getShape()[1] % extent[1] == 0;
-  });
+MatrixType partOf(MatrixType type, const MatrixShape *tile) {
+  if (!tile)
+    return type;
+  auto [rows, columns] = extentIn(*tile, type.getUse());
+  return MatrixType::get(type.getContext(), rows, columns,
+                         type.getElementType(), type.getUse());
 }
 
 bool NativeFit::isAligned(Operation *op, const MatrixShape *tile) const {
   std::optional<MatrixAccess> access = MatrixAccess::of(op);
   if (!access)
     return true;
-  unsigned along = access->transposed ? 0 : 1;
-  int64_t rowBytes = storageBytes(access->type.getElementType()) *
-                     (tile ? extentIn(*tile, access->type)[along]
-                           : access->type.getShape()[along]);
-  return alignments.lookup(op) >= std::clamp<int64_t>(rowBytes, 4, 16);
+  MatrixType part = partOf(access->type, tile);
+  int64_t lineBytes = storageBytes(part.getElementType()) *
+                      (access->transposed ? part.getRows() : part.getColumns());
+  return alignments.lookup(op) >= std::clamp<int64_t>(lineBytes, 4, 16);
 }
 
-bool NativeFit::works(const MatrixShape *tile) const {
-  return llvm::all_of(ops, [&](Operation *op) {
-    // Which elements of a split matrix a lane holds is not known.
-    if (tile && isa<MatrixLengthOp, gpu::SubgroupMmaExtractThreadLocalOp,
-                    gpu::SubgroupMmaInsertThreadLocalOp>(op))
+bool NativeFit::works(Operation *op, const MatrixShape *tile) const {
+  auto convert = dyn_cast<ConvertMatrixOp>(op);
+  if ((isa<ReduceMatrixOp>(op) ||
+       (convert && convert.getType().getUse() !=
+                       convert.getSource().getType().getUse())) &&
+      (tile || !target.has(Feature::CooperativeMatrix2)))
+    return false;
+  // Which elements of a split matrix a lane holds is not known.
+  if (tile &&
+      isa<MatrixLengthOp, ExtractElementOp, InsertElementOp, MapMatrixOp>(op))
+    return false;
+  if (auto product = dyn_cast<MultiplyAddOp>(op)) {
+    std::optional<MatrixShape> shape = shapeOf(product);
+    if (shape && tile)
+      shape = {tile->m, tile->n, tile->k, shape->input, shape->accumulator};
+    return shape && llvm::is_contained(target.matrices, *shape);
+  }
+  if (op->getNumResults() == 1 && isMatrix(op->getResult(0))) {
+    auto type = cast<MatrixType>(op->getResultTypes()[0]);
+    MatrixType part = partOf(type, tile);
+    if (!isListed(part, target) || type.getRows() % part.getRows() != 0 ||
+        type.getColumns() % part.getColumns() != 0)
       return false;
-    if (auto product = dyn_cast<gpu::SubgroupMmaComputeOp>(op)) {
-      std::optional<MatrixShape> shape = shapeOf(product);
-      if (shape && tile)
-        shape = {tile->m, tile->n, tile->k, shape->input, shape->accumulator};
-      return shape && llvm::is_contained(target.matrices, *shape);
-    }
-    auto type = op->getNumResults()
-                    ? dyn_cast<MMAMatrixType>(op->getResultTypes()[0])
-                    : nullptr;
-    return (!type || isListed(type, tile)) && isAligned(op, tile);
-  });
+  }
+  return isAligned(op, tile);
 }
 
-class ToForm : public ConversionPattern {
+/// Holds every matrix of a kernel in one form.
+class Reformer {
 public:
-  ToForm(const TypeConverter &types, MLIRContext *context,
-         const MatrixForm &form, const Geometry &geometry)
-      : ConversionPattern(types, MatchAnyOpTypeTag(), 1, context), form(form),
-        geometry(geometry) {}
-
-  using ConversionPattern::matchAndRewrite;
-  LogicalResult
-  matchAndRewrite(Operation *op, ArrayRef<ValueRange> operands,
-                  ConversionPatternRewriter &rewriter) const override {
-    if (!isMatrixOp(op))
-      return failure();
-    LaneBuilder builder(op, geometry);
-    MatrixForm::Parts parts;
-    if (auto poison = dyn_cast<ub::PoisonOp>(op))
-      for (Type part : form.partsOf(cast<MMAMatrixType>(poison.getType())))
-        parts.push_back(ub::PoisonOp::create(builder, part));
-    else
-      parts = form.rewrite(builder, op, operands);
-    if (op->getNumResults())
-      rewriter.replaceOpWithMultiple(op, {parts});
-    else
-      rewriter.eraseOp(op);
-    return success();
+  Reformer(gpu::GPUFuncOp kernel, const Geometry &geometry,
+           const MatrixForm &form)
+      : geometry(geometry), form(form) {
+    visit(kernel.getBody());
+    for (Operation *op : dead)
+      op->dropAllReferences();
+    for (Operation *op : dead)
+      op->erase();
+    for (Operation *op : carriers)
+      flattenEdges(op);
   }
 
 private:
-  const MatrixForm &form;
-  const Geometry &geometry;
-};
-
-LogicalResult convert(gpu::GPUFuncOp kernel, const Geometry &geometry,
-                      const MatrixForm &form) {
-  TypeConverter types;
-  types.addConversion([](Type type) { return type; });
-  types.addConversion([&](MMAMatrixType type, SmallVectorImpl<Type> &parts) {
-    parts.append(form.partsOf(type));
-    return success();
-  });
-  MLIRContext *context = kernel.getContext();
-  ConversionTarget legal(*context);
-  legal.markUnknownOpDynamicallyLegal(
-      [](Operation *op) { return !isMatrixOp(op); });
-  RewritePatternSet patterns(context);
-  patterns.add<ToForm>(types, context, form, geometry);
-  scf::populateSCFStructuralTypeConversions(types, patterns);
-  legal.addDynamicallyLegalDialect<scf::SCFDialect>(
-      [&](Operation *op) { return types.isLegal(op); });
-  return applyPartialConversion(kernel, legal, std::move(patterns));
-}
-
-/// SPIR-V cannot select between matrices, but it can branch.
-void branchInstead(arith::SelectOp op) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  auto branch = scf::IfOp::create(builder, op.getType(), op.getCondition(),
-                                  /*withElseRegion=*/true);
-  for (auto [arm, value] :
-       llvm::zip(branch->getRegions(), op->getOperands().drop_front())) {
-    builder.setInsertionPointToStart(&arm.front());
-    scf::YieldOp::create(builder, value);
+  SmallVector<Type> typesOf(Value matrix) const {
+    return form.partsOf(cast<MatrixType>(matrix.getType()));
   }
-  op->replaceAllUsesWith(branch);
-  op.erase();
-}
 
-/// Native matrices have no minimum or maximum.
-void applyByElement(gpu::SubgroupMmaElementwiseOp op,
-                    const Geometry &geometry) {
-  LaneBuilder builder(op, geometry);
-  Value length =
-      MatrixLengthOp::create(builder, builder.getIndexType(), op.getType());
-  Type element = op.getType().getElementType();
-  op.replaceAllUsesWith(
-      builder.loop(length, 1, op.getArgs().front(), [&](Value i, Value matrix) {
-        SmallVector<Value, 2> operands;
-        for (Value operand : op.getArgs())
-          operands.push_back(gpu::SubgroupMmaExtractThreadLocalOp::create(
-              builder, element, operand, i));
-        return gpu::SubgroupMmaInsertThreadLocalOp::create(
-            builder, op.getType(),
-            applyElementwise(builder, op.getOpType(), element, operands),
-            matrix, i);
-      }));
-  op.erase();
-}
+  void rewrite(Operation *op) {
+    LaneBuilder builder(op, geometry);
+    SmallVector<MatrixForm::Parts> operands;
+    for (Value operand : op->getOperands())
+      operands.push_back(isMatrix(operand) ? parts.at(operand)
+                                           : MatrixForm::Parts{operand});
+    MatrixForm::Parts result;
+    if (isa<ub::PoisonOp>(op))
+      for (Type part : typesOf(op->getResult(0)))
+        result.push_back(ub::PoisonOp::create(builder, part));
+    else
+      result =
+          form.rewrite(builder, op, llvm::to_vector_of<ValueRange>(operands));
+    if (op->getNumResults() == 1 && isMatrix(op->getResult(0)))
+      parts[op->getResult(0)] = result;
+    else
+      op->replaceAllUsesWith(result);
+    dead.push_back(op);
+  }
+
+  void carry(Operation *op) {
+    SmallVector<Edge> edges = edgesOf(op);
+    llvm::erase_if(edges,
+                   [](const Edge &edge) { return !isMatrix(edge.targets[0]); });
+    for (const Edge &edge : edges)
+      for (Value target : edge.targets)
+        parts[target] = receive(target, typesOf(target));
+    for (Region &region : op->getRegions())
+      visit(region);
+    for (const Edge &edge : edges)
+      for (OpOperand *source : edge.sources)
+        send(*source, parts.at(source->get()));
+    if (!edges.empty())
+      carriers.push_back(op);
+  }
+
+  void visit(Region &region) {
+    for (Operation *op :
+         llvm::to_vector(llvm::make_pointer_range(region.getOps())))
+      if (!isEdgeMarker(op))
+        isMatrixOp(op) ? rewrite(op) : carry(op);
+  }
+
+  const Geometry &geometry;
+  const MatrixForm &form;
+  DenseMap<Value, MatrixForm::Parts> parts;
+  SmallVector<Operation *> dead, carriers;
+};
 
 } // namespace
 
-LogicalResult lowerMatrices(gpu::GPUFuncOp kernel, const Geometry &geometry,
-                            const Target &target, bool rolled) {
+void lowerMatrices(gpu::GPUFuncOp kernel, const Geometry &geometry,
+                   const Target &target, bool rolled) {
   SmallVector<Operation *> ops;
-  WalkResult checked = kernel.walk([&](Operation *op) {
-    if (!isMatrixOp(op))
-      return WalkResult::advance();
-    if (failed(check(op)))
-      return WalkResult::interrupt();
-    if (auto select = dyn_cast<arith::SelectOp>(op))
-      branchInstead(select);
-    else
+  kernel.walk([&](Operation *op) {
+    if (isMatrixOp(op))
       ops.push_back(op);
-    return WalkResult::advance();
   });
-  if (checked.wasInterrupted() || ops.empty())
-    return failure(checked.wasInterrupted());
-
+  if (ops.empty())
+    return;
+  NativeFit fit(ops, target);
   bool hasNative =
       target.has(Feature::CooperativeMatrix) && geometry.hasFullSubgroups();
-  if (rolled && !(hasNative && NativeFit(ops, target).works(nullptr))) {
-    rollMatrices(kernel, ops, geometry);
-    return success();
-  }
-  if (!hasNative)
-    return convert(kernel, geometry, *emulatedMatrices(geometry));
-  if (NativeFit fit(ops, target); !fit.works(nullptr)) {
+  if (!hasNative || !fit.works(nullptr)) {
+    if (rolled)
+      return rollMatrices(kernel, ops, geometry);
     auto tile = llvm::find_if(target.matrices, [&](const MatrixShape &shape) {
-      return fit.works(&shape);
+      return hasNative && fit.works(&shape);
     });
-    if (failed(
-            convert(kernel, geometry,
-                    *(tile == target.matrices.end() ? emulatedMatrices(geometry)
-                                                    : splitMatrices(*tile)))))
-      return failure();
+    Reformer(kernel, geometry,
+             *(tile == target.matrices.end() ? emulatedMatrices(geometry)
+                                             : splitMatrices(*tile)));
   }
-  kernel.walk([&](gpu::SubgroupMmaElementwiseOp op) {
-    if (op.getOpType() == gpu::MMAElementwiseOp::MAXF ||
-        op.getOpType() == gpu::MMAElementwiseOp::MINF)
-      applyByElement(op, geometry);
-  });
-  return success();
+  loopOverElements(kernel, geometry, target);
 }
 
 } // namespace lanewise

@@ -1,18 +1,26 @@
-// Fits a kernel's `gpu.subgroup_mma` ops to the target. They stay as they are
-// if it lists their shapes, are split if one of its shapes divides them all,
-// and are emulated otherwise.
+// Fits a kernel's cooperative matrices to the target. They stay as they are if
+// it lists their shapes, are split if one of its shapes divides them all, and
+// are emulated otherwise.
 
 #ifndef LANEWISE_LEGALIZE_THREADS_MATRICES_H
 #define LANEWISE_LEGALIZE_THREADS_MATRICES_H
 
+#include "Dialect/Dialect.h"
 #include "Legalize/Threads/Lanes.h"
 
 namespace lanewise {
 
+/// Rewrites a thread program's `gpu.subgroup_mma` ops as those of our dialect.
+mlir::LogicalResult adoptGpuMatrices(mlir::gpu::GPUFuncOp kernel);
+
+/// Writes what the target's matrices have no instruction for as a loop over
+/// each lane's elements.
+void loopOverElements(mlir::gpu::GPUFuncOp kernel, const Geometry &geometry,
+                      const Target &target);
+
 /// With `rolled`, ops that cannot stay are emulated in loops, however many.
-mlir::LogicalResult lowerMatrices(mlir::gpu::GPUFuncOp kernel,
-                                  const Geometry &geometry,
-                                  const Target &target, bool rolled);
+void lowerMatrices(mlir::gpu::GPUFuncOp kernel, const Geometry &geometry,
+                   const Target &target, bool rolled);
 
 /// One way to hold a matrix in several values, and to compute on those.
 class MatrixForm {
@@ -24,8 +32,7 @@ public:
   MatrixForm &operator=(const MatrixForm &) = delete;
   virtual ~MatrixForm() = default;
 
-  virtual llvm::SmallVector<mlir::Type>
-  partsOf(mlir::gpu::MMAMatrixType type) const = 0;
+  virtual llvm::SmallVector<mlir::Type> partsOf(MatrixType type) const = 0;
   /// The parts of a matrix op's result, from the parts of each operand.
   virtual Parts rewrite(LaneBuilder &builder, mlir::Operation *op,
                         llvm::ArrayRef<mlir::ValueRange> operands) const = 0;
@@ -41,32 +48,37 @@ void rollMatrices(mlir::gpu::GPUFuncOp kernel,
                   llvm::ArrayRef<mlir::Operation *> ops,
                   const Geometry &geometry);
 
-/// The rows and columns that `shape` gives a matrix in the role of `type`.
-std::array<int64_t, 2> extentIn(const MatrixShape &shape,
-                                mlir::gpu::MMAMatrixType type);
-
 /// A matrix load or store.
 struct MatrixAccess {
   static std::optional<MatrixAccess> of(mlir::Operation *op);
   /// The indices of an element. The last one may run past its dimension, just
-  /// as `leadDimension` does.
+  /// as the stride does.
   llvm::SmallVector<mlir::Value>
   indicesOf(LaneBuilder &builder, mlir::Value row, mlir::Value column) const;
 
-  mlir::gpu::MMAMatrixType type;
+  MatrixType type;
   mlir::Value memref;
   mlir::ValueRange indices;
-  int64_t leadDimension;
+  mlir::Value stride;
   bool transposed;
 };
 
 /// `arith` has no signed types, so only a cast can make or use an `si8`.
-mlir::Value recast(LaneBuilder &builder, mlir::Value value, mlir::Type type);
+mlir::Value recast(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
+                   mlir::Type type);
+
+/// Copies the body of a map or a reduction, and gives what it yields.
+mlir::Value applyBody(mlir::OpBuilder &builder, mlir::Operation *op,
+                      mlir::ValueRange arguments);
+
+inline mlir::gpu::MMAElementwiseOp kindOf(MatrixArithmeticOp op) {
+  return mlir::cast<mlir::gpu::MMAElementwiseOpAttr>(op.getKind()).getValue();
+}
 
 /// What `gpu.subgroup_mma_elementwise` does to scalars or vectors.
 mlir::Value applyElementwise(LaneBuilder &builder,
                              mlir::gpu::MMAElementwiseOp kind,
-                             mlir::Type result, mlir::ValueRange operands);
+                             mlir::ValueRange operands);
 
 } // namespace lanewise
 

@@ -2,6 +2,8 @@
 
 #include "Analysis/Effects.h"
 #include "Dialect/Dialect.h"
+#include "Vectors/LaneReduction.h"
+#include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -20,14 +22,18 @@ struct Cluster {
   int64_t size, stride;
 };
 
-Value combine(LaneBuilder &builder, Operation *reduction, Value a, Value b) {
+/// None for a reduction that has a body instead.
+std::optional<vector::CombiningKind> kindOf(Operation *reduction) {
   auto all = dyn_cast<gpu::AllReduceOp>(reduction);
   std::optional<gpu::AllReduceOperation> kind =
       all ? all.getOp() : cast<gpu::SubgroupReduceOp>(reduction).getOp();
-  if (kind)
-    return vector::makeArithReduction(builder, builder.getLoc(),
-                                      gpu::convertReductionKind(*kind), a, b);
-  Block &body = all.getBody().front();
+  return kind ? std::optional(gpu::convertReductionKind(*kind)) : std::nullopt;
+}
+
+Value combine(LaneBuilder &builder, Operation *reduction, Value a, Value b) {
+  if (std::optional<vector::CombiningKind> kind = kindOf(reduction))
+    return lanewise::combine(builder, builder.getLoc(), *kind, a, b);
+  Block &body = reduction->getRegion(0).front();
   IRMapping mapping;
   mapping.map(body.getArguments(), ValueRange({a, b}));
   for (Operation &op : body.without_terminator())
@@ -38,6 +44,10 @@ Value combine(LaneBuilder &builder, Operation *reduction, Value a, Value b) {
 /// Needs every lane, since each passes on what others gave it.
 Value reduceByButterfly(LaneBuilder &builder, Operation *op, Cluster cluster) {
   Value value = op->getOperand(0);
+  if (std::optional<vector::CombiningKind> kind = kindOf(op);
+      kind && builder.geometry.reducesLanes && cluster.stride == 1 &&
+      canReduceLanes(value.getType(), cluster.size))
+    return reduceLanes(builder, builder.getLoc(), *kind, value, cluster.size);
   for (int64_t bit = 1; bit < cluster.size; bit *= 2)
     value = combine(builder, op, value,
                     builder.shuffle(value, builder.word(bit * cluster.stride),

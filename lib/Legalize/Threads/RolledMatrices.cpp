@@ -15,7 +15,7 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-bool isMatrix(Value value) { return isa<gpu::MMAMatrixType>(value.getType()); }
+bool isMatrix(Value value) { return isa<MatrixType>(value.getType()); }
 
 /// Whether nothing needs `value` after `op`.
 bool diesAt(Value value, Operation *op) {
@@ -28,7 +28,7 @@ bool diesAt(Value value, Operation *op) {
 
 bool areAlike(Operation *a, Operation *b) {
   std::optional<MatrixAccess> access = MatrixAccess::of(a);
-  return a->getName() == b->getName() &&
+  return a->getName() == b->getName() && a->getNumRegions() == 0 &&
          a->getAttrDictionary() == b->getAttrDictionary() &&
          a->getOperandTypes() == b->getOperandTypes() &&
          a->getResultTypes() == b->getResultTypes() &&
@@ -64,8 +64,7 @@ private:
 
   /// Makes the array of the matrix's type one row longer.
   Slot newSlot(Type matrix) {
-    auto share =
-        cast<VectorType>(form.partsOf(cast<gpu::MMAMatrixType>(matrix))[0]);
+    auto share = cast<VectorType>(form.partsOf(cast<MatrixType>(matrix))[0]);
     Value &array = arrays[share];
     int64_t rows = array ? cast<MemRefType>(array.getType()).getDimSize(0) : 0;
     auto type = MemRefType::get({rows + 1, share.getNumElements()},
@@ -172,23 +171,19 @@ private:
   /// The ops on one element of a share, and the one that counts them.
   void rollElementOp(Operation *op) {
     LaneBuilder builder(op, geometry);
-    auto place = [&](Slot slot, ValueRange indices) {
-      return SmallVector<Value, 2>{builder.index(slot.row),
-                                   indices.empty() ? builder.index(0)
-                                                   : indices.back()};
+    auto place = [&](Slot slot, Value position) {
+      return SmallVector<Value, 2>{builder.index(slot.row), position};
     };
-    if (auto insert = dyn_cast<gpu::SubgroupMmaInsertThreadLocalOp>(op)) {
+    if (auto insert = dyn_cast<InsertElementOp>(op)) {
       Slot slot = slotOfResult(op);
       copy(op, {{slots.at(insert.getMatrix()), slot}});
-      memref::StoreOp::create(
-          builder,
-          recast(builder, insert.getValue(), slot.share.getElementType()),
-          arrays[slot.share], place(slot, insert.getIndices()));
-    } else if (auto get = dyn_cast<gpu::SubgroupMmaExtractThreadLocalOp>(op)) {
+      memref::StoreOp::create(builder, insert.getValue(), arrays[slot.share],
+                              place(slot, insert.getPosition()));
+    } else if (auto get = dyn_cast<ExtractElementOp>(op)) {
       Slot slot = slots.at(get.getMatrix());
       Value element = memref::LoadOp::create(builder, arrays[slot.share],
-                                             place(slot, get.getIndices()));
-      get.replaceAllUsesWith(recast(builder, element, get.getType()));
+                                             place(slot, get.getPosition()));
+      get.replaceAllUsesWith(element);
     } else {
       op->replaceAllUsesWith(form.rewrite(builder, op, {}));
     }
@@ -246,7 +241,7 @@ private:
         flush(run, op);
       if (!isOurs) {
         rollOther(op);
-      } else if (isa<gpu::SubgroupMmaInsertThreadLocalOp>(op) ||
+      } else if (isa<InsertElementOp>(op) ||
                  !llvm::all_of(op->getResults(), isMatrix)) {
         rollElementOp(op);
       } else {

@@ -3,7 +3,6 @@
 #include "Legalize/Threads/Matrices.h"
 
 using namespace mlir;
-using gpu::MMAMatrixType;
 
 namespace lanewise {
 namespace {
@@ -12,37 +11,38 @@ class SplitMatrices : public MatrixForm {
 public:
   explicit SplitMatrices(MatrixShape tile) : tile(std::move(tile)) {}
 
-  SmallVector<Type> partsOf(MMAMatrixType type) const override {
+  SmallVector<Type> partsOf(MatrixType type) const override {
     auto [rows, columns] = gridOf(type);
-    return SmallVector<Type>(rows * columns,
-                             MMAMatrixType::get(extentIn(tile, type),
-                                                type.getElementType(),
-                                                type.getOperand()));
+    auto [height, width] = extentIn(tile, type.getUse());
+    return SmallVector<Type>(
+        rows * columns, MatrixType::get(type.getContext(), height, width,
+                                        type.getElementType(), type.getUse()));
   }
 
   Parts rewrite(LaneBuilder &builder, Operation *op,
                 ArrayRef<ValueRange> operands) const override {
-    if (auto product = dyn_cast<gpu::SubgroupMmaComputeOp>(op))
+    if (auto product = dyn_cast<MultiplyAddOp>(op))
       return multiply(builder, product, operands);
     return repeatForParts(builder, op, operands);
   }
 
 private:
   std::array<int64_t, 2> gridOf(Type type) const {
-    auto matrix = cast<MMAMatrixType>(type);
-    auto [rows, columns] = extentIn(tile, matrix);
-    return {matrix.getShape()[0] / rows, matrix.getShape()[1] / columns};
+    auto matrix = cast<MatrixType>(type);
+    auto [rows, columns] = extentIn(tile, matrix.getUse());
+    return {matrix.getRows() / rows, matrix.getColumns() / columns};
   }
 
-  Parts multiply(LaneBuilder &builder, gpu::SubgroupMmaComputeOp op,
+  Parts multiply(LaneBuilder &builder, MultiplyAddOp op,
                  ArrayRef<ValueRange> operands) const {
-    auto [depth, columns] = gridOf(op.getOpB().getType());
+    auto [depth, columns] = gridOf(op.getRight().getType());
     Parts sums = operands[2];
     for (int64_t k = 0; k < depth; ++k)
       for (auto [i, sum] : llvm::enumerate(sums))
-        sum = gpu::SubgroupMmaComputeOp::create(
+        sum = MultiplyAddOp::create(
             builder, sum.getType(), operands[0][i / columns * depth + k],
-            operands[1][k * columns + i % columns], sum, nullptr, nullptr);
+            operands[1][k * columns + i % columns], sum, op.getUnsignedLeft(),
+            op.getUnsignedRight());
     return sums;
   }
 
@@ -50,8 +50,8 @@ private:
                        ArrayRef<ValueRange> operands) const {
     std::optional<MatrixAccess> access = MatrixAccess::of(op);
     auto type =
-        access ? access->type : cast<MMAMatrixType>(op->getResultTypes()[0]);
-    auto [rows, columns] = extentIn(tile, type);
+        access ? access->type : cast<MatrixType>(op->getResultTypes()[0]);
+    auto [rows, columns] = extentIn(tile, type.getUse());
     int64_t across = gridOf(type)[1];
     Parts results;
     SmallVector<Type> parts = partsOf(type);
@@ -61,9 +61,10 @@ private:
         own.push_back(operand[operand.size() == 1 ? 0 : i]);
       if (access) {
         Value row = builder.index(i / across * rows);
-        own.pop_back_n(access->indices.size());
+        own.pop_back_n(access->indices.size() + 1);
         own.append(access->indicesOf(builder, row,
                                      builder.index(i % across * columns)));
+        own.push_back(access->stride);
       }
       Operation *copy = builder.clone(*op);
       copy->setOperands(own);
