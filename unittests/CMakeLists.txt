@@ -16,7 +16,8 @@ lanewise_unittest(ProgramTests LIBRARIES LanewiseProgram
   SOURCES Program/ArrayTest.cpp Program/FolderTest.cpp Program/PlanTest.cpp)
 lanewise_unittest(TargetTests LIBRARIES LanewiseTarget SOURCES Target/ProfileTest.cpp)
 lanewise_unittest(ReferenceTests LIBRARIES LanewiseReference StaticMLIR
-  SOURCES Reference/CompareTest.cpp)
+  SOURCES Reference/CompareTest.cpp Reference/ControlTest.cpp Reference/NumbersTest.cpp
+          Reference/TensorsTest.cpp)
 lanewise_unittest(LayoutTests LIBRARIES MLIRHeaders LanewiseLayout StaticMLIR
   SOURCES Layout/LayoutTest.cpp)
 lanewise_unittest(AnalysisTests LIBRARIES MLIRHeaders LanewiseCompiler StaticMLIR

@@ -1,5 +1,6 @@
-// A second opinion on a program's answers: stock MLIR on the CPU, which shares
-// no lowering with the compiler (docs/checking.md). Nothing here throws.
+// A second opinion on a program's answers: an interpreter of the program as
+// parsed, which shares no pass, pattern or folder with the compiler
+// (docs/checking.md). Nothing here throws.
 
 #ifndef LANEWISE_REFERENCE_H
 #define LANEWISE_REFERENCE_H
@@ -8,6 +9,9 @@
 #include "lanewise/Compiler.h"
 
 #include <cstdint>
+#include <memory>
+#include <set>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -19,13 +23,17 @@ struct ReferenceOptions {
   int64_t vscale = 1;
   /// The lanes that a thread program's subgroup ops span.
   int64_t subgroupSize = 1;
-  /// For small programs that are known to stay in range: starts sooner, as
-  /// accesses are not checked and machine code is not optimized.
+  /// Has no effect: the interpreter starts at once.
   bool quick = false;
+  /// Told of each op at the top of the function. May be empty.
+  Progress progress;
+  /// A request ends the run within some milliseconds, without a reference.
+  std::stop_token stop;
 };
 
 /// What the call should leave behind, or why there is no reference. `inputs`
-/// has one array for each argument, of its shape and element type.
+/// has one array for each argument, of its shape and element type. Elements
+/// that MLIR leaves undefined are 0.
 Compiled<Outputs> runReference(const Source &source,
                                const ReferenceOptions &options,
                                const std::vector<Array> &inputs);
@@ -33,8 +41,9 @@ Compiled<Outputs> runReference(const Source &source,
 struct Verdict {
   enum class Kind : uint8_t { Agrees, Differs, NoReference };
   Kind kind = Kind::Agrees;
-  /// Names the first element that differs or the first access out of range, or
-  /// says why there is no reference.
+  /// Names the first element that differs or the program's first fault, or says
+  /// why there is no reference. If the outputs agree, it counts the undefined
+  /// elements, or is empty.
   std::string message;
 };
 
@@ -42,6 +51,39 @@ struct Verdict {
 /// differ by the program's own rounding error, which is measured if need be.
 Verdict checkOutputs(const Source &source, const ReferenceOptions &options,
                      const std::vector<Array> &inputs, const Outputs &actual);
+
+namespace reference {
+class Interpreter;
+} // namespace reference
+
+/// A program for several calls, which keeps its globals from one to the next.
+class Reference {
+public:
+  static Compiled<Reference> load(const Source &source,
+                                  const ReferenceOptions &options);
+  Reference(Reference &&) noexcept;
+  Reference &operator=(Reference &&) noexcept;
+  ~Reference();
+
+  /// Makes later calls go to another function. Gives why not, or else nothing.
+  std::string select(const std::string &entry);
+  /// The function's name and arguments, as `parseArguments` needs them.
+  Program signature() const;
+  /// Gives the globals their initial values again.
+  void reset();
+
+  /// One call each, as by `runReference` and `checkOutputs`. The outputs named
+  /// in `exact`, such as `result0`, get no tolerance, and in them a zero must
+  /// have the right sign.
+  Compiled<Outputs> run(const std::vector<Array> &inputs);
+  Verdict check(const std::vector<Array> &inputs, const Outputs &actual,
+                const std::set<std::string> &exact = {});
+
+private:
+  explicit Reference(std::unique_ptr<reference::Interpreter> interpreter);
+
+  std::unique_ptr<reference::Interpreter> interpreter;
+};
 
 } // namespace lanewise
 

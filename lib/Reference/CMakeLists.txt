@@ -1,17 +1,31 @@
 lanewise_compiler_part(LanewiseReference
-  ArrayOps.cpp
-  Bounds.cpp
-  Collectives.cpp
   Compare.cpp
-  Evaluate.cpp
-  Harness.cpp
-  Launches.cpp
-  Lockstep.cpp
-  Math.cpp
-  Matrices.cpp
-  Speller.cpp
-  StockTools.cpp
-  Types.cpp
-  VectorAccesses.cpp
-  VectorArithmetic.cpp)
+  FloatFormulas.cpp
+  Format.cpp
+  Formula.cpp
+  Frame.cpp
+  IntegerFormulas.cpp
+  Interpreter.cpp
+  Lifetimes.cpp
+  Reference.cpp
+  Translator.cpp
+  View.cpp
+  Ops/Affine.cpp
+  Ops/Bufferization.cpp
+  Ops/Collectives.cpp
+  Ops/Complex.cpp
+  Ops/Constants.cpp
+  Ops/Control.cpp
+  Ops/Elementwise.cpp
+  Ops/Launches.cpp
+  Ops/Linalg.cpp
+  Ops/Matrices.cpp
+  Ops/MemRef.cpp
+  Ops/MemRefViews.cpp
+  Ops/Pack.cpp
+  Ops/Tensor.cpp
+  Ops/VectorAccesses.cpp
+  Ops/VectorArithmetic.cpp
+  Ops/VectorMoves.cpp
+  Ops/Winograd.cpp)
 target_link_libraries(LanewiseReference PRIVATE LanewiseProgram)

@@ -1,9 +1,4 @@
-// Compares outputs with the reference. Floats first get a tolerance of a few
-// roundings. If that fails, the program runs again in `f64`, which shows how
-// far its own rounding takes it from the true answer: a device that sums in
-// another order may be off by as much. An exact program gains nothing by this.
-
-#include "Reference/Evaluate.h"
+#include "Reference/Compare.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/Format.h"
@@ -12,29 +7,31 @@
 #include <algorithm>
 #include <cmath>
 
-namespace lanewise {
+namespace lanewise::reference {
 namespace {
 
 struct Tolerance {
   double relative;
   /// A share of a typical element, for what cancellation leaves near zero.
   double ofTypical;
-  /// Denormals may flush to zero.
-  double smallestNormal;
 };
 
-Tolerance toleranceOf(ElementType type) {
-  if (type.kind == ElementType::Kind::BFloat)
-    return {0x1p-7, 0x1p-10, 0x1p-126};
-  if (type.bits == 16)
-    return {0x1p-9, 0x1p-12, 0x1p-14};
-  if (type.bits == 32)
-    return {0x1p-18, 0x1p-20, 0x1p-126};
-  return {0x1p-36, 0x1p-39, 0x1p-1022};
+Tolerance toleranceOf(mlir::Type type) {
+  if (type.isF64())
+    return {0x1p-36, 0x1p-39};
+  if (type.isF32())
+    return {0x1p-18, 0x1p-20};
+  if (type.isF16())
+    return {0x1p-9, 0x1p-12};
+  // The others are so coarse that one step is enough.
+  double step = Format(type).epsilon();
+  return {step, step / 8};
 }
 
 /// Multiples of an element's own measured error, and of a large one nearby.
 constexpr double ownErrors = 4, commonErrors = 8;
+/// The share of values that are smaller than a large one, or a typical one.
+constexpr double large = 0.9, typical = 0.5;
 /// Fewer elements than this say little about the usual error.
 constexpr int64_t fewElements = 16;
 
@@ -43,8 +40,8 @@ double quantile(int64_t count, double share,
                 llvm::function_ref<double(int64_t)> value) {
   std::vector<double> values;
   for (int64_t i = 0; i < count; ++i)
-    if (std::isfinite(value(i)))
-      values.push_back(std::abs(value(i)));
+    if (double each = value(i); std::isfinite(each))
+      values.push_back(std::abs(each));
   if (values.empty())
     return 0;
   auto at = values.begin() +
@@ -59,135 +56,143 @@ bool isNear(double got, double wanted, double allowed) {
   return std::abs(got - wanted) <= allowed;
 }
 
-/// One output. `precise` is null until it has been computed.
+/// One output. An undefined element of `wanted` matches anything.
 struct Comparison {
-  std::string name;
-  const Array *got, *wanted, *precise;
+  const Array &actual;
+  const Answer &answer;
+  const View &wanted;
+  Format format;
+  /// Other answers that will do. Null until they have been computed.
+  const View *precise = nullptr, *flushed = nullptr;
 
-  std::vector<int64_t> differences(double inputScale) const;
+  Scalar got(int64_t i) const { return cellOf(actual, i, format); }
+  std::vector<int64_t> failing(llvm::function_ref<bool(int64_t)> agrees) const;
+  std::vector<int64_t> unequal() const;
+  std::vector<int64_t> outOfTolerance(double inputScale) const;
   std::string describe(const std::vector<int64_t> &wrong) const;
 };
 
-std::vector<int64_t> Comparison::differences(double inputScale) const {
-  int64_t size = wanted->size();
+std::vector<int64_t>
+Comparison::failing(llvm::function_ref<bool(int64_t)> agrees) const {
   std::vector<int64_t> wrong;
-  if (!wanted->element.isFloat()) {
-    // An integer made from floats may lie on either side of a rounding.
-    for (int64_t i = 0; i < size; ++i)
-      if (got->integerAt(i) != wanted->integerAt(i) &&
-          (!precise || got->integerAt(i) != precise->integerAt(i)))
-        wrong.push_back(i);
-    return wrong;
-  }
-  Tolerance tolerance = toleranceOf(wanted->element);
-  auto error = [&](int64_t i) {
-    double apart = precise ? wanted->numberAt(i) - precise->numberAt(i) : 0;
-    return std::isfinite(apart) ? std::abs(apart) : 0;
-  };
-  double common = quantile(size, 0.9, error);
-  double floor = tolerance.smallestNormal + (commonErrors * common) +
-                 (tolerance.ofTypical * quantile(size, 0.5, [&](int64_t i) {
-                    return wanted->numberAt(i);
-                  }));
-  if (size < fewElements && common > 0)
-    floor += tolerance.relative * inputScale;
-  for (int64_t i = 0; i < size; ++i) {
-    auto isNearTo = [&](const Array *answer) {
-      return answer &&
-             isNear(got->numberAt(i), answer->numberAt(i),
-                    floor + (ownErrors * error(i)) +
-                        (tolerance.relative * std::abs(answer->numberAt(i))));
-    };
-    if (!isNearTo(wanted) && !isNearTo(precise))
+  for (int64_t i = 0, cells = wanted.cells(); i < cells; ++i)
+    if (wanted.get(i).defined && !agrees(i))
       wrong.push_back(i);
-  }
   return wrong;
 }
 
+/// An integer made from floats may lie on either side of a rounding.
+std::vector<int64_t> Comparison::unequal() const {
+  return failing([&](int64_t i) {
+    auto equals = [&](const View *view) {
+      Scalar other = view ? view->get(i) : undefined;
+      return other.defined && (got(i).bits == other.bits ||
+                               (format.isFloat() && std::isnan(got(i).real()) &&
+                                std::isnan(other.real())));
+    };
+    return equals(&wanted) || equals(precise) || equals(flushed);
+  });
+}
+
+std::vector<int64_t> Comparison::outOfTolerance(double inputScale) const {
+  auto number = [](const View *view, int64_t i) {
+    return view && view->get(i).defined ? view->get(i).real() : NAN;
+  };
+  auto error = [&](int64_t i) {
+    return number(&wanted, i) - number(precise, i);
+  };
+  int64_t cells = wanted.cells();
+  Tolerance tolerance = toleranceOf(answer.scalarType);
+  double common = quantile(cells, large, error);
+  // Denormals may flush to zero.
+  double floor =
+      format.smallestNormal() + (commonErrors * common) +
+      (tolerance.ofTypical *
+       quantile(cells, typical, [&](int64_t i) { return number(&wanted, i); }));
+  if (cells < fewElements && common > 0)
+    floor += tolerance.relative * inputScale;
+  return failing([&](int64_t i) {
+    double own = std::isfinite(error(i)) ? std::abs(error(i)) : 0;
+    auto isNearTo = [&](const View *view) {
+      return view && view->get(i).defined &&
+             isNear(got(i).real(), number(view, i),
+                    floor + (ownErrors * own) +
+                        (tolerance.relative * std::abs(number(view, i))));
+    };
+    return isNearTo(&wanted) || isNearTo(precise) || isNearTo(flushed);
+  });
+}
+
 std::string Comparison::describe(const std::vector<int64_t> &wrong) const {
-  std::vector<int64_t> coords(wanted->shape.size());
-  int64_t rest = wrong.front();
-  for (size_t dim = coords.size(); dim-- > 0; rest /= wanted->shape[dim])
-    coords[dim] = rest % wanted->shape[dim];
-  auto element = [&](const Array *array) -> std::string {
-    if (!array->element.isFloat())
-      return std::to_string(array->integerAt(wrong.front()));
-    std::string text;
-    llvm::raw_string_ostream(text)
-        << llvm::format("%.*g", array->element.bits == 64 ? 17 : 9,
-                        array->numberAt(wrong.front()));
-    return text;
+  int64_t parts = wanted.cells() / llvm::product_of(answer.shape);
+  Sizes coords = coordsOf(wrong.front() / parts, answer.shape);
+  const char *part = wrong.front() % 2 ? ".imag" : ".real";
+  auto text = [&](Scalar value) -> std::string {
+    if (format.isFloat())
+      return llvm::formatv(
+          "{0}",
+          llvm::format("%.*g", format.bits() == 64 ? 17 : 9, value.real()));
+    if (format.bits() == 1 || answer.scalarType.isUnsignedInteger())
+      return std::to_string(format.asUnsigned(value.bits));
+    return std::to_string(value.bits);
   };
   return llvm::formatv(
-      "{0}[{1}] is {2}, but the reference has {3} ({4} of {5} elements differ)",
-      name, llvm::make_range(coords.begin(), coords.end()), element(got),
-      element(wanted), wrong.size(), wanted->size());
+      "{0}[{1}]{2} is {3}, but the reference has {4} ({5} of {6} elements "
+      "differ)",
+      answer.name, llvm::make_range(coords.begin(), coords.end()),
+      parts == 2 ? part : "", text(got(wrong.front())),
+      text(wanted.get(wrong.front())), wrong.size(), wanted.cells());
 }
 
-/// The results and the memref arguments, by the names of their files.
-std::vector<std::pair<std::string, const Array *>>
-list(const Outputs &outputs) {
-  std::vector<std::pair<std::string, const Array *>> arrays;
-  for (auto [i, result] : llvm::enumerate(outputs.results))
-    arrays.emplace_back("result" + std::to_string(i), &result);
-  for (auto [i, argument] : llvm::enumerate(outputs.arguments))
+std::string typeNameOf(const Answer &answer) {
+  std::string name;
+  for (int64_t size : answer.shape)
+    name += std::to_string(size) + "x";
+  return name + answer.element;
+}
+
+} // namespace
+
+std::string firstMismatch(const Outputs &actual, const Expectation &expected) {
+  auto arrays = llvm::to_vector(llvm::make_pointer_range(actual.results));
+  for (const std::optional<Array> &argument : actual.arguments)
     if (argument)
-      arrays.emplace_back("arg" + std::to_string(i), &*argument);
-  return arrays;
-}
-
-/// Empty if the outputs agree. `precise` may be null.
-std::string firstMismatch(const Outputs &actual, const Outputs &expected,
-                          const Outputs *precise, double inputScale) {
-  auto got = list(actual);
-  auto wanted = list(expected);
-  if (got.size() != wanted.size())
+      arrays.push_back(&*argument);
+  if (arrays.size() != expected.answers.size())
     return llvm::formatv("there are {0} outputs, but the reference has {1}",
-                         got.size(), wanted.size());
-  for (size_t i = 0; i < got.size(); ++i) {
-    Comparison output{wanted[i].first, got[i].second, wanted[i].second,
-                      precise ? list(*precise)[i].second : nullptr};
-    if (output.got->typeName() != output.wanted->typeName())
-      return llvm::formatv("{0} is {1}, but the reference has {2}", output.name,
-                           output.got->typeName(), output.wanted->typeName());
-    if (output.precise && output.precise->shape != output.wanted->shape)
-      output.precise = nullptr;
-    if (std::vector<int64_t> wrong = output.differences(inputScale);
-        !wrong.empty())
+                         arrays.size(), expected.answers.size());
+  for (auto [i, array, answer] : llvm::enumerate(arrays, expected.answers)) {
+    Comparison output{*array, answer, answer.cells, Format(answer.scalarType)};
+    if (array->typeName() != typeNameOf(answer) ||
+        std::ssize(array->bytes) !=
+            answer.cells.cells() * output.format.bytes())
+      return llvm::formatv("{0} is {1}, but the reference has {2}", answer.name,
+                           array->typeName(), typeNameOf(answer));
+    bool isExact = expected.exact.contains(answer.name);
+    auto cellsIn = [&](const std::vector<Answer> *other) {
+      bool counts = !isExact && other && (*other)[i].shape == answer.shape;
+      return counts ? &(*other)[i].cells : nullptr;
+    };
+    output.precise = cellsIn(expected.precise);
+    output.flushed = cellsIn(expected.flushed);
+    std::vector<int64_t> wrong =
+        isExact || !output.format.isFloat()
+            ? output.unequal()
+            : output.outOfTolerance(expected.inputScale);
+    if (!wrong.empty())
       return output.describe(wrong);
   }
   return {};
 }
 
-} // namespace
-
-Verdict checkOutputs(const Source &source, const ReferenceOptions &options,
-                     const std::vector<Array> &inputs, const Outputs &actual) {
-  reference::Evaluation expected = reference::evaluate(
-      source, options, inputs, reference::Precision::AsWritten);
-  if (!expected.value)
-    return {expected.outOfRange ? Verdict::Kind::Differs
-                                : Verdict::Kind::NoReference,
-            expected.diagnostics};
-  std::string mismatch = firstMismatch(actual, *expected.value, nullptr, 0);
-  if (mismatch.empty())
-    return {};
-
-  reference::Evaluation precise = reference::evaluate(
-      source, options, inputs, reference::Precision::Double);
-  if (precise.value) {
-    double inputScale = 0;
-    for (const Array &input : inputs)
-      if (input.element.isFloat())
-        inputScale =
-            std::max(inputScale, quantile(input.size(), 0.9, [&](int64_t i) {
-                       return input.numberAt(i);
-                     }));
-    mismatch =
-        firstMismatch(actual, *expected.value, &*precise.value, inputScale);
-  }
-  return {mismatch.empty() ? Verdict::Kind::Agrees : Verdict::Kind::Differs,
-          mismatch};
+double magnitudeOf(const std::vector<Array> &inputs) {
+  double most = 0;
+  for (const Array &input : inputs)
+    if (input.element.isFloat())
+      most = std::max(most, quantile(input.size(), large, [&](int64_t i) {
+                        return input.numberAt(i);
+                      }));
+  return most;
 }
 
-} // namespace lanewise
+} // namespace lanewise::reference

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import op_coverage
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -31,8 +32,11 @@ WITH_MODULE = {
 CONDA = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lanewise" / "vulkan"
 HAS_CONDA = os.environ.get("LANEWISE_LAVAPIPE") != "debian" and (CONDA / "bin/spirv-val").exists()
 TOOLS = CONDA if HAS_CONDA else Path("/usr")
-PROFILES = "baseline lavapipe nvidia amd-rdna2 amd-rdna3 intel-xe2 mali adreno apple".split()
+PROFILES = """baseline lavapipe nvidia nvidia-ampere amd-rdna2 amd-rdna3 intel-xe2 mali adreno
+apple""".split()
 LAYER_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD")
+# On NVIDIA every run draws this, about a video function that Lanewise never asks for.
+DRIVERS_OWN_WARNING = "WARNING-vkGetDeviceProcAddr-device"
 RUN_ONLY_FLAGS = {"--check", "--emulate", "--no-unified-memory"}
 TIMEOUT_SECONDS = 300
 
@@ -89,6 +93,7 @@ def _layer_environment() -> dict[str, str]:
     layer = {
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
         "VK_LAYER_PATH": str(TOOLS / "share/vulkan/explicit_layer.d"),
+        "VK_LAYER_MESSAGE_ID_FILTER": DRIVERS_OWN_WARNING,
     }
     if not HAS_CONDA:
         return layer | {
@@ -112,8 +117,6 @@ def lanewise(
     *arguments: object, device: Device | None = DEFAULT, stdin: str = "", status: int = 0
 ) -> subprocess.CompletedProcess[str]:
     """Runs the command, which must exit with `status` and draw no message from the layer."""
-    if AT_HAND and "--check" in arguments:
-        pytest.skip("needs stock MLIR")
     done = subprocess.run(
         [BIN / "lanewise", *map(str, arguments)],
         input=stdin,
@@ -126,6 +129,8 @@ def lanewise(
     output = done.stdout + done.stderr
     assert not LAYER_MESSAGE.search(output), output[:4000]
     assert done.returncode == status, f"exit status {done.returncode}\n{output[:4000]}"
+    if arguments[:1] == ("run",) and status == 0:
+        op_coverage.record(stdin if arguments[1] == "-" else Path(str(arguments[1])))
     return done
 
 
@@ -135,6 +140,12 @@ def tool(name: str, *arguments: object, stdin: str = "") -> str:
     done = subprocess.run(command, input=stdin, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def vulkan_version_of(kernel: Path) -> str:
+    """As spirv-val spells the oldest Vulkan that takes the kernel's version of SPIR-V."""
+    is_newest = int.from_bytes(kernel.read_bytes()[4:8], "little") == 0x10600
+    return "vulkan1.3" if is_newest else "vulkan1.1"
 
 
 @dataclass
@@ -206,7 +217,8 @@ def _compile(
     if manifest["matrices"]:
         require_conda("validating cooperative matrices")
     for kernel in manifest["kernels"]:
-        tool("spirv-val", "--target-env", "vulkan1.1", folder / kernel["file"])
+        file = folder / kernel["file"]
+        tool("spirv-val", "--target-env", vulkan_version_of(file), file)
     return manifest
 
 

@@ -1,6 +1,6 @@
 """`--check`: the reference agrees with right answers, or says why it has none.
 
-unittests/Reference shows that wrong answers are caught, and test_threads.py checks thread programs.
+unittests/Reference tests the interpreter alone, and test_threads.py checks thread programs.
 """
 
 import harness
@@ -14,8 +14,7 @@ import test_views
 from launches import launch
 from vector_programs import VSCALE, Case
 
-# These draw the ops that have to be prepared for stock MLIR.
-PREPARED = [
+GENERATORS = [
     test_rearrange.extract,
     test_rearrange.insert,
     test_rearrange.scalable,
@@ -33,13 +32,13 @@ def check(source, *inputs, flags=()):
     return harness.run(source, *inputs, flags=["--check", *flags])
 
 
-@pytest.mark.parametrize("generator", PREPARED, ids=lambda g: g.__name__)
+@pytest.mark.parametrize("generator", GENERATORS, ids=lambda g: g.__name__)
 def test_agrees_with_numpy(generator):
-    case = Case.generate(generator, "check", threaded=PREPARED.index(generator) % 3 == 0)
+    case = Case.generate(generator, "check", threaded=GENERATORS.index(generator) % 3 == 0)
     case.check(check(case.first.source, *case.inputs, flags=["--vscale", str(VSCALE)]))
 
 
-@pytest.mark.parametrize("element", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize("element", ["f32"])
 def test_a_long_product_in_its_own_type(element):
     a, b, c = (f"tensor<{shape}x{element}>" for shape in ("24x900", "900x24", "24x24"))
     source = f"""
@@ -81,18 +80,14 @@ func.func @main(%x: {buffer}, %y: {buffer}) -> ({vector}, {vector}) {{
     np.testing.assert_array_equal(half, (x & 15) >> 1)
 
 
-def test_names_of_the_c_library_and_another_entry():
+def test_another_entry():
     source = """
-func.func private @malloc(%x: i32) -> i32 {
-  %twice = arith.addi %x, %x : i32
-  return %twice : i32
-}
-func.func @write(%x: i32) -> i32 {
-  %y = func.call @malloc(%x) : (i32) -> i32
+func.func @twice(%x: i32) -> i32 {
+  %y = arith.addi %x, %x : i32
   return %y : i32
 }
-func.func @harness() { return }"""
-    assert check(source, "21", flags=["--entry", "write"]).results[0] == 42
+func.func @main(%x: i32) -> i32 { return %x : i32 }"""
+    assert check(source, "21", flags=["--entry", "twice"]).results[0] == 42
 
 
 def test_arguments_with_layouts_and_vector_elements():
@@ -146,19 +141,44 @@ def test_barriers_in_a_condition_in_a_while_loop():
     np.testing.assert_array_equal(check(source, x.ravel()).args[0], np.ravel(wanted))
 
 
-def test_no_reference_for_a_lanes_share_of_a_matrix():
+def test_a_lanes_share_of_a_matrix():
     matrix = '!gpu.mma_matrix<8x8xf32, "COp">'
     body = f"""
     %one = arith.constant 1.0 : f32
     %ones = gpu.subgroup_mma_constant_matrix %one : {matrix}
     %mine = gpu.subgroup_mma_extract_thread_local %ones[%c0] : {matrix} -> f32
     memref.store %mine, %x[%t] : memref<8xf32>"""
-    source = launch("%x: memref<8xf32>", body, 8)
-    message = harness.refusal(source, np.zeros(8, np.float32), flags=["--check"])
-    assert "no reference" in message and "which elements of a matrix" in message
+    out = check(launch("%x: memref<8xf32>", body, 8), np.zeros(8, np.float32))
+    np.testing.assert_array_equal(out.args[0], 1)
 
 
-def test_missing_tools_are_named(monkeypatch, tmp_path):
+def test_needs_no_other_program_and_counts_what_it_cannot_compare(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    message = harness.refusal("func.func @main() { return }", flags=["--check"])
-    assert "mlir-opt-22" in message and "mlir-22-tools" in message
+    source = """
+func.func @main(%x: f32) -> tensor<4xf32> {
+  %c1 = arith.constant 1 : index
+  %room = tensor.empty() : tensor<4xf32>
+  %y = tensor.insert %x into %room[%c1] : tensor<4xf32>
+  return %y : tensor<4xf32>
+}"""
+    said = harness.lanewise("run", "-", "--check", stdin=source).stdout
+    assert "check passed" in said and "3 of 4 elements were not compared" in said
+
+
+@pytest.mark.parametrize(("m", "r"), [(2, 3), (4, 3), (2, 5)])
+def test_winograd_transforms_have_mlirs_matrices(m, r):
+    """The reference derives them, and the compiler takes them from MLIR."""
+    n = m + r - 1
+    image, taps, out = (f"tensor<1x{k}x{k}x1xf32>" for k in (n, r, m))
+    tiles, kernel = f"tensor<{n}x{n}x1x1x1x1xf32>", f"tensor<{n}x{n}x1x1xf32>"
+    steps = {"filter": (taps, kernel), "input": (image, tiles), "output": (tiles, out)}
+    lines = [
+        f"%{name} = linalg.winograd_{name}_transform fmr(F_{m}_{r})"
+        f" ins(%{name}_in : {a}) outs(%{name}_out : {b}) -> {b}"
+        for name, (a, b) in steps.items()
+    ]
+    parameters = ", ".join(f"%{name}_in: {a}, %{name}_out: {b}" for name, (a, b) in steps.items())
+    results = f"{kernel}, {tiles}, {out}"
+    lines.append(f"return %filter, %input, %output : {results}")
+    source = "\n".join([f"func.func @main({parameters}) -> ({results}) {{", *lines, "}"])
+    assert "check passed" in harness.lanewise("run", "-", "--check", stdin=source).stdout

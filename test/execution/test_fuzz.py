@@ -29,13 +29,6 @@ def test_random_programs(level, batch):
     assert fuzzer.counts["passed"] >= len(seeds) // 2
 
 
-@pytest.mark.parametrize("seed", [4516, 4788], ids=["avx2-load", "avx512-store"])
-def test_the_reference_avoids_masked_instructions(seed):
-    fuzzer = trial.Fuzzer(on_device=0)
-    assert not list(fuzzer.batch("threads", [seed]))
-    assert fuzzer.counts["passed"] == 1
-
-
 def test_a_failure_is_reduced():
     class FailsOnTransposes(trial.Fuzzer):
         def check(self, program, setup, expected=None):

@@ -1,7 +1,6 @@
 // Runs a program without a driver (docs/testing.md): a compiled folder in the
-// simulator, and an MLIR file through stock MLIR.
+// simulator, and an MLIR file in the reference.
 
-#include "Program/Signature.h"
 #include "Simulator.h"
 #include "Support/Files.h"
 #include "lanewise/Error.h"
@@ -14,41 +13,49 @@
 using namespace lanewise;
 namespace fs = std::filesystem;
 
+constexpr const char *usage =
+    "usage: lanewise-cpu FOLDER OUTPUT_DIR [VALUE]...\n"
+    "   or: lanewise-cpu FILE OUTPUT_DIR [--entry NAME] [--vscale N] "
+    "[--subgroup-size N] [VALUE]...";
+
 static Outputs runFolder(const fs::path &folder,
                          std::span<const std::string> texts) {
   Program program = loadProgram(folder);
   return cpu::simulate(program, parseArguments(program, texts));
 }
 
+template <typename T>
+static T valueOf(Compiled<T> compiled) {
+  if (!compiled.value)
+    throw Error(compiled.diagnostics);
+  return std::move(*compiled.value);
+}
+
 static Outputs runSource(const std::string &file,
                          std::span<const std::string> texts) {
-  ReferenceOptions options = {.subgroupSize = std::stoll(texts.front()),
-                              .quick = true};
-  std::vector<Array> inputs;
-  for (const std::string &text : texts.subspan(1)) {
-    size_t colon = text.find(':');
-    Array array = readNpy(text.substr(colon + 1));
-    Argument argument = {.element = text.substr(0, colon),
-                         .shape = array.shape};
-    inputs.push_back(fitArgument(argument, inputs.size(), std::move(array)));
-  }
-  Compiled<Outputs> outputs =
-      runReference({file, readFile(file)}, options, inputs);
-  if (!outputs.value)
-    throw Error(outputs.diagnostics);
-  return std::move(*outputs.value);
+  ReferenceOptions options;
+  for (; texts.size() > 1 && texts[0].starts_with("--");
+       texts = texts.subspan(2))
+    if (texts[0] == "--entry")
+      options.entry = texts[1];
+    else if (texts[0] == "--vscale")
+      options.vscale = std::stoll(texts[1]);
+    else if (texts[0] == "--subgroup-size")
+      options.subgroupSize = std::stoll(texts[1]);
+    else
+      throw Error(usage);
+  Reference reference =
+      valueOf(Reference::load({file, readFile(file)}, options));
+  return valueOf(reference.run(parseArguments(reference.signature(), texts)));
 }
 
 int main(int argc, char **argv) try {
   std::vector<std::string> words(argv + 1, argv + argc);
-  bool isFolder = !words.empty() && fs::is_directory(words[0]);
-  if (words.size() < (isFolder ? 2 : 3))
-    throw Error(
-        "usage: lanewise-cpu FOLDER OUTPUT_DIR [VALUE]...\n"
-        "   or: lanewise-cpu FILE OUTPUT_DIR SUBGROUP_SIZE [ELEMENT:NPY]...");
+  if (words.size() < 2)
+    throw Error(usage);
   auto rest = std::span(words).subspan(2);
-  Outputs outputs =
-      isFolder ? runFolder(words[0], rest) : runSource(words[0], rest);
+  Outputs outputs = fs::is_directory(words[0]) ? runFolder(words[0], rest)
+                                               : runSource(words[0], rest);
 
   makeFolder(words[1]);
   auto save = [&](const char *prefix, size_t i, const Array &array) {

@@ -20,6 +20,7 @@ int main(int argc, char **argv) {
   lanewise::registerPasses();
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
+  mlir::registerSymbolDCEPass();
   return mlir::asMainReturnCode(mlir::MlirOptMain(
       argc, argv, "Lanewise's stages and passes\n", registry));
 }

@@ -1,4 +1,5 @@
 #include "Faults.h"
+#include "ProgressLine.h"
 #include "Source.h"
 #include "Support/Files.h"
 #include "lanewise/Error.h"
@@ -27,6 +28,17 @@ static void report(const Outputs &outputs,
       reportOne("arg", i, *argument);
 }
 
+static Verdict check(const Call &call, const CommandLine &options,
+                     const Outputs &outputs) {
+  ProgressLine line("Checking");
+  return checkOutputs(*call.source,
+                      {.entry = options.compile.entry,
+                       .vscale = options.compile.vscale,
+                       .subgroupSize = call.settings.target.subgroupSize,
+                       .progress = line.callback()},
+                      call.arguments, outputs);
+}
+
 void lanewise::runCommand(const CommandLine &options) {
   Call call(options, /*drawsInputs=*/options.check);
   Outputs outputs = call.executable.run(call.arguments);
@@ -35,15 +47,12 @@ void lanewise::runCommand(const CommandLine &options) {
     return;
 
   std::cout.flush();
-  onCrashSay("stock MLIR crashed on this program, so there is no reference");
-  Verdict verdict = checkOutputs(*call.source,
-                                 {options.compile.entry, options.compile.vscale,
-                                  call.settings.target.subgroupSize},
-                                 call.arguments, outputs);
+  onCrashSay("the reference crashed; please report it, with the program");
+  Verdict verdict = check(call, options, outputs);
   if (verdict.kind == Verdict::Kind::Differs)
     throw Error("check failed: ", verdict.message);
   if (verdict.kind == Verdict::Kind::NoReference)
     throw Error("no reference to check against: ", verdict.message);
-  std::cout
-      << "check passed: equal to stock MLIR on the CPU, within rounding\n";
+  std::cout << "check passed: equal to the reference, within rounding"
+            << (verdict.message.empty() ? "" : "; ") << verdict.message << "\n";
 }

@@ -36,17 +36,19 @@ Verdict checkCopy(const Array &input, const Array &result) {
                       {}, {input}, {{result}, {std::nullopt}});
 }
 
-/// Sums rows backwards and in the element type, leaving out `skipped` terms.
+/// Sums rows backwards and in `f32`, leaving out `skipped` terms.
 Verdict checkRowSums(ElementType type, int64_t skipped) {
   std::mt19937 engine(static_cast<unsigned>(type.bits));
   Array terms = Array::zeros(type, {rows, depth});
   for (int64_t i = 0; i < terms.size(); ++i)
     terms.setFloat(i, std::ldexp(static_cast<double>(engine()), -31) - 1);
   Array sums = Array::zeros(type, {rows});
-  for (int64_t row = 0; row < rows; ++row)
+  for (int64_t row = 0; row < rows; ++row) {
+    float sum = 0;
     for (int64_t k = depth - 1; k >= skipped; --k)
-      sums.setFloat(row,
-                    sums.numberAt(row) + terms.numberAt((row * depth) + k));
+      sum += static_cast<float>(terms.numberAt((row * depth) + k));
+    sums.setFloat(row, sum);
+  }
 
   std::string source = "!t = " + type.name() + R"(
     func.func @main(%x: tensor<20x700x!t>) -> tensor<20x!t> {
@@ -99,7 +101,40 @@ TEST(Compare, ShapesMustMatch) {
             "result0 is 1xf32, but the reference has 2xf32");
 }
 
-TEST(Compare, SaysWhyThereIsNoReference) {
+TEST(Compare, DenormalsMayFlush) {
+  auto check = [](double result) {
+    return checkOutputs({"log", R"(
+      func.func @main(%x: tensor<1xf32>) -> tensor<1xf32> {
+        %y = math.log2 %x : tensor<1xf32>
+        return %y : tensor<1xf32>
+      })"},
+                        {}, {arrayOf(f32, {0x1p-130})},
+                        {{arrayOf(f32, {result})}, {std::nullopt}})
+        .kind;
+  };
+  EXPECT_EQ(check(-130), Verdict::Kind::Agrees);
+  EXPECT_EQ(check(-INFINITY), Verdict::Kind::Agrees);
+  EXPECT_EQ(check(-126), Verdict::Kind::Differs);
+}
+
+TEST(Compare, AnExactOutputNeedsTheSameBits) {
+  auto program =
+      Reference::load({"copy", "func.func @main(%x: tensor<2xf32>) -> "
+                               "tensor<2xf32> { return %x : tensor<2xf32> }"},
+                      {});
+  ASSERT_TRUE(program.value);
+  Array input = arrayOf(f32, {-0.0, 1});
+  for (const Array &near :
+       {arrayOf(f32, {0, 1}), arrayOf(f32, {-0.0, 1 + 0x1p-23})}) {
+    Outputs outputs = {{near}, {std::nullopt}};
+    EXPECT_EQ(program.value->check({input}, outputs).kind,
+              Verdict::Kind::Agrees);
+    EXPECT_EQ(program.value->check({input}, outputs, {"result0"}).kind,
+              Verdict::Kind::Differs);
+  }
+}
+
+TEST(Compare, AFailedAssertionIsADifference) {
   Verdict verdict = checkOutputs({"stop", R"(
     func.func @main() {
       %no = arith.constant false
@@ -107,6 +142,18 @@ TEST(Compare, SaysWhyThereIsNoReference) {
       return
     })"},
                                  {}, {}, {});
+  EXPECT_EQ(verdict.kind, Verdict::Kind::Differs);
+  EXPECT_EQ(verdict.message, "stop:4:7: 'cf.assert' fails: never");
+}
+
+TEST(Compare, SaysWhyThereIsNoReference) {
+  Verdict verdict = checkOutputs({"open", R"(
+    func.func @main() {
+      %either = ub.poison : i1
+      scf.if %either {}
+      return
+    })"},
+                                 {}, {}, {});
   EXPECT_EQ(verdict.kind, Verdict::Kind::NoReference);
-  EXPECT_THAT(verdict.message, HasSubstr("mlir-runner-22 failed"));
+  EXPECT_THAT(verdict.message, HasSubstr("open:4:7: 'scf.if' takes"));
 }

@@ -156,11 +156,9 @@ class Fuzzer:
             folder = Path(scratch)
             (folder / "all.mlir").write_text(together(programs))
             arguments = [a for program in programs for a in program.arguments.values()]
-            inputs = [
-                f"{a.element}:{a.save(folder / f'in{i}.npy')}" for i, a in enumerate(arguments)
-            ]
+            inputs = [a.save(folder / f"in{i}.npy") for i, a in enumerate(arguments)]
             command = [self.binaries / "lanewise-cpu", folder / "all.mlir", folder]
-            call("no reference", *command, lanes_for(programs[0].seed), *inputs)
+            call("no reference", *command, "--subgroup-size", lanes_for(programs[0].seed), *inputs)
             first, answers = Counter(), []
             for program in programs:
                 answers.append({})
