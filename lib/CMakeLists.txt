@@ -17,6 +17,7 @@ add_subdirectory(Tile)
 add_subdirectory(Outline)
 add_subdirectory(Distribute)
 add_subdirectory(Legalize)
+add_subdirectory(Plan)
 add_subdirectory(Emit)
 add_subdirectory(Pipeline)
 

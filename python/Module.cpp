@@ -3,6 +3,8 @@
 
 #include "Program/Manifest.h"
 #include "Program/Signature.h"
+#include "Support/ProgressLine.h"
+#include "Target/Profile.h"
 #include "lanewise/Compiler.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"
@@ -12,12 +14,16 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
+#include <bit>
 #include <map>
 
 using namespace lanewise;
@@ -93,9 +99,9 @@ static ArrayView upload(const Device &device, const Contiguous &array,
 
 /// Each operand is a `Buffer` or a contiguous array, writable for a memref.
 static std::vector<ArrayView> call(Executable &executable,
-                                   const nb::list &operands) {
-  const Program &program = executable.program();
-  checkArgumentCount(program, operands.size());
+                                   const nb::list &operands, bool onDevice) {
+  const Function &function = executable.function();
+  checkArgumentCount(function, operands.size());
   std::vector<Contiguous> arrays;
   std::vector<ArrayView> given;
   for (nb::handle operand : operands)
@@ -108,37 +114,29 @@ static std::vector<ArrayView> call(Executable &executable,
   std::vector<ArrayView> views = given;
   std::map<size_t, Array> converted;
   for (size_t i = 0; i < given.size(); ++i)
-    if (const Argument &argument = program.arguments[i];
+    if (const Argument &argument = function.arguments[i];
         !given[i].buffer && given[i].element.name() != argument.element)
       views[i] =
           viewOf(converted[i] = fitArgument(argument, i, copyOf(given[i])));
-  std::vector<ArrayView> results = executable.call(views);
+  std::vector<ArrayView> results =
+      executable.call(views, onDevice ? ResultsFor::Device : ResultsFor::Host);
   for (auto &[i, array] : converted)
-    if (program.arguments[i].kind == ValueKind::Memref)
+    if (function.arguments[i].kind == ValueKind::Memref)
       std::ranges::copy(forTravel(std::move(array)).bytes, given[i].host);
   return results;
 }
 
 /// The program, and the compiler's warnings.
-static std::pair<Program, nb::str>
-compileSource(const std::string &name, const nb::bytes &contents,
-              const Target &target, const std::string &entry,
-              const std::string &schedule,
-              const std::optional<std::filesystem::path> &tuning,
-              int64_t vscale, bool fastMath, bool checks, bool f64AsF32) {
+static std::pair<Program, nb::str> compileSource(const std::string &name,
+                                                 const nb::bytes &contents,
+                                                 CompileOptions options) {
   Source source{name, {contents.c_str(), contents.size()}};
   Compiled<Program> compiled;
   {
     nb::gil_scoped_release released;
-    compiled = compile(
-        source, {.target = target,
-                 .entry = entry,
-                 .schedule = schedule,
-                 .vscale = vscale,
-                 .fastMath = fastMath,
-                 .tuned = tuning ? loadTuning(*tuning, target) : Tuning(),
-                 .checks = checks,
-                 .f64AsF32 = f64AsF32});
+    ProgressLine line;
+    options.progress = line.callback();
+    compiled = compile(source, options);
   }
   if (!compiled.value)
     throw Error(compiled.diagnostics);
@@ -164,7 +162,10 @@ static void bindError(nb::module_ &module) {
 }
 
 static void bindPrograms(nb::module_ &module) {
-  nb::class_<Target>(module, "Target").def_ro("name", &Target::name);
+  nb::class_<Target>(module, "Target")
+      .def_ro("name", &Target::name)
+      .def_prop_ro("profile",
+                   [](const Target &it) { return printJson(toJson(it)); });
   nb::class_<Argument>(module, "Argument")
       .def_prop_ro("kind", [](const Argument &it) { return nameOf(it.kind); })
       .def_prop_ro("dtype",
@@ -172,22 +173,76 @@ static void bindPrograms(nb::module_ &module) {
                      return numpyName(elementNamed(it.element));
                    })
       .def("__str__", [](const Argument &it) { return describe(it); });
+  nb::class_<Function>(module, "Function")
+      .def_ro("name", &Function::entry)
+      .def_ro("arguments", &Function::arguments, nb::rv_policy::copy)
+      .def("check_argument_count", &checkArgumentCount);
   nb::class_<Program>(module, "Program")
-      .def_ro("entry", &Program::entry)
+      .def(nb::init<const Program &>())
       .def_ro("target", &Program::target)
-      .def_ro("arguments", &Program::arguments, nb::rv_policy::copy)
-      .def("check_argument_count", &checkArgumentCount)
+      .def_prop_ro("has_state",
+                   [](const Program &it) {
+                     return std::ranges::any_of(it.globals, &Global::isMutable);
+                   })
+      .def_prop_ro("function_names",
+                   [](const Program &it) {
+                     std::vector<std::string> names;
+                     for (const Function *function : it.functions())
+                       names.push_back(function->entry);
+                     return names;
+                   })
+      .def("function", &Program::function, nb::rv_policy::reference_internal)
+      .def("fill_weights", &fillWeights)
       .def("save", &saveProgram, WithoutGil());
+  nb::class_<Weight>(module, "Weight")
+      .def("__init__", [](Weight *weight, std::string element,
+                          std::vector<int64_t> shape, const Contiguous &bytes) {
+        std::span range(static_cast<const uint8_t *>(bytes.data()),
+                        bytes.nbytes());
+        new (weight) Weight{std::move(element),
+                            std::move(shape),
+                            {std::make_shared<Contiguous>(bytes), range}};
+      });
+  module.def("load_weights", &loadWeights);
   module.def("load_target", &loadTarget);
   module.def("load", &loadProgram, WithoutGil());
-  module.def("compile", &compileSource, nb::arg("name"), nb::arg("contents"),
-             nb::arg("target"), nb::arg("entry"), nb::arg("schedule"),
-             nb::arg("tuning").none(), nb::arg("vscale"), nb::arg("fast_math"),
-             nb::arg("checks"), nb::arg("f64_as_f32"));
+}
+
+static void bindCompiler(nb::module_ &module) {
+  nb::class_<CompileOptions>(module, "CompileOptions")
+      .def("__init__",
+           [](CompileOptions *options, const Target &target) {
+             new (options) CompileOptions{target};
+           })
+      .def_rw("entry", &CompileOptions::entry)
+      .def_rw("more_entries", &CompileOptions::moreEntries)
+      .def_rw("schedule", &CompileOptions::schedule)
+      .def_rw("vscale", &CompileOptions::vscale)
+      .def_rw("fast_math", &CompileOptions::fastMath)
+      .def_rw("checks", &CompileOptions::checks)
+      .def_rw("f64_as_f32", &CompileOptions::f64AsF32)
+      .def_rw("weights", &CompileOptions::weights)
+      .def_rw("external_weights", &CompileOptions::externalWeights)
+      .def("donate",
+           [](CompileOptions &it, const std::string &text) {
+             it.donations.push_back(parseDonation(text));
+           })
+      .def("load_tuning",
+           [](CompileOptions &it, const std::filesystem::path &file) {
+             it.tuned = loadTuning(file, it.target);
+           });
+  module.def("compile", &compileSource);
 }
 
 static void bindDevices(nb::module_ &module) {
+  // PyTorch has types that numpy lacks, so its tensors come by their addresses.
   nb::class_<ArrayView>(module, "Buffer")
+      .def_static("at",
+                  [](uintptr_t address, const std::string &element,
+                     std::vector<int64_t> shape) {
+                    return ArrayView{elementNamed(element), std::move(shape),
+                                     std::bit_cast<uint8_t *>(address)};
+                  })
       .def_ro("shape", &ArrayView::shape)
       .def_prop_ro("element",
                    [](const ArrayView &it) { return it.element.name(); })
@@ -197,16 +252,29 @@ static void bindDevices(nb::module_ &module) {
       .def(
           "__init__",
           [](Device *device, const std::string &selector) {
-            new (device) Device(DeviceOptions{selector});
+            new (device) Device(DeviceOptions{
+                .selector = selector,
+                .progress = ProgressLine::whenNeeded("Building")});
           },
           WithoutGil())
       .def_prop_ro("target", [](const Device &it) { return it.info().target; })
       .def("upload", &upload, nb::arg("array").noconvert(),
            nb::arg("element").none(), WithoutGil())
-      .def("download", &download);
+      .def("upload_buffer", &Device::upload, WithoutGil())
+      .def("download", &download)
+      .def(
+          "download_to",
+          [](const Device &it, const ArrayView &from, const ArrayView &to) {
+            it.download(from, std::span(to.host, to.bytes()));
+          },
+          WithoutGil())
+      .def("synchronize", &Device::synchronize, WithoutGil())
+      .def_prop_ro("is_lost", &Device::isLost);
   nb::class_<Executable>(module, "Executable")
       .def(nb::init<const Device &, const Program &>(), WithoutGil())
-      .def("call", &call);
+      .def(nb::init<const Executable &, const std::string &>(), WithoutGil())
+      .def("call", &call)
+      .def("reset", &Executable::reset, WithoutGil());
   module.def("devices", [] {
     std::vector<std::string> names;
     for (const DeviceInfo &device : listDevices())
@@ -227,5 +295,6 @@ static void bindDevices(nb::module_ &module) {
 NB_MODULE(_native, module) {
   bindError(module);
   bindPrograms(module);
+  bindCompiler(module);
   bindDevices(module);
 }

@@ -26,6 +26,13 @@ typedef struct LanewiseCompileOptions {
   bool fastMath;
   bool noChecks;
   bool f64AsF32;
+  /// Functions to compile besides `entry`, with commas between them.
+  const char *moreEntries;
+  /// Arguments, each like "0" or "decode:0", with commas between them.
+  const char *donate;
+  /// A safetensors file.
+  const char *weights;
+  bool externalWeights;
 } LanewiseCompileOptions;
 
 /// `source` is MLIR text or bytecode, and `options` may be null. After a

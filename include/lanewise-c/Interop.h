@@ -51,6 +51,8 @@ LanewiseRecording *lanewiseExecutableRecord(LanewiseExecutable *executable,
                                             size_t argumentCount,
                                             LanewiseArray *const *results,
                                             size_t resultCount);
+/// Once the commands have run, fails if an assertion in a kernel did.
+bool lanewiseRecordingCheck(const LanewiseRecording *recording);
 void lanewiseRecordingDestroy(LanewiseRecording *recording);
 
 #ifdef __cplusplus

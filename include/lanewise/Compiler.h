@@ -3,10 +3,12 @@
 #ifndef LANEWISE_COMPILER_H
 #define LANEWISE_COMPILER_H
 
+#include "lanewise/Donation.h"
 #include "lanewise/Program.h"
+#include "lanewise/Progress.h"
 #include "lanewise/Target.h"
+#include "lanewise/Weights.h"
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -19,10 +21,6 @@ struct Source {
   std::string name;
   std::string contents;
 };
-
-/// Told that `stage` has finished `done` of its `total` parts.
-using Progress =
-    std::function<void(const std::string &stage, int64_t done, int64_t total)>;
 
 struct CompileOptions {
   Target target;
@@ -44,6 +42,14 @@ struct CompileOptions {
   std::optional<Target> emulateOn;
   /// May be empty.
   Progress progress;
+
+  /// Functions to compile besides `entry`. They all share globals.
+  std::vector<std::string> moreEntries;
+  std::vector<Donation> donations;
+  /// For globals and resources that have no value.
+  Weights weights;
+  /// Leaves those for `fillWeights`, so that a saved program holds none.
+  bool externalWeights = false;
 };
 
 /// A value, or the located messages that say why there is none.
@@ -55,7 +61,8 @@ struct Compiled {
 
 Compiled<Program> compile(const Source &source, const CompileOptions &options);
 
-/// The IR as it stands after `stage`, as text.
+/// The IR of `entry` as it stands after `stage`, as text. After `plan` that is
+/// the manifest.
 Compiled<std::string> compileTo(const Source &source,
                                 const CompileOptions &options,
                                 const std::string &stage);

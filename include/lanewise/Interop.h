@@ -45,8 +45,12 @@ public:
             std::span<const ArrayView> results);
   ~Recording();
 
+  /// Once the commands have run, throws if an assertion in a kernel failed.
+  void check() const;
+
 private:
   std::unique_ptr<Caller> caller;
+  std::function<void()> checks;
 };
 
 } // namespace lanewise

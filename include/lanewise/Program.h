@@ -4,6 +4,7 @@
 #ifndef LANEWISE_PROGRAM_H
 #define LANEWISE_PROGRAM_H
 
+#include "lanewise/SharedBytes.h"
 #include "lanewise/Target.h"
 
 #include <array>
@@ -110,16 +111,42 @@ struct Step {
   std::variant<SetStep, AllocateStep, DispatchStep, CopyStep, WriteStep,
                ReadStep, AssertStep, IfStep, LoopStep>
       action;
+  /// Whether a dispatch, copy or write must wait for all that came before.
+  bool barrier = true;
 };
 
 /// Every buffer's size is rounded up to a non-zero multiple of 16 bytes.
 /// Elements are row-major and take 1, 2, 4 or 8 bytes: `i1` is 0 or 1, `bf16`
 /// takes 2, `index` 8, and an odd width is sign-extended to the next size.
 struct Buffer {
-  enum class Kind : uint8_t { Argument, Temporary, Constant };
+  enum class Kind : uint8_t { Argument, Temporary, Global };
   Kind kind = Kind::Temporary;
-  /// Where a constant buffer's contents lie in `Program::data`.
-  int64_t dataOffset = 0, dataBytes = 0;
+  /// A position in `Program::globals`.
+  int64_t global = 0;
+};
+
+/// An array that lasts from call to call, and that all functions share: a
+/// constant, a weight or state.
+struct Global {
+  /// What it holds before the first call, and after a reset.
+  enum class Start : uint8_t {
+    Data,
+    Zeros,
+    /// The weight of its name, without which the program cannot run.
+    Weight,
+    /// The weight of its name if one is given, else zeros.
+    WeightOrZeros,
+  };
+
+  Start start = Start::Data;
+  int64_t bytes = 0;
+  SharedBytes data;
+  bool isMutable = false;
+  /// These are empty for a constant that the source spells out.
+  std::string name, element;
+  std::vector<int64_t> shape;
+  /// The name of its weight. Only a resource's differs from the global's own.
+  std::string weight;
 };
 
 /// No dimension may be larger, which lets kernels index with 32 bits.
@@ -137,6 +164,8 @@ struct Argument {
   std::vector<int64_t> shape;
   /// -1 for a scalar.
   int64_t buffer = -1;
+  /// Whether the call may overwrite this tensor, and leave a result in it.
+  bool isDonated = false;
 };
 
 /// Every result, a scalar too, lies at the start of a buffer.
@@ -158,22 +187,38 @@ struct Kernel {
   int64_t pushConstantWords = 0;
   /// For each binding, whether the kernel writes to it.
   std::vector<bool> writes;
+  /// A rough count of those that one thread runs, or 0.
+  int64_t instructions = 0;
+  /// The bindings that hold their array's device address, and not the array.
+  std::vector<int64_t> byAddress;
 };
 
-struct Program {
+struct Function {
+  /// Its name.
   std::string entry;
+  std::vector<Argument> arguments;
+  std::vector<Result> results;
+  std::vector<Buffer> buffers;
+  Steps plan;
+};
+
+/// Its first function, any others, and what they share.
+struct Program : Function {
   std::string target;
   std::set<Feature> features;
   std::vector<MatrixShape> matrices;
   /// Whether kernels report a loop that `Quirk::LoopLimit` cuts short, or have
   /// none long enough. Such a device runs no other program.
   bool safeUnderLoopLimit = false;
-  std::vector<Argument> arguments;
-  std::vector<Result> results;
-  std::vector<Buffer> buffers;
   std::vector<Kernel> kernels;
-  Steps plan;
-  std::vector<uint8_t> data;
+  std::vector<Global> globals;
+  std::vector<Function> moreFunctions;
+
+  std::vector<const Function *> functions() const;
+  /// Throws `Error` if there is none of that name.
+  const Function &function(const std::string &name) const;
+  /// Makes `function(name)` the first.
+  void putFirst(const std::string &name);
 };
 
 } // namespace lanewise

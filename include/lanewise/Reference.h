@@ -29,6 +29,8 @@ struct ReferenceOptions {
   Progress progress;
   /// A request ends the run within some milliseconds, without a reference.
   std::stop_token stop;
+  /// For globals and resources that have no value.
+  Weights weights;
 };
 
 /// What the call should leave behind, or why there is no reference. `inputs`

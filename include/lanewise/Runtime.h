@@ -6,6 +6,7 @@
 
 #include "lanewise/Array.h"
 #include "lanewise/Program.h"
+#include "lanewise/Progress.h"
 #include "lanewise/Target.h"
 
 #include <memory>
@@ -49,6 +50,8 @@ struct DeviceOptions {
   bool useUnifiedMemory = true;
   /// Where the driver's compiled kernels last between runs, unless empty.
   std::string cacheFolder = defaultCacheFolder();
+  /// Told of the kernels that the driver builds for a first call. May be empty.
+  Progress progress;
 };
 
 class Caller;
@@ -76,11 +79,18 @@ public:
   explicit Device(const VulkanDevice &theirs);
   const DeviceInfo &info() const;
 
+  /// Does not wait for the device.
   ArrayView upload(const ArrayView &array) const;
   ArrayView adopt(ElementType element, std::vector<int64_t> shape,
                   const VulkanBuffer &theirs) const;
+  /// Waits for the calls that `array` depends on, and throws their failure.
   void download(const ArrayView &array, std::span<uint8_t> to) const;
   Array download(const ArrayView &array) const;
+
+  /// Waits for all calls, and throws a failure that no download has reported.
+  void synchronize() const;
+  /// Whether the driver has given it up, so that it must be opened again.
+  bool isLost() const;
 
 private:
   friend class Executable;
@@ -108,20 +118,34 @@ struct Timings {
   std::vector<KernelTime> kernels;
 };
 
-/// A program on a device. Pipelines, constants and buffers last between calls.
-/// Threads that share one take turns.
+/// Where a call's results will be used. For the host, the call brings them back
+/// in its own submission, and waits.
+enum class ResultsFor : uint8_t { Device, Host };
+
+/// A function of a program on a device. Pipelines, globals and buffers last
+/// between calls. Threads that share a program take turns.
 class Executable {
 public:
+  /// Of the program's first function.
   Executable(const Device &device, Program program);
+  /// Of another function, which shares the globals of `sibling`.
+  Executable(const Executable &sibling, const std::string &function);
   ~Executable();
 
   const Program &program() const;
+  const Function &function() const;
 
-  /// `arguments` have the element types of the program's.
+  /// `arguments` have the element types of the function's.
   Outputs run(std::span<const Array> arguments);
 
-  /// As `run`, but memrefs change in place, and results stay on the device.
-  std::vector<ArrayView> call(std::span<const ArrayView> arguments);
+  /// As `run`, but memrefs change in place, and results stay on the device. It
+  /// waits only for a memref on the host, or on an adopted device. Otherwise an
+  /// assertion in a kernel fails the download of what depends on this call.
+  std::vector<ArrayView> call(std::span<const ArrayView> arguments,
+                              ResultsFor use = ResultsFor::Device);
+
+  /// Gives the program's mutable globals their initial values again.
+  void reset();
 
   /// Times `runs` calls after a warm-up, or with 0 as many as fit in a second.
   Timings bench(std::span<const Array> arguments, int64_t runs = 0);

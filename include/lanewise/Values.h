@@ -24,11 +24,11 @@ void writeNpy(const std::filesystem::path &path, const Array &array);
 Array parseValue(const std::string &text, ElementType bare);
 
 /// One array for each argument, of its element type, from one text each.
-std::vector<Array> parseArguments(const Program &program,
+std::vector<Array> parseArguments(const Function &function,
                                   std::span<const std::string> texts);
 
 /// The same small values on every call. Every shape must be static.
-std::vector<Array> randomArguments(const Program &program);
+std::vector<Array> randomArguments(const Function &function);
 
 /// IREE's spelling, with the middle of a long array left out.
 std::string summarize(const Array &array);

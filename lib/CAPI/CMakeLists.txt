@@ -16,6 +16,8 @@ target_link_libraries(LanewiseSharedRuntime PRIVATE LanewiseRuntime)
 # The C API alone would leave out parts that the C++ one and the passes need.
 foreach(part Runtime Program Target Support)
   target_sources(LanewiseSharedRuntime PRIVATE $<TARGET_OBJECTS:Lanewise${part}>)
+  # It ships in apps, and stays under 1 MB.
+  target_compile_options(Lanewise${part} PRIVATE -Os)
 endforeach()
 
 lanewise_shared_library(Compiler)

@@ -24,7 +24,13 @@ LanewiseProgram *lanewiseCompile(const void *source, size_t bytes,
                             .vscale = flags.vscale ? flags.vscale : 1,
                             .fastMath = flags.fastMath,
                             .checks = !flags.noChecks,
-                            .f64AsF32 = flags.f64AsF32};
+                            .f64AsF32 = flags.f64AsF32,
+                            .moreEntries = splitAtCommas(flags.moreEntries),
+                            .externalWeights = flags.externalWeights};
+    for (const std::string &text : splitAtCommas(flags.donate))
+      settings.donations.push_back(parseDonation(text));
+    if (flags.weights)
+      settings.weights = loadWeights(flags.weights);
     if (flags.tuning)
       settings.tuned = loadTuning(flags.tuning, settings.target);
     Compiled<Program> compiled =

@@ -29,6 +29,15 @@ inline std::string orElse(const char *text, const char *fallback = "") {
   return text ? text : fallback;
 }
 
+/// The parts of `text`, which may be null, between its commas.
+inline std::vector<std::string> splitAtCommas(const char *text) {
+  std::vector<std::string> parts;
+  std::istringstream list(orElse(text));
+  for (std::string part; std::getline(list >> std::ws, part, ',');)
+    parts.push_back(part);
+  return parts;
+}
+
 } // namespace lanewise
 
 #endif // LANEWISE_CAPI_HANDLES_H

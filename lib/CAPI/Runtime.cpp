@@ -5,6 +5,7 @@
 #include "lanewise-c/Interop.h"
 #include "lanewise/Folder.h"
 #include "lanewise/Interop.h"
+#include "lanewise/Weights.h"
 
 #include <algorithm>
 
@@ -47,10 +48,9 @@ static std::vector<ArrayView> viewsOf(LanewiseArray *const *arrays,
   return views;
 }
 
-static std::set<Feature> featuresNamed(const std::string &names) {
+static std::set<Feature> featuresNamed(const char *names) {
   std::set<Feature> features;
-  std::istringstream list(names);
-  for (std::string name; std::getline(list >> std::ws, name, ',');) {
+  for (const std::string &name : splitAtCommas(names)) {
     const auto &known = namesOf<Feature>;
     const auto *found = std::ranges::find(known, name);
     if (found == known.end())
@@ -69,6 +69,22 @@ bool lanewiseProgramSave(const LanewiseProgram *program, const char *folder) {
   return guarded([&] {
     saveProgram(given(program), orElse(folder));
     return true;
+  });
+}
+
+bool lanewiseProgramFillWeights(LanewiseProgram *program, const char *file) {
+  return guarded([&] {
+    fillWeights(given(program), loadWeights(orElse(file)));
+    return true;
+  });
+}
+
+LanewiseProgram *lanewiseProgramFunction(const LanewiseProgram *program,
+                                         const char *name) {
+  return guarded([&] {
+    auto copy = std::make_unique<LanewiseProgram>(given(program));
+    copy->putFirst(orElse(name));
+    return copy.release();
   });
 }
 
@@ -104,7 +120,7 @@ LanewiseDevice *lanewiseDeviceAdopt(const LanewiseVulkanDevice *theirs) {
                         theirs->device,
                         theirs->queue,
                         theirs->queueFamily,
-                        featuresNamed(orElse(theirs->features)),
+                        featuresNamed(theirs->features),
                         orElse(theirs->cacheFolder)};
     return new LanewiseDevice{Device(device)};
   });
@@ -112,6 +128,13 @@ LanewiseDevice *lanewiseDeviceAdopt(const LanewiseVulkanDevice *theirs) {
 
 const char *lanewiseDeviceName(const LanewiseDevice *device) {
   return guarded([&] { return given(device).info().target.name.c_str(); });
+}
+
+bool lanewiseDeviceSynchronize(const LanewiseDevice *device) {
+  return guarded([&] {
+    given(device).synchronize();
+    return true;
+  });
 }
 
 LanewiseArray *lanewiseArrayWrap(LanewiseType type, void *elements) {
@@ -163,13 +186,27 @@ LanewiseExecutable *lanewiseExecutableCreate(const LanewiseDevice *device,
       [&] { return new LanewiseExecutable(given(device), given(program)); });
 }
 
+LanewiseExecutable *
+lanewiseExecutableFunction(const LanewiseExecutable *executable,
+                           const char *name) {
+  return guarded(
+      [&] { return new LanewiseExecutable(given(executable), orElse(name)); });
+}
+
+bool lanewiseExecutableReset(LanewiseExecutable *executable) {
+  return guarded([&] {
+    given(executable).reset();
+    return true;
+  });
+}
+
 bool lanewiseExecutableCall(LanewiseExecutable *executable,
                             LanewiseArray *const *arguments,
                             size_t argumentCount, LanewiseArray **results,
                             size_t resultCount) {
   std::fill_n(results, resultCount, nullptr);
   return guarded([&] {
-    checkResultCount(given(executable).program(), resultCount);
+    checkResultCount(given(executable).function(), resultCount);
     for (ArrayView &view : executable->call(viewsOf(arguments, argumentCount)))
       *results++ = new LanewiseArray{std::move(view)};
     return true;
@@ -186,6 +223,13 @@ LanewiseRecording *lanewiseExecutableRecord(LanewiseExecutable *executable,
     return new LanewiseRecording(given(executable), commands,
                                  viewsOf(arguments, argumentCount),
                                  viewsOf(results, resultCount));
+  });
+}
+
+bool lanewiseRecordingCheck(const LanewiseRecording *recording) {
+  return guarded([&] {
+    given(recording).check();
+    return true;
   });
 }
 

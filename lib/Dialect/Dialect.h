@@ -26,6 +26,10 @@ namespace lanewise {
 
 /// On the entry function's arguments and results: the type that the user wrote.
 constexpr llvm::StringLiteral declaredTypeAttr = "lanewise.declared";
+/// On a tensor argument that the function may overwrite.
+constexpr llvm::StringLiteral donatedAttr = "lanewise.donated";
+/// On a global: the name of its weight, where that is not the symbol's.
+constexpr llvm::StringLiteral weightAttr = "lanewise.weight";
 /// On a kernel that is still a tile program.
 constexpr llvm::StringLiteral tileProgramAttr = "lanewise.tile_program";
 /// On the module, for `Program::safeUnderLoopLimit`.

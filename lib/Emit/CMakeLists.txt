@@ -1,14 +1,10 @@
 lanewise_compiler_part(LanewiseEmit
   Accesses.cpp
   Arithmetic.cpp
-  ConstantData.cpp
   ControlFlow.cpp
   Emit.cpp
-  HostValues.cpp
   KernelEmitter.cpp
   Matrices.cpp
-  Plan.cpp
-  Sharing.cpp
   SpirvModule.cpp
   Threads.cpp
   Types.cpp)

@@ -1,5 +1,4 @@
-// The last stage: prints legal kernels as SPIR-V and the host function as the
-// launch plan. It takes no decisions.
+// The last stage: prints legal kernels as SPIR-V. It takes no decisions.
 
 #ifndef LANEWISE_EMIT_EMIT_H
 #define LANEWISE_EMIT_EMIT_H
@@ -11,8 +10,9 @@
 
 namespace lanewise {
 
-mlir::FailureOr<Program> emitProgram(mlir::ModuleOp module,
-                                     const Target &target);
+/// Gives the kernels of the module's `planned` program their code.
+mlir::LogicalResult emitKernels(mlir::ModuleOp module, const Target &target,
+                                Program &planned);
 
 } // namespace lanewise
 

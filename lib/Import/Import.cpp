@@ -1,6 +1,7 @@
 #include "Import/Import.h"
 
 #include "Dialect/Dialect.h"
+#include "Import/Globals.h"
 #include "Import/Limits.h"
 #include "Import/Types/ExpandVectorMemrefs.h"
 #include "Import/Types/FixVscale.h"
@@ -20,13 +21,22 @@ void recordSignature(func::FuncOp entry, FunctionType declared) {
     entry.setResultAttr(i, declaredTypeAttr, TypeAttr::get(type));
 }
 
+void markDonations(func::FuncOp entry, ArrayRef<Donation> donations) {
+  for (const auto &[argument, function] : donations)
+    if ((function.empty() || function == entry.getName()) && argument >= 0 &&
+        argument < entry.getNumArguments() &&
+        isa<TensorType>(entry.getArgumentTypes()[argument]))
+      entry.setArgAttr(argument, donatedAttr,
+                       UnitAttr::get(entry.getContext()));
+}
+
 } // namespace
 
 LogicalResult runImport(ModuleOp module, const Options &options) {
   if (failed(checkLimits(module)))
     return failure();
   FailureOr<func::FuncOp> entry = inlineIntoEntry(module, options.entry);
-  if (failed(entry))
+  if (failed(entry) || failed(lowerGlobals(module)))
     return failure();
   fixVscale(module, options.vscale);
   if (failed(checkDialectsAndTypes(*entry, options.target)))
@@ -36,6 +46,7 @@ LogicalResult runImport(ModuleOp module, const Options &options) {
     return failure();
   normalize(module, options);
   recordSignature(*entry, declared);
+  markDonations(*entry, options.donations);
   return checkOps(*entry, options.target);
 }
 

@@ -1,9 +1,9 @@
 // Finds the entry function and pulls everything that it calls into it.
 
+#include "Import/Globals.h"
 #include "Import/Import.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -167,44 +167,25 @@ private:
   DenseSet<Operation *> active, done;
 };
 
-/// Moves the globals that are used to the top module, under distinct names.
-void gatherGlobals(ModuleOp module) {
-  SymbolTableCollection symbols;
-  llvm::MapVector<Operation *, SmallVector<memref::GetGlobalOp>> users;
-  module.walk([&](memref::GetGlobalOp use) {
-    users[symbols.lookupNearestSymbolFrom(use, use.getNameAttr())].push_back(
-        use);
-  });
-  SymbolTable table(module);
-
-  for (auto &[global, uses] : users) {
-    if (global->getParentOp() != module) {
-      global->remove();
-      StringAttr name = table.insert(global, module.getBody()->begin());
-      for (memref::GetGlobalOp use : uses)
-        use.setName(name);
-    }
-  }
-}
-
 } // namespace
 
 FailureOr<func::FuncOp> inlineIntoEntry(ModuleOp module, StringRef name) {
   FailureOr<func::FuncOp> entry = findEntry(module, name);
   if (failed(entry))
     return failure();
-  gatherGlobals(module);
+  gatherGlobals(module, entry->getName());
   if (failed(Inliner().flatten(*entry, entry->getLoc())))
     return failure();
   (*entry)->moveBefore(module.getBody(), module.getBody()->end());
   entry->setPublic();
   DenseSet<Attribute> used;
-  entry->walk([&](memref::GetGlobalOp use) {
-    used.insert(use.getNameAttr().getAttr());
+  entry->walk([&](Operation *op) {
+    if (SymbolRefAttr global = globalUsedBy(op))
+      used.insert(global.getLeafReference());
   });
   for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
-    auto global = dyn_cast<memref::GlobalOp>(op);
-    if (&op != *entry && !(global && used.contains(global.getSymNameAttr()))) {
+    if (&op != *entry &&
+        !used.contains(op.getAttr(SymbolTable::getSymbolAttrName()))) {
       op.dropAllUses();
       op.erase();
     }

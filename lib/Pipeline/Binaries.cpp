@@ -1,7 +1,10 @@
-// The emit stage's result as IR, for tools that print a module.
+// The last two stages, which make a program, and its kernels as IR for tools
+// that print a module.
 
 #include "Emit/Emit.h"
 #include "Pipeline/Pipeline.h"
+#include "Plan/Plan.h"
+#include "Program/Rebind.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVAttributes.h"
@@ -10,8 +13,20 @@
 
 using namespace mlir;
 
+FailureOr<lanewise::Program> lanewise::buildProgram(ModuleOp module,
+                                                    const Options &options) {
+  options.progress("plan", 0, 1);
+  FailureOr<Program> program = planProgram(module, options);
+  options.progress("emit", 0, 1);
+  if (failed(program) ||
+      failed(emitKernels(module, options.machine(), *program)))
+    return failure();
+  passLargeArraysByAddress(*program, options.machine());
+  return program;
+}
+
 LogicalResult lanewise::emitBinaries(ModuleOp module, const Options &options) {
-  FailureOr<Program> program = emitProgram(module, options.machine());
+  FailureOr<Program> program = buildProgram(module, options);
   if (failed(program))
     return failure();
   MLIRContext *context = module.getContext();

@@ -2,11 +2,12 @@
 
 #include "lanewise/Compiler.h"
 
-#include "Emit/Emit.h"
 #include "Explain/Explainer.h"
 #include "Import/Limits.h"
 #include "Legalize/Threads/Emulation.h"
 #include "Pipeline/Pipeline.h"
+#include "Program/Functions.h"
+#include "Program/Manifest.h"
 #include "Support/Exports.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -20,7 +21,20 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-constexpr StringLiteral lastStage = "emit";
+/// The stages after those that leave IR.
+constexpr StringLiteral planStage = "plan", lastStage = "emit";
+
+/// The reader of bytecode finds each resource by aligning its address, so the
+/// start must be aligned at least as well as any of them.
+std::unique_ptr<llvm::MemoryBuffer> bufferFor(StringRef text, StringRef name) {
+  constexpr uint64_t pageBytes = 4096;
+  if (!isBytecode({text, name}))
+    return llvm::MemoryBuffer::getMemBuffer(text, name);
+  auto copy = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(
+      text.size(), name, llvm::Align(pageBytes));
+  llvm::copy(text, copy->getBufferStart());
+  return copy;
+}
 
 /// One compilation, with its messages gathered as text.
 class Session {
@@ -39,9 +53,8 @@ public:
     context.printOpOnDiagnostic(false);
   }
 
-  /// Runs the stages up to and including `last`, or all that leave IR.
-  LogicalResult run(const Source &source, const CompileOptions &given,
-                    StringRef last, Explainer *explainer = nullptr) {
+  LogicalResult open(const Source &source, const CompileOptions &given,
+                     Explainer *explainer = nullptr) {
     Location file = FileLineColLoc::get(&context, source.name, 0, 0);
     FailureOr<Options> resolved = resolveOptions(given, file);
     if (failed(resolved))
@@ -49,18 +62,46 @@ public:
     options = std::move(*resolved);
     options.explainer = explainer;
     options.progress("parse", 0, 1);
-    if (failed(parse(source, file)))
-      return failure();
+    return parse(source, file);
+  }
+
+  /// Runs the stages up to and including `last`, or all that leave IR.
+  LogicalResult lower(ModuleOp root, StringRef last = lastStage) const {
     for (const Stage &stage : stages()) {
       options.progress(stage.name.str(), 0, 1);
-      if (failed(runStage(stage, *module, options)))
+      if (failed(runStage(stage, root, options)))
         return failure();
-      if (explainer)
-        explainer->afterStage(stage.name, *module);
+      if (options.explainer)
+        options.explainer->afterStage(stage.name, root);
       if (stage.name == last)
         break;
     }
     return success();
+  }
+
+  std::optional<Program> build(ModuleOp root) const {
+    if (failed(lower(root)))
+      return std::nullopt;
+    return buildProgram(root, options);
+  }
+
+  /// Each function goes through the stages in its own copy of the module.
+  std::optional<Program> buildEach(ArrayRef<std::string> entries) {
+    std::optional<Program> program;
+    for (const std::string &entry : entries) {
+      options.entry = entry;
+      OwningOpRef<ModuleOp> copy = module->clone();
+      std::optional<Program> built = build(*copy);
+      if (!built)
+        return std::nullopt;
+      for (Kernel &kernel : built->kernels)
+        kernel.name = built->entry + "_" + kernel.name;
+      if (program)
+        addFunction(*program, std::move(*built));
+      else
+        program = std::move(*built);
+    }
+    return program;
   }
 
   MLIRContext context;
@@ -94,8 +135,7 @@ private:
     if (!isBytecode({text, source.name}) &&
         failed(checkTextLimits(text, StringAttr::get(&context, source.name))))
       return failure();
-    sources.AddNewSourceBuffer(
-        llvm::MemoryBuffer::getMemBuffer(text, source.name), llvm::SMLoc());
+    sources.AddNewSourceBuffer(bufferFor(text, source.name), llvm::SMLoc());
     ScopedDiagnosticHandler remedies(&context, [&](Diagnostic &diagnostic) {
       return reportUnknownOp(diagnostic, text);
     });
@@ -115,8 +155,10 @@ FailureOr<Options> resolveOptions(const CompileOptions &given, Location loc) {
       parseSchedule(given.schedule, given.target, loc);
   if (failed(schedule))
     return failure();
-  Options options{given.target,   given.entry, *schedule,    given.vscale,
-                  given.fastMath, given.tuned, given.checks, given.f64AsF32};
+  Options options{given.target,  given.entry,          *schedule,
+                  given.vscale,  given.fastMath,       given.tuned,
+                  given.checks,  given.f64AsF32,       given.donations,
+                  given.weights, given.externalWeights};
   if (given.emulateOn)
     options.standIn = fitToDevice(options.target, *given.emulateOn);
   if (given.progress)
@@ -124,13 +166,38 @@ FailureOr<Options> resolveOptions(const CompileOptions &given, Location loc) {
   return options;
 }
 
+static bool isTaken(const Donation &donation, const Program &program) {
+  return llvm::any_of(program.functions(), [&](const Function *function) {
+    return (donation.entry.empty() || donation.entry == function->entry) &&
+           donation.argument >= 0 &&
+           donation.argument < std::ssize(function->arguments) &&
+           function->arguments[donation.argument].isDonated;
+  });
+}
+
 Compiled<Program> compile(const Source &source, const CompileOptions &options) {
   Session session;
-  if (failed(session.run(source, options, lastStage)))
+  if (failed(session.open(source, options)))
     return {std::nullopt, session.diagnostics};
-  session.options.progress(lastStage.str(), 0, 1);
-  std::optional<Program> program =
-      emitProgram(*session.module, session.options.machine());
+  std::vector<std::string> entries = {options.entry};
+  for (const std::string &entry : options.moreEntries)
+    if (!llvm::is_contained(entries, entry))
+      entries.push_back(entry);
+  // A folder's first function is its default, as `main` is a source's.
+  if (auto main = llvm::find(entries, "main"); main != entries.end())
+    std::rotate(entries.begin(), main, main + 1);
+  std::optional<Program> program = entries.size() == 1
+                                       ? session.build(*session.module)
+                                       : session.buildEach(entries);
+  for (const Donation &donation : options.donations)
+    if (program && !isTaken(donation, *program)) {
+      emitError(FileLineColLoc::get(&session.context, source.name, 0, 0))
+          << "cannot donate argument " << donation.argument
+          << ": no compiled function"
+          << (donation.entry.empty() ? "" : " named '" + donation.entry + "'")
+          << " has a tensor there; arguments count from 0";
+      program.reset();
+    }
   return {std::move(program), session.diagnostics};
 }
 
@@ -139,11 +206,10 @@ Compiled<Explanation> explain(const Source &source,
                               bool withListings) {
   Session session;
   Explainer explainer(options.target, source.name, withListings);
-  if (failed(session.run(source, options, lastStage, &explainer)))
+  if (failed(session.open(source, options, &explainer)))
     return {std::nullopt, session.diagnostics};
-  FailureOr<Program> program =
-      emitProgram(*session.module, session.options.machine());
-  if (failed(program))
+  std::optional<Program> program = session.build(*session.module);
+  if (!program)
     return {std::nullopt, session.diagnostics};
   return {explainer.finish(*session.module, std::move(*program)),
           session.diagnostics};
@@ -157,10 +223,17 @@ Compiled<std::string> compileTo(const Source &source,
                               "'; the stages are " +
                               llvm::join(stageNames(), ", ") + "\n"};
   Session session;
-  if (failed(session.run(source, options, stage)) ||
+  if (failed(session.open(source, options)) ||
+      failed(session.lower(*session.module, stage)) ||
       (stage == lastStage &&
        failed(emitBinaries(*session.module, session.options))))
     return {std::nullopt, session.diagnostics};
+  if (stage == planStage) {
+    FailureOr<Program> program = buildProgram(*session.module, session.options);
+    if (failed(program))
+      return {std::nullopt, session.diagnostics};
+    return {printManifest(*program), session.diagnostics};
+  }
   std::string text;
   llvm::raw_string_ostream(text) << *session.module << "\n";
   return {text, session.diagnostics};
@@ -170,6 +243,7 @@ std::vector<std::string> stageNames() {
   std::vector<std::string> names;
   for (const Stage &stage : stages())
     names.emplace_back(stage.name);
+  names.emplace_back(planStage);
   names.emplace_back(lastStage);
   return names;
 }

@@ -3,7 +3,6 @@
 #include "lanewise/Passes.h"
 
 #include "Analysis/CleanUp.h"
-#include "Emit/Emit.h"
 #include "Import/Import.h"
 #include "Import/Types/ExpandVectorMemrefs.h"
 #include "Import/Types/FixVscale.h"
@@ -166,7 +165,7 @@ FailureOr<Program> compileModule(ModuleOp module, const CompileOptions &given) {
   for (const Stage &stage : stages())
     if (failed(runStage(stage, module, *options)))
       return failure();
-  return emitProgram(module, options->machine());
+  return buildProgram(module, *options);
 }
 
 } // namespace lanewise

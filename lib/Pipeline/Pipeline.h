@@ -19,13 +19,17 @@ struct Stage {
 mlir::FailureOr<Options> resolveOptions(const CompileOptions &given,
                                         mlir::Location loc);
 
-/// All but the last, `emit`, which makes a `Program` instead of IR.
+/// All but `plan` and `emit`, which make a `Program` instead of IR.
 llvm::ArrayRef<Stage> stages();
 
 /// Runs a stage and checks its contract. MLIR's assertions are off in Debian's
 /// build, so nothing else would catch a broken one.
 mlir::LogicalResult runStage(const Stage &stage, mlir::ModuleOp module,
                              const Options &options);
+
+/// Runs `plan` and `emit`.
+mlir::FailureOr<Program> buildProgram(mlir::ModuleOp module,
+                                      const Options &options);
 
 /// Replaces the module's contents by a `gpu.binary` for each kernel.
 mlir::LogicalResult emitBinaries(mlir::ModuleOp module, const Options &options);

@@ -1,5 +1,6 @@
 // Reads a compiled folder, and checks all that the runtime will rely on.
 
+#include "Program/Hazards.h"
 #include "Program/Manifest.h"
 #include "Program/Spirv.h"
 #include "Support/Files.h"
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include <bit>
 #include <climits>
+#include <map>
 
 using namespace lanewise;
 namespace fs = std::filesystem;
@@ -59,8 +61,11 @@ public:
   Program load() &&;
 
 private:
-  std::string contents(const JsonField &owner) const;
-  Buffer readBuffer(const JsonField &field) const;
+  SharedBytes contents(const JsonField &owner) const;
+  SharedBytes readData(const JsonField &field) const;
+  Global readGlobal(const JsonField &field) const;
+  Buffer readBuffer(const JsonField &field);
+  Function readFunction(const JsonField &field);
   Kernel readKernel(const JsonField &field) const;
   int64_t bufferIndex(const JsonField &field) const;
   int64_t bufferIndex(const JsonField &field, Buffer::Kind kind) const;
@@ -77,11 +82,18 @@ private:
 
   fs::path folder;
   Program program;
+  SharedBytes data;
+  /// Those that the manifest lists. Constants come after them.
+  int64_t namedGlobals = 0;
+  /// The global of each constant's offset and size.
+  std::map<std::pair<int64_t, int64_t>, int64_t> constants;
+  /// Those of the function that is being read.
+  std::vector<Buffer> buffers;
 };
 
 } // namespace
 
-std::string Loader::contents(const JsonField &owner) const {
+SharedBytes Loader::contents(const JsonField &owner) const {
   fs::path path = folder / readFileName(owner);
   // A link may lead only to where the manifest itself lies, as in a cache.
   auto home = [](const fs::path &file) {
@@ -93,20 +105,43 @@ std::string Loader::contents(const JsonField &owner) const {
        (fs::is_symlink(path) && home(path) != home(folder / manifestFile))))
     owner["file"].fail("must name a file in the manifest's own folder, but " +
                        path.string() + " is a link or is no plain file");
-  std::string bytes = readFile(path);
+  SharedBytes bytes = SharedBytes::map(path);
   if (owner.has("crc32") && owner["crc32"].integer() != checksum(bytes))
     throw Error(path.string(), " is damaged: its checksum is not the one in ",
                 manifestFile, "; ", recompile);
   return bytes;
 }
 
-Buffer Loader::readBuffer(const JsonField &field) const {
-  Buffer buffer{.kind = field["kind"].named<Buffer::Kind>()};
-  if (buffer.kind == Buffer::Kind::Constant) {
-    int64_t size = std::ssize(program.data);
-    buffer.dataOffset = field["offset"].integer(0, size);
-    buffer.dataBytes = field["bytes"].integer(0, size - buffer.dataOffset);
+SharedBytes Loader::readData(const JsonField &field) const {
+  int64_t offset = field["offset"].integer(0, data.size());
+  return data.part(offset, field["bytes"].integer(0, data.size() - offset));
+}
+
+Global Loader::readGlobal(const JsonField &field) const {
+  auto start = field["start"].named<Global::Start>();
+  return {
+      start,
+      field["bytes"].integer(0),
+      start == Global::Start::Data ? readData(field) : SharedBytes(),
+      field["mutable"].boolean(),
+      field["name"].string(),
+      field["element"].string(),
+      field["shape"].map([](const JsonField &size) { return size.integer(0); }),
+      field.has("weight") ? field["weight"].string() : ""};
+}
+
+Buffer Loader::readBuffer(const JsonField &field) {
+  if (field["kind"].string() == constantKind) {
+    SharedBytes value = readData(field);
+    auto [known, isNew] = constants.try_emplace(
+        {field["offset"].integer(), value.size()}, program.globals.size());
+    if (isNew)
+      program.globals.push_back({.bytes = value.size(), .data = value});
+    return {Buffer::Kind::Global, known->second};
   }
+  Buffer buffer{.kind = field["kind"].named<Buffer::Kind>()};
+  if (buffer.kind == Buffer::Kind::Global)
+    buffer.global = field["global"].integer(0, namedGlobals - 1);
   return buffer;
 }
 
@@ -120,9 +155,19 @@ Kernel Loader::readKernel(const JsonField &field) const {
   kernel.pushConstantWords = field["push_constant_words"].integer(0, maxCount);
   kernel.writes = field["bindings"].map(
       [](const JsonField &access) { return access.oneOf(accessNames) != 0; });
-  std::string code = contents(field);
+  if (field.has("instructions"))
+    kernel.instructions = field["instructions"].integer(0);
+  if (field.has("by_address")) {
+    if (!program.features.contains(Feature::BufferAddresses))
+      field["by_address"].fail("needs the feature " +
+                               nameOf(Feature::BufferAddresses));
+    kernel.byAddress = field["by_address"].map([&](const JsonField &binding) {
+      return binding.integer(0, std::ssize(kernel.writes) - 1);
+    });
+  }
+  SharedBytes code = contents(field);
   try {
-    setSpirv(kernel, code);
+    setSpirv(kernel, asBytes(code.view()));
   } catch (const Error &error) {
     throw Error((folder / readFileName(field)).string(), " ", error.what(),
                 "; ", recompile);
@@ -131,12 +176,12 @@ Kernel Loader::readKernel(const JsonField &field) const {
 }
 
 int64_t Loader::bufferIndex(const JsonField &field) const {
-  return field.integer(0, std::ssize(program.buffers) - 1);
+  return field.integer(0, std::ssize(buffers) - 1);
 }
 
 int64_t Loader::bufferIndex(const JsonField &field, Buffer::Kind kind) const {
   int64_t index = bufferIndex(field);
-  if (program.buffers[index].kind != kind)
+  if (buffers[index].kind != kind)
     field.fail("must be a buffer of kind \"" + nameOf(kind) + "\"");
   return index;
 }
@@ -149,6 +194,7 @@ Argument Loader::readArgument(const JsonField &field) const {
   argument.shape = field["shape"].map(
       [](const JsonField &size) { return size.integer(-1, maxDimension); });
   argument.buffer = bufferIndex(field["buffer"], Buffer::Kind::Argument);
+  argument.isDonated = field.has("donated") && field["donated"].boolean();
   return argument;
 }
 
@@ -205,27 +251,45 @@ Step Loader::readStep(const JsonField &field) const {
                    bytes}};
 }
 
+Function Loader::readFunction(const JsonField &field) {
+  std::vector<JsonField> listed = field["buffers"].items();
+  buffers.clear();
+  for (const JsonField &buffer : listed)
+    buffers.push_back(readBuffer(buffer));
+  Function function = {field["entry"].string(),
+                       readAll(field["arguments"], &Loader::readArgument)};
+  std::vector<int64_t> owners(buffers.size());
+  for (const Argument &argument : function.arguments)
+    if (argument.buffer >= 0)
+      ++owners[argument.buffer];
+  for (size_t i = 0; i < buffers.size(); ++i)
+    if (buffers[i].kind == Buffer::Kind::Argument && owners[i] != 1)
+      listed[i].fail("must belong to one argument");
+  function.results = readAll(field["results"], &Loader::readResult);
+  function.buffers = buffers;
+  function.plan = readAll(field["plan"], &Loader::readStep);
+  markBarriers(function.plan, program.kernels);
+  return function;
+}
+
 Program Loader::load() && {
   JsonField manifest =
       JsonField::load(folder / manifestFile, manifestFormat, recompile);
-  program.entry = manifest["entry"].string();
   program.target = manifest["target"].string();
   program.features = readNames<Feature>(manifest["features"]);
   program.matrices = readMatrices(manifest["matrices"]);
   program.safeUnderLoopLimit = manifest["safe_under_loop_limit"].boolean();
-  if (manifest.has("data")) {
-    std::string bytes = contents(manifest["data"]);
-    program.data.assign(bytes.begin(), bytes.end());
-  }
-  program.buffers = readAll(manifest["buffers"], &Loader::readBuffer);
+  if (manifest.has("data"))
+    data = contents(manifest["data"]);
   program.kernels = readAll(manifest["kernels"], &Loader::readKernel);
-  program.arguments = readAll(manifest["arguments"], &Loader::readArgument);
-  for (int64_t i = 0; i < std::ssize(program.buffers); ++i)
-    if (program.buffers[i].kind == Buffer::Kind::Argument &&
-        std::ranges::count(program.arguments, i, &Argument::buffer) != 1)
-      manifest["buffers"].items()[i].fail("must belong to one argument");
-  program.results = readAll(manifest["results"], &Loader::readResult);
-  program.plan = readAll(manifest["plan"], &Loader::readStep);
+  bool isFormat2 = manifest["format"].integer() >= 2;
+  if (isFormat2)
+    program.globals = readAll(manifest["globals"], &Loader::readGlobal);
+  namedGlobals = std::ssize(program.globals);
+  static_cast<Function &>(program) = readFunction(manifest);
+  if (isFormat2)
+    for (const JsonField &function : manifest["more_functions"].items())
+      program.moreFunctions.push_back(readFunction(function));
   return std::move(program);
 }
 

@@ -9,16 +9,23 @@
 
 namespace lanewise {
 
-constexpr int64_t manifestFormat = 1;
+/// The newest. A program that needs nothing of it is written in format 1.
+constexpr int64_t manifestFormat = 2;
 constexpr const char *manifestFile = "manifest.json";
 
 template <>
 inline constexpr auto namesOf<ValueKind> =
     std::array{"scalar", "tensor", "memref", "vector"};
 
+/// A manifest also has "constant" buffers, which spell out their global.
 template <>
 inline constexpr auto namesOf<Buffer::Kind> =
-    std::array{"argument", "temporary", "constant"};
+    std::array{"argument", "temporary", "global"};
+constexpr const char *constantKind = "constant";
+
+template <>
+inline constexpr auto namesOf<Global::Start> =
+    std::array{"data", "zeros", "weight", "weight_or_zeros"};
 
 template <>
 inline constexpr auto namesOf<Expr::Kind> =
@@ -34,16 +41,17 @@ constexpr std::array stepNames = {"set",    "allocate", "dispatch",
 /// Indexed by whether the kernel writes.
 constexpr std::array accessNames = {"read", "read_write"};
 
-/// A file that a manifest names, with a view of its contents in the program.
+/// A file that a manifest names, with views of its contents in the program.
 struct ProgramFile {
   std::string name;
-  std::string_view contents;
+  std::vector<std::string_view> pieces;
 };
 
 /// One for each kernel, and then the data file if there is data.
 std::vector<ProgramFile> filesOf(const Program &program);
 
 uint32_t checksum(std::string_view contents);
+uint32_t checksum(const SharedBytes &contents);
 
 std::string printManifest(const Program &program);
 

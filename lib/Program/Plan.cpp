@@ -9,15 +9,18 @@
 using namespace lanewise;
 using enum Expr::Kind;
 
-Variables lanewise::bindArguments(const Program &program,
+int64_t lanewise::variableFor(const Array &scalar) {
+  return scalar.element.isBool() ? -scalar.bitsAt(0) : scalar.bitsAt(0);
+}
+
+Variables lanewise::bindArguments(const Function &function,
                                   std::span<const Array> arrays) {
   Variables variables;
   for (size_t i = 0; i < arrays.size(); ++i) {
     const Array &array = arrays[i];
     std::string name = "arg" + std::to_string(i);
-    if (program.arguments[i].kind == ValueKind::Scalar)
-      variables[name] =
-          array.element.isBool() ? -array.bitsAt(0) : array.bitsAt(0);
+    if (function.arguments[i].kind == ValueKind::Scalar)
+      variables[name] = variableFor(array);
     for (size_t dim = 0; dim < array.shape.size(); ++dim)
       variables[name + ".dim" + std::to_string(dim)] = array.shape[dim];
   }
@@ -102,9 +105,12 @@ struct StepRunner {
 
   int64_t value(const Expr &expr) const { return evaluate(expr, variables); }
 
-  void run(const Steps &steps) const {
-    for (const Step &step : steps)
+  void run(std::span<const Step> steps) const {
+    for (const Step &step : steps) {
+      if (step.barrier)
+        device.barrier();
       std::visit(*this, step.action);
+    }
   }
 
   void operator()(const SetStep &step) const {
@@ -166,7 +172,7 @@ struct StepRunner {
 
 } // namespace
 
-void lanewise::runPlan(const Steps &steps, Variables &variables,
+void lanewise::runPlan(std::span<const Step> steps, Variables &variables,
                        PlanDevice &device) {
   StepRunner{variables, device}.run(steps);
 }

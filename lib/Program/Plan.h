@@ -13,8 +13,12 @@ namespace lanewise {
 
 using Variables = std::unordered_map<std::string, int64_t>;
 
+/// The value of the variable that a scalar argument defines.
+int64_t variableFor(const Array &scalar);
+
 /// The variables that a call starts with.
-Variables bindArguments(const Program &program, std::span<const Array> arrays);
+Variables bindArguments(const Function &function,
+                        std::span<const Array> arrays);
 
 /// Throws for a variable without a value and for a division by zero.
 int64_t evaluate(const Expr &expr, const Variables &variables);
@@ -25,6 +29,8 @@ class PlanDevice {
 public:
   virtual ~PlanDevice() = default;
 
+  /// Makes the later steps wait for the earlier ones.
+  virtual void barrier() {}
   virtual void allocate(int64_t buffer, int64_t bytes) = 0;
   virtual void dispatch(int64_t kernel, std::array<int64_t, 3> workgroups,
                         std::span<const int64_t> buffers,
@@ -38,7 +44,8 @@ public:
 };
 
 /// Throws when an assertion fails.
-void runPlan(const Steps &steps, Variables &variables, PlanDevice &device);
+void runPlan(std::span<const Step> steps, Variables &variables,
+             PlanDevice &device);
 
 } // namespace lanewise
 

@@ -20,11 +20,11 @@ static void fill(Array &array, std::mt19937 &random) {
   }
 }
 
-std::vector<Array> lanewise::randomArguments(const Program &program) {
+std::vector<Array> lanewise::randomArguments(const Function &function) {
   // NOLINTNEXTLINE(bugprone-random-generator-seed): runs must be repeatable.
   std::mt19937 random;
   std::vector<Array> arrays;
-  for (const Argument &argument : program.arguments) {
+  for (const Argument &argument : function.arguments) {
     if (std::ranges::count(argument.shape, -1) > 0)
       throw Error("argument ", arrays.size(), " is ", describe(argument),
                   ", whose dynamic size cannot be drawn at random; give one "

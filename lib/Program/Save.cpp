@@ -81,7 +81,7 @@ static void installDraft(const fs::path &folder) {
     // A file that has changed since Lanewise wrote it is someone else's.
     for (const auto &[name, crc] : filesNamedIn(folder))
       if (!files.contains(name) && fs::is_regular_file(folder / name) &&
-          checksum(readFile(folder / name)) == crc)
+          checksum(SharedBytes::map(folder / name)) == crc)
         fs::remove(folder / name);
     fs::rename(draft / manifestFile, folder / manifestFile);
   }
@@ -91,7 +91,7 @@ static void installDraft(const fs::path &folder) {
 static void writeDraft(const Program &program, const fs::path &folder) {
   std::string manifest = printManifest(program);
   std::vector<ProgramFile> files = filesOf(program);
-  files.push_back({manifestFile, manifest});
+  files.push_back({manifestFile, {manifest}});
 
   std::map<std::string, int64_t> old = filesNamedIn(folder);
   for (const ProgramFile &file : files)
@@ -105,7 +105,7 @@ static void writeDraft(const Program &program, const fs::path &folder) {
   fs::create_directory(folder / partialDraft);
   try {
     for (const ProgramFile &file : files)
-      writeFile(folder / partialDraft / file.name, file.contents);
+      writeFile(folder / partialDraft / file.name, file.pieces);
   } catch (const Error &error) {
     fs::remove_all(folder / partialDraft);
     throw Error(error.what(), "; ", folder.string(), " is as it was");

@@ -1,9 +1,11 @@
 #include "Program/Signature.h"
 
 #include "Program/Manifest.h"
+#include "lanewise/Donation.h"
 #include "lanewise/Error.h"
 
 #include <algorithm>
+#include <charconv>
 
 using namespace lanewise;
 using Kind = ElementType::Kind;
@@ -62,21 +64,21 @@ std::string lanewise::describe(const Argument &argument) {
   return nameOf(argument.kind) + "<" + type.typeName() + ">";
 }
 
-void lanewise::checkArgumentCount(const Program &program, size_t count) {
-  if (count == program.arguments.size())
+void lanewise::checkArgumentCount(const Function &function, size_t count) {
+  if (count == function.arguments.size())
     return;
-  std::vector<std::string> types(program.arguments.size());
-  std::ranges::transform(program.arguments, types.begin(),
+  std::vector<std::string> types(function.arguments.size());
+  std::ranges::transform(function.arguments, types.begin(),
                          [](const Argument &each) { return describe(each); });
-  throw Error("@", program.entry, "(", listOf(types), ") needs ", types.size(),
+  throw Error("@", function.entry, "(", listOf(types), ") needs ", types.size(),
               types.size() == 1 ? " input" : " inputs", ", but got ", count,
               "; give one for each argument, in order (to a command, with "
               "--input)");
 }
 
-void lanewise::checkResultCount(const Program &program, size_t count) {
-  if (count != program.results.size())
-    throw Error("@", program.entry, " has ", program.results.size(),
+void lanewise::checkResultCount(const Function &function, size_t count) {
+  if (count != function.results.size())
+    throw Error("@", function.entry, " has ", function.results.size(),
                 " results, but got room for ", count);
 }
 
@@ -98,11 +100,11 @@ void lanewise::checkType(const Argument &argument, size_t position,
     throw mismatch(argument, position, array);
 }
 
-void lanewise::checkArguments(const Program &program,
+void lanewise::checkArguments(const Function &function,
                               std::span<const Array> arrays) {
-  checkArgumentCount(program, arrays.size());
+  checkArgumentCount(function, arrays.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
-    const Argument &argument = program.arguments[i];
+    const Argument &argument = function.arguments[i];
     const Array &array = arrays[i];
     checkType(argument, i, array);
     if (checkedBytes(array.element, array.shape) != std::ssize(array.bytes))
@@ -152,4 +154,17 @@ Array lanewise::fitArgument(const Argument &argument, size_t position,
 Array lanewise::widenForTravel(const Array &array) {
   ElementType wide = travelsAs(array.element);
   return wide == array.element ? array : convert(array, wide);
+}
+
+Donation lanewise::parseDonation(const std::string &text) {
+  size_t colon = text.rfind(':');
+  Donation donation = {
+      .entry = colon == std::string::npos ? "" : text.substr(0, colon)};
+  const char *end = text.data() + text.size();
+  auto [stop, error] =
+      std::from_chars(text.data() + (colon + 1), end, donation.argument);
+  if (error != std::errc() || stop != end || donation.argument < 0)
+    throw Error("cannot donate '", text,
+                "'; give an argument's position, like 0 or decode:0");
+  return donation;
 }

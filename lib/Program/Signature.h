@@ -27,14 +27,14 @@ int64_t checkedBytes(ElementType element, std::span<const int64_t> shape);
 /// As in `tensor<?x4xf32>`.
 std::string describe(const Argument &argument);
 
-void checkArgumentCount(const Program &program, size_t count);
-void checkResultCount(const Program &program, size_t count);
+void checkArgumentCount(const Function &function, size_t count);
+void checkResultCount(const Function &function, size_t count);
 
 /// Throws unless `array` has the shape and element type of `argument`.
 void checkType(const Argument &argument, size_t position, const Array &array);
 
 /// Throws unless each array has its argument's type, and all its elements.
-void checkArguments(const Program &program, std::span<const Array> arrays);
+void checkArguments(const Function &function, std::span<const Array> arrays);
 
 /// `array` with the element type of `argument`. Throws what it needs and what
 /// it got if the shape differs, or the type is not the one that it travels as.

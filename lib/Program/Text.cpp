@@ -112,11 +112,11 @@ static Array parseArgument(const Argument &argument, size_t position,
 }
 
 std::vector<Array>
-lanewise::parseArguments(const Program &program,
+lanewise::parseArguments(const Function &function,
                          std::span<const std::string> texts) {
-  checkArgumentCount(program, texts.size());
+  checkArgumentCount(function, texts.size());
   std::vector<Array> arrays;
-  for (const Argument &argument : program.arguments) {
+  for (const Argument &argument : function.arguments) {
     size_t i = arrays.size();
     arrays.push_back(
         fitArgument(argument, i, parseArgument(argument, i, texts[i])));

@@ -8,9 +8,42 @@
 
 using namespace lanewise;
 
+constexpr int64_t dataAlignment = 16;
+
+static uint32_t extendChecksum(uint32_t crc, std::string_view more) {
+  return more.empty()
+             ? crc
+             : crc32_z(crc, reinterpret_cast<const Bytef *>(more.data()),
+                       more.size());
+}
+
 uint32_t lanewise::checksum(std::string_view contents) {
-  return crc32_z(0, reinterpret_cast<const Bytef *>(contents.data()),
-                 contents.size());
+  return extendChecksum(0, contents);
+}
+
+uint32_t lanewise::checksum(const SharedBytes &contents) {
+  uint32_t crc = checksum(asBytes(contents.view()));
+  contents.evict();
+  return crc;
+}
+
+/// Where each global's data lies in the data file, which has the `pieces`.
+static std::vector<int64_t> layOutData(const Program &program,
+                                       std::vector<std::string_view> &pieces) {
+  static constexpr std::array<char, dataAlignment> padding{};
+  std::vector<int64_t> offsets;
+  int64_t end = 0;
+  for (const Global &global : program.globals) {
+    if (global.data.size() > 0) {
+      int64_t gap = -end & (dataAlignment - 1);
+      pieces.emplace_back(padding.data(), gap);
+      pieces.push_back(asBytes(global.data.view()));
+      end += gap;
+    }
+    offsets.push_back(end);
+    end += global.data.size();
+  }
+  return offsets;
 }
 
 std::vector<ProgramFile> lanewise::filesOf(const Program &program) {
@@ -23,10 +56,12 @@ std::vector<ProgramFile> lanewise::filesOf(const Program &program) {
         stem, [](unsigned char c) { return !std::isalnum(c); }, '_');
     if (stem.empty() || !taken.insert(stem).second)
       stem += "_." + std::to_string(files.size());
-    files.push_back({stem + ".spv", asBytes(kernel.spirv)});
+    files.push_back({stem + ".spv", {asBytes(kernel.spirv)}});
   }
-  if (!program.data.empty())
-    files.push_back({"data.bin", asBytes(program.data)});
+  ProgramFile data = {"data.bin"};
+  layOutData(program, data.pieces);
+  if (!data.pieces.empty())
+    files.push_back(std::move(data));
   return files;
 }
 
@@ -120,6 +155,8 @@ struct Writer {
                    {"shape", argument.shape}};
     if (argument.kind != ValueKind::Scalar)
       object["buffer"] = argument.buffer;
+    if (argument.isDonated)
+      object["donated"] = true;
     return object;
   }
 
@@ -130,49 +167,102 @@ struct Writer {
             {"buffer", result.buffer}};
   }
 
-  static Json json(const Buffer &buffer) {
-    Json object = {{"kind", nameOf(buffer.kind)}};
-    if (buffer.kind == Buffer::Kind::Constant)
-      object.update(
-          {{"offset", buffer.dataOffset}, {"bytes", buffer.dataBytes}});
-    return object;
-  }
-
   static Json json(const Kernel &kernel) {
     Json bindings = Json::array();
     for (bool writes : kernel.writes)
       bindings.push_back(accessNames[writes]);
-    return {{"name", kernel.name},
-            {"workgroup_size", kernel.workgroupSize},
-            {"subgroup_size", kernel.subgroupSize},
-            {"workgroup_bytes", kernel.workgroupBytes},
-            {"push_constant_words", kernel.pushConstantWords},
-            {"bindings", bindings}};
+    Json object = {{"name", kernel.name},
+                   {"workgroup_size", kernel.workgroupSize},
+                   {"subgroup_size", kernel.subgroupSize},
+                   {"workgroup_bytes", kernel.workgroupBytes},
+                   {"push_constant_words", kernel.pushConstantWords},
+                   {"bindings", bindings},
+                   {"instructions", kernel.instructions}};
+    if (!kernel.byAddress.empty())
+      object["by_address"] = kernel.byAddress;
+    return object;
   }
 
   static Json json(const ProgramFile &file) {
-    return {{"file", file.name}, {"crc32", checksum(file.contents)}};
+    uint32_t crc = 0;
+    for (std::string_view piece : file.pieces)
+      crc = extendChecksum(crc, piece);
+    return {{"file", file.name}, {"crc32", crc}};
   }
 };
 
 } // namespace
 
+/// Lists in `named` the globals that are no plain constants, and gives the
+/// buffer that stands for each global.
+static std::vector<Json> describeGlobals(const Program &program, Json &named) {
+  std::vector<std::string_view> pieces;
+  std::vector<int64_t> offsets = layOutData(program, pieces);
+  std::vector<Json> buffers;
+  for (const Global &global : program.globals) {
+    int64_t offset = offsets[buffers.size()];
+    bool hasData = global.start == Global::Start::Data;
+    if (hasData && !global.isMutable) {
+      buffers.push_back({{"kind", constantKind},
+                         {"offset", offset},
+                         {"bytes", global.bytes}});
+      continue;
+    }
+    buffers.push_back(
+        {{"kind", nameOf(Buffer::Kind::Global)}, {"global", named.size()}});
+    named.push_back({{"name", global.name},
+                     {"element", global.element},
+                     {"shape", global.shape},
+                     {"bytes", global.bytes},
+                     {"mutable", global.isMutable},
+                     {"start", nameOf(global.start)}});
+    if (hasData)
+      named.back()["offset"] = offset;
+    else if (global.start != Global::Start::Zeros)
+      named.back()["weight"] = global.weight;
+  }
+  return buffers;
+}
+
+static Json describeFunction(const Function &function,
+                             std::span<const Json> globalBuffers) {
+  Json buffers = Json::array();
+  for (const Buffer &buffer : function.buffers)
+    buffers.push_back(buffer.kind == Buffer::Kind::Global
+                          ? globalBuffers[buffer.global]
+                          : Json{{"kind", nameOf(buffer.kind)}});
+  return {{"entry", function.entry},
+          {"arguments", Writer::list(function.arguments)},
+          {"results", Writer::list(function.results)},
+          {"buffers", buffers},
+          {"plan", Writer::list(function.plan)}};
+}
+
 std::string lanewise::printManifest(const Program &program) {
-  Json manifest = {{"format", manifestFormat},
-                   {"entry", program.entry},
+  Json globals = Json::array();
+  std::vector<Json> globalBuffers = describeGlobals(program, globals);
+  // So that runners which know only format 1 go on running what they could.
+  bool needsFormat2 =
+      !globals.empty() || program.features.contains(Feature::BufferAddresses) ||
+      !program.moreFunctions.empty() ||
+      std::ranges::any_of(program.arguments, &Argument::isDonated);
+  Json manifest = {{"format", needsFormat2 ? 2 : 1},
                    {"target", program.target},
                    {"features", toNames(program.features)},
                    {"matrices", toJson(program.matrices)},
                    {"safe_under_loop_limit", program.safeUnderLoopLimit},
-                   {"arguments", Writer::list(program.arguments)},
-                   {"results", Writer::list(program.results)},
-                   {"buffers", Writer::list(program.buffers)},
-                   {"kernels", Writer::list(program.kernels)},
-                   {"plan", Writer::list(program.plan)}};
+                   {"kernels", Writer::list(program.kernels)}};
   std::vector<ProgramFile> files = filesOf(program);
   for (size_t i = 0; i < program.kernels.size(); ++i)
     manifest["kernels"][i].update(Writer::json(files[i]));
-  if (!program.data.empty())
+  if (files.size() > program.kernels.size())
     manifest["data"] = Writer::json(files.back());
+  manifest.update(describeFunction(program, globalBuffers));
+  if (needsFormat2) {
+    manifest["globals"] = globals;
+    Json &more = manifest["more_functions"] = Json::array();
+    for (const Function &function : program.moreFunctions)
+      more.push_back(describeFunction(function, globalBuffers));
+  }
   return printJson(manifest);
 }

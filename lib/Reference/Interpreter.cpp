@@ -142,7 +142,7 @@ Sizes Interpreter::innerShapeOf(Type type) const {
 }
 
 Program Interpreter::signature() {
-  Program program{.entry = entry.getName().str()};
+  Program program{{.entry = entry.getName().str()}};
   for (Type type : entry.getArgumentTypes()) {
     Argument argument{kindOf(type), elementNameOf(type)};
     Sizes sizes = shapeOf(type, options.vscale);

@@ -6,13 +6,17 @@ add_library(LanewiseRuntime STATIC
   Device.cpp
   Executable.cpp
   Fork.cpp
+  Heap.cpp
   LoadedProgram.cpp
   Memory.cpp
+  Outcome.cpp
   Pipeline.cpp
   PipelineCache.cpp
+  PlanFacts.cpp
   Profiler.cpp
-  Recorder.cpp
+  Queue.cpp
   Requirements.cpp
   Slots.cpp
+  Submitter.cpp
   Vulkan.cpp)
 target_link_libraries(LanewiseRuntime PUBLIC LanewiseProgram PRIVATE ${CMAKE_DL_LIBS})

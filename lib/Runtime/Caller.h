@@ -1,51 +1,56 @@
-// Carries a call from its arguments, through the plan, to its results. A call
-// with the sizes, scalars and buffers of the one before is only resubmitted.
+// Carries a call of one function from its arguments, through the plan, to its
+// results.
 
 #ifndef LANEWISE_RUNTIME_CALLER_H
 #define LANEWISE_RUNTIME_CALLER_H
 
-#include "Runtime/Recorder.h"
+#include "Runtime/Submitter.h"
 
 namespace lanewise {
 
 class Caller {
 public:
   /// Records into `theirs` and runs nothing, unless that is null.
-  explicit Caller(std::shared_ptr<LoadedProgram> program,
-                  VkCommandBuffer theirs = VK_NULL_HANDLE);
+  Caller(std::shared_ptr<LoadedProgram> program, const Function &function,
+         VkCommandBuffer theirs = VK_NULL_HANDLE);
 
-  /// Starts a call. Its results go to `destinations`, if there are any. With
+  /// Waits only if the host needs what the call makes, or nothing else could
+  /// report its failure.
+  std::vector<ArrayView> call(std::span<const ArrayView> arguments,
+                              ResultsFor use);
+  /// Throws a failure that calls have left in the state.
+  void finish();
+  /// Gives what evaluates the call's checks once its commands have run, if any.
+  std::function<void()> record(std::span<const ArrayView> arguments,
+                               std::span<const ArrayView> destinations);
+
+  /// The two halves of a call that is timed, each of which waits. With
   /// `sameTensors`, those of the call before are not uploaded again.
-  void prepare(std::span<const ArrayView> arguments,
-               std::span<const ArrayView> destinations = {},
-               bool sameTensors = false);
-  void execute(Profiler *profiler = nullptr);
-  /// Updates the memrefs that lie on the host, and gives the results.
-  std::vector<ArrayView> collect(std::span<const ArrayView> arguments);
+  void uploadForTiming(std::span<const ArrayView> arguments, bool sameTensors);
+  void runForTiming(Profiler *profiler = nullptr);
 
-  CallCounts counts() const { return recorder.counts(); }
+  CallCounts counts() const { return submitter.counts(); }
 
   const std::shared_ptr<LoadedProgram> loaded;
+  const Function &function;
 
 private:
-  /// Where the last call left a result. `type` has no elements.
-  struct PlacedResult {
-    ArrayView type;
-    int64_t slot;
-  };
+  void prepare(std::span<const ArrayView> arguments, bool sameTensors = false);
+  /// Lists the plan's commands. Gives each result with the storage that it is
+  /// left in: its destination, if there are any.
+  std::vector<ArrayView> runWork(std::span<const ArrayView> destinations = {});
+  std::function<void()> deferChecks();
+  /// Makes the call's outcome the origin of all that it writes.
+  Origin publish(std::span<const ArrayView> arguments,
+                 std::vector<ArrayView> &results, std::function<void()> check);
 
-  /// Whether the buffer of a result holds nothing else that outlasts the call.
-  bool ownsBuffer(size_t result) const;
-  void placeResults(const Variables &variables);
-
-  const Program &program;
+  Memory &memory;
+  const PlanFacts facts;
+  /// For each result, whether its buffer holds nothing else after the call.
+  std::vector<bool> ownsBuffer;
   Slots slots;
-  Recorder recorder;
-  std::span<const ArrayView> wanted;
-  std::vector<PlacedResult> results;
-  Variables given;
-  /// What the call that can be resubmitted was given.
-  std::optional<Variables> recorded;
+  Submitter submitter;
+  Variables variables;
 };
 
 } // namespace lanewise

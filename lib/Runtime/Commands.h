@@ -1,58 +1,91 @@
-// A command buffer that puts a barrier before a command only if it conflicts
-// with one since the last barrier.
+// Commands as plain data. A call lists its commands anew, which is quick, and
+// finds the command buffer that was recorded for an equal list.
 
 #ifndef LANEWISE_RUNTIME_COMMANDS_H
 #define LANEWISE_RUNTIME_COMMANDS_H
 
-#include "Runtime/Context.h"
+#include "Runtime/Heap.h"
+#include "Runtime/Pipeline.h"
 
-#include <unordered_map>
-#include <unordered_set>
+#include <list>
 
 namespace lanewise {
 
-struct BufferUse {
-  VkBuffer buffer;
-  bool writes;
+class Profiler;
+
+struct Command {
+  enum class Kind : uint8_t { Dispatch, Copy, Fill };
+
+  Kind kind = Kind::Dispatch;
+  /// Whether it waits for the commands before it.
+  bool barrier = false;
+  /// How many of the list's ranges and words are its own. A copy has a source
+  /// and a destination, and a fill has a destination and a word.
+  size_t rangeCount = 0, wordCount = 0;
+  Variant variant;
+  std::array<int64_t, 3> workgroups{};
+  /// Offsets in the list's parameters, or -1 if the command holds these itself.
+  int64_t workgroupsAt = -1, scalarsAt = -1;
+
+  bool operator==(const Command &) const = default;
 };
 
-class Commands {
+struct CommandList {
+  std::vector<Command> commands;
+  /// One with no buffer lies in `parameters`.
+  std::vector<BufferRange> ranges;
+  std::vector<uint32_t> words;
+  /// Holds the numbers that can change while the commands stay the same.
+  BufferRange parameters;
+
+  void copy(const BufferRange &from, const BufferRange &to,
+            bool barrier = false);
+  void fill(const BufferRange &to, uint32_t word, bool barrier = false);
+  void clear();
+
+  bool operator==(const CommandList &) const = default;
+};
+
+/// Orders all earlier compute and transfer work before all later, and before
+/// the host's reads.
+void recordFullBarrier(VkCommandBuffer into);
+
+/// Records the list and a full barrier. The result holds the descriptor sets.
+/// `pipelines` may be null if nothing is dispatched.
+Owned<VkDescriptorPool> record(const CommandList &list, VkCommandBuffer into,
+                               Pipelines *pipelines,
+                               Profiler *profiler = nullptr);
+
+/// The command buffers of the lists that ran last. One thread at a time.
+class CommandCache {
 public:
-  /// Records into `theirs`, which is open and which its owner submits, unless
-  /// that is null.
-  explicit Commands(Context &context, VkCommandBuffer theirs = VK_NULL_HANDLE);
-  bool areTheirs() const { return !pool; }
+  struct Entry {
+    CommandList list;
+    Owned<VkCommandPool> pool;
+    VkCommandBuffer handle = VK_NULL_HANDLE;
+    Owned<VkDescriptorPool> sets;
+    /// To be set by whoever submits it.
+    Serial lastUse = 0;
+  };
 
-  /// Where to record one command with these `uses`.
-  VkCommandBuffer next(std::span<const BufferUse> uses);
-  void copy(VkBuffer from, int64_t fromOffset, VkBuffer to, int64_t toOffset,
-            int64_t bytes);
-  /// Makes later commands wait for all earlier ones.
-  void barrier();
+  /// Keeps `kept` entries, and up to `most` while the device uses them all.
+  CommandCache(Context &context, size_t kept, size_t most)
+      : context(context), kept(kept), most(most) {}
+  CommandCache(const CommandCache &) = delete;
+  CommandCache &operator=(const CommandCache &) = delete;
+  ~CommandCache();
 
-  /// The commands that have not run yet.
-  int64_t pending() const { return commandCount; }
-  bool willWrite(VkBuffer buffer) const { return written.contains(buffer); }
-  int64_t barriers() const { return barrierCount; }
-
-  /// Runs the pending commands, of which there must be some, and waits.
-  /// In their command buffer, only orders them before all that follows.
-  void submit();
-  /// Runs the last submission again, if nothing was recorded since.
-  void resubmit() { context.execute(handle, done.get()); }
-  void discard();
+  /// With a profiler, the list is always recorded anew.
+  Entry &entryFor(const CommandList &list, Pipelines *pipelines = nullptr,
+                  Profiler *profiler = nullptr);
 
 private:
-  void begin();
+  void putFreeEntryFirst();
 
   Context &context;
-  Owned<VkCommandPool> pool;
-  Owned<VkFence> done;
-  VkCommandBuffer handle;
-  int64_t commandCount = 0, barrierCount = 0;
-  /// Each buffer used since the last barrier, and whether it was written.
-  std::unordered_map<VkBuffer, bool> inFlight;
-  std::unordered_set<VkBuffer> written;
+  size_t kept, most;
+  /// From the one that was used last.
+  std::list<Entry> entries;
 };
 
 } // namespace lanewise

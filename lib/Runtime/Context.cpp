@@ -86,19 +86,24 @@ static Owned<VkDevice> openDevice(const Adapter &adapter) {
 }
 
 Context::Context(const DeviceOptions &options)
-    : pipelineFolder(options.cacheFolder), instance(createInstance()) {
+    : pipelineFolder(options.cacheFolder), instance(createInstance()),
+      onProgress(options.progress) {
   Adapters adapters = findAdapters(instance.get());
   int64_t index = chooseDevice(infosOf(adapters), options.selector).index;
   physical = std::move(adapters[index]);
   logical = openDevice(*physical);
-  vkGetDeviceQueue(device(), physical->queueFamily, 0, &queue);
+  VkQueue handle = VK_NULL_HANDLE;
+  vkGetDeviceQueue(device(), physical->queueFamily, 0, &handle);
+  submissions = std::make_unique<Queue>(device(), handle);
   describeMemory(options.useUnifiedMemory);
 }
 
 Context::Context(const VulkanDevice &theirs)
     : pipelineFolder(theirs.cacheFolder),
-      logical(theirs.device, [](VkDevice) {}), queue(theirs.queue) {
-  if (!theirs.instance || !theirs.physicalDevice || !theirs.device || !queue)
+      logical(theirs.device, [](VkDevice) {}),
+      submissions(std::make_unique<Queue>(theirs.device, theirs.queue)) {
+  if (!theirs.instance || !theirs.physicalDevice || !theirs.device ||
+      !theirs.queue)
     throw Error("to adopt a device, give its instance, physical device, device "
                 "and queue");
   loadVulkan();
@@ -133,14 +138,13 @@ uint32_t Context::timestampBits() const {
   return queuesOf(physical->handle)[physical->queueFamily].timestampValidBits;
 }
 
-void Context::execute(VkCommandBuffer commands, VkFence done) {
-  VkSubmitInfo submit{LANEWISE_STYPE(SUBMIT_INFO), .commandBufferCount = 1,
-                      .pCommandBuffers = &commands};
-  check(vkResetFences(device(), 1, &done), "submit work");
-  {
-    std::scoped_lock lock(queueLock);
-    check(vkQueueSubmit(queue, 1, &submit, done), "submit work");
-  }
-  check(vkWaitForFences(device(), 1, &done, VK_TRUE, UINT64_MAX),
-        "finish the device's work");
+VkDeviceAddress Context::addressOf(VkBuffer buffer) const {
+  // An adopted device may have the feature from Vulkan 1.2 or the extension.
+  PFN_vkVoidFunction found =
+      vkGetDeviceProcAddr(device(), "vkGetBufferDeviceAddressKHR");
+  if (!found)
+    found = vkGetDeviceProcAddr(device(), "vkGetBufferDeviceAddress");
+  VkBufferDeviceAddressInfo info{LANEWISE_STYPE(BUFFER_DEVICE_ADDRESS_INFO),
+                                 .buffer = buffer};
+  return reinterpret_cast<PFN_vkGetBufferDeviceAddress>(found)(device(), &info);
 }

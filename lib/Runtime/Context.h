@@ -5,9 +5,8 @@
 
 #include "Runtime/Adapter.h"
 #include "Runtime/Fork.h"
+#include "Runtime/Queue.h"
 #include "lanewise/Interop.h"
-
-#include <mutex>
 
 namespace lanewise {
 
@@ -26,11 +25,17 @@ public:
   /// The first of the `allowed` memory types with all of `flags`.
   std::optional<uint32_t> memoryType(uint32_t allowed,
                                      VkMemoryPropertyFlags flags) const;
+  VkMemoryPropertyFlags flagsOf(uint32_t type) const {
+    return memory.memoryTypes[type].propertyFlags;
+  }
   /// 0 if the queue has no timestamps.
   uint32_t timestampBits() const;
 
-  /// Submits and waits on `done`, while other threads may submit.
-  void execute(VkCommandBuffer commands, VkFence done);
+  Queue &queue() const { return *submissions; }
+  /// Whether its owner uses the queue and the buffers between our calls.
+  bool isAdopted() const { return !instance; }
+  const Progress &progress() const { return onProgress; }
+  VkDeviceAddress addressOf(VkBuffer buffer) const;
 
 private:
   void describeMemory(bool useUnified);
@@ -41,8 +46,8 @@ private:
   Owned<VkInstance> instance;
   std::unique_ptr<Adapter> physical;
   Owned<VkDevice> logical;
-  VkQueue queue = VK_NULL_HANDLE;
-  std::mutex queueLock;
+  std::unique_ptr<Queue> submissions;
+  Progress onProgress;
   VkPhysicalDeviceMemoryProperties memory{};
   bool unified = false;
 };

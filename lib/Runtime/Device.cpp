@@ -32,7 +32,7 @@ ArrayView Device::upload(const ArrayView &array) const {
   if (array.buffer)
     throw Error("the array is on a device already");
   SharedBuffer buffer = memory->allocate(array.bytes());
-  memory->upload(*buffer, std::span(array.host, array.bytes()));
+  memory->upload(buffer, std::span(array.host, array.bytes()));
   return {array.element, array.shape, nullptr, buffer};
 }
 
@@ -40,8 +40,19 @@ void Device::download(const ArrayView &array, std::span<uint8_t> to) const {
   refuseAfterFork();
   if (std::ssize(to) != array.bytes())
     throw Error("the array takes ", array.bytes(), " bytes, not ", to.size());
-  memory->download(*memory->bufferOf(array), 0, to);
+  const SharedBuffer &buffer = memory->bufferOf(array);
+  memory->outcomes.report(buffer->origin);
+  memory->download(buffer, 0, to);
+  memory->trim();
 }
+
+void Device::synchronize() const {
+  refuseAfterFork();
+  memory->outcomes.reportAny();
+  memory->trim();
+}
+
+bool Device::isLost() const { return memory->context->queue().isLost(); }
 
 Array Device::download(const ArrayView &array) const {
   Array copy = Array::zeros(array.element, array.shape);
@@ -58,10 +69,9 @@ ArrayView Device::adopt(ElementType element, std::vector<int64_t> shape,
   if (theirs.offset < 0 || theirs.offset % alignment != 0)
     throw Error("an array lies at offset ", theirs.offset, ", but ",
                 info().target.name, " needs a multiple of ", alignment);
-  auto buffer = std::make_shared<DeviceBuffer>(
-      DeviceBuffer{.context = memory->context,
-                   .handle = theirs.buffer,
-                   .offset = theirs.offset,
-                   .capacity = memory->padded(checkedBytes(element, shape))});
+  BufferRange range = {BufferRange::newId(), theirs.buffer, theirs.offset,
+                       memory->padded(checkedBytes(element, shape))};
+  auto buffer = std::make_shared<DeviceBuffer>(memory->context, nullptr,
+                                               Heap::Allocation{range});
   return {element, std::move(shape), nullptr, buffer};
 }

@@ -10,28 +10,42 @@ using namespace lanewise;
 using Clock = std::chrono::steady_clock;
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
-Executable::Executable(const Device &device, Program program)
-    : device(device),
-      caller(std::make_unique<Caller>(
-          std::make_shared<LoadedProgram>(device.memory, std::move(program)))) {
+Executable::Executable(const Device &device, Program program) : device(device) {
+  auto loaded =
+      std::make_shared<LoadedProgram>(device.memory, std::move(program));
+  caller = std::make_unique<Caller>(loaded, *loaded->program);
 }
+
+Executable::Executable(const Executable &sibling, const std::string &function)
+    : device(sibling.device),
+      caller(std::make_unique<Caller>(sibling.caller->loaded,
+                                      sibling.program().function(function))) {}
 
 Executable::~Executable() = default;
 
-const Program &Executable::program() const { return caller->loaded->program; }
+const Program &Executable::program() const { return *caller->loaded->program; }
+const Function &Executable::function() const { return caller->function; }
 
-std::vector<ArrayView> Executable::call(std::span<const ArrayView> arguments) {
+static std::unique_lock<std::mutex> takeTurn(LoadedProgram &loaded) {
   refuseAfterFork();
-  std::scoped_lock lock(caller->loaded->lock);
-  caller->prepare(arguments);
-  caller->execute();
-  return caller->collect(arguments);
+  return std::unique_lock(loaded.lock);
+}
+
+std::vector<ArrayView> Executable::call(std::span<const ArrayView> arguments,
+                                        ResultsFor use) {
+  auto turn = takeTurn(*caller->loaded);
+  return caller->call(arguments, use);
+}
+
+void Executable::reset() {
+  auto turn = takeTurn(*caller->loaded);
+  caller->loaded->reset();
 }
 
 /// Views that are only read, unless they are of memrefs and collected.
-static std::vector<ArrayView> viewsOf(const Program &program,
+static std::vector<ArrayView> viewsOf(const Function &function,
                                       std::span<const Array> arrays) {
-  checkArguments(program, arrays);
+  checkArguments(function, arrays);
   std::vector<ArrayView> views;
   for (const Array &array : arrays)
     views.push_back({array.element, array.shape,
@@ -40,14 +54,15 @@ static std::vector<ArrayView> viewsOf(const Program &program,
 }
 
 Outputs Executable::run(std::span<const Array> arguments) {
-  std::vector<ArrayView> views = viewsOf(program(), arguments);
+  std::vector<ArrayView> views = viewsOf(function(), arguments);
   Outputs outputs;
   outputs.arguments.resize(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i)
-    if (program().arguments[i].kind == ValueKind::Memref)
+    if (function().arguments[i].kind == ValueKind::Memref)
       views[i].host = outputs.arguments[i].emplace(arguments[i]).bytes.data();
-  for (const ArrayView &result : call(views))
+  for (const ArrayView &result : call(views, ResultsFor::Host))
     outputs.results.push_back(device.download(result));
+  caller->finish();
   return outputs;
 }
 
@@ -58,13 +73,13 @@ static double median(std::vector<double> times) {
 
 static std::vector<KernelTime>
 profile(Caller &caller, std::span<const ArrayView> arguments, int64_t runs) {
-  const Program &program = caller.loaded->program;
+  const Program &program = *caller.loaded->program;
   Profiler profiler(caller.loaded->context, program);
   std::vector<KernelTime> kernels;
   std::vector<std::vector<double>> times(program.kernels.size());
   for (int64_t run = 0; run < runs; ++run) {
-    caller.prepare(arguments, {}, /*sameTensors=*/true);
-    caller.execute(&profiler);
+    caller.uploadForTiming(arguments, /*sameTensors=*/true);
+    caller.runForTiming(&profiler);
     kernels = profiler.take();
     for (size_t i = 0; i < kernels.size(); ++i)
       times[i].push_back(kernels[i].deviceMs);
@@ -84,19 +99,18 @@ static bool wantsMore(int64_t runs, int64_t done, Clock::time_point start) {
 }
 
 Timings Executable::bench(std::span<const Array> arguments, int64_t runs) {
-  std::vector<ArrayView> views = viewsOf(program(), arguments);
-  refuseAfterFork();
-  std::scoped_lock lock(caller->loaded->lock);
+  std::vector<ArrayView> views = viewsOf(function(), arguments);
+  auto turn = takeTurn(*caller->loaded);
   // The first call also has the driver compile the kernels.
-  caller->prepare(views);
-  caller->execute();
+  caller->uploadForTiming(views, /*sameTensors=*/false);
+  caller->runForTiming();
   CallCounts counts = caller->counts();
 
   std::vector<double> times;
   for (auto first = Clock::now(); wantsMore(runs, std::ssize(times), first);) {
-    caller->prepare(views, {}, /*sameTensors=*/true);
+    caller->uploadForTiming(views, /*sameTensors=*/true);
     auto start = Clock::now();
-    caller->execute();
+    caller->runForTiming();
     times.push_back(Milliseconds(Clock::now() - start).count());
   }
 
@@ -112,18 +126,16 @@ Timings Executable::bench(std::span<const Array> arguments, int64_t runs) {
 Recording::Recording(Executable &executable, VkCommandBuffer commands,
                      std::span<const ArrayView> arguments,
                      std::span<const ArrayView> results)
-    : caller(std::make_unique<Caller>(executable.caller->loaded, commands)) {
-  LoadedProgram &loaded = *caller->loaded;
-  const Program &program = loaded.program;
-  checkArgumentCount(program, arguments.size());
-  checkResultCount(program, results.size());
-  for (size_t i = 0; i < arguments.size(); ++i)
-    if (int64_t buffer = program.arguments[i].buffer; buffer >= 0)
-      loaded.about(buffer, [&] { loaded.memory->bufferOf(arguments[i]); });
-  refuseAfterFork();
-  std::scoped_lock lock(loaded.lock);
-  caller->prepare(arguments, results);
-  caller->execute();
+    : caller(std::make_unique<Caller>(executable.caller->loaded,
+                                      executable.function(), commands)) {
+  auto turn = takeTurn(*caller->loaded);
+  checks = caller->record(arguments, results);
 }
 
 Recording::~Recording() = default;
+
+void Recording::check() const {
+  // A copy, since checks change the variables that they hold.
+  if (std::function<void()> once = checks)
+    once();
+}

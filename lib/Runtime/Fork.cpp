@@ -35,6 +35,8 @@ ForkGuard::ForkGuard() {
 
 ForkGuard::~ForkGuard() { --guards; }
 
+bool lanewise::isCutOffByFork() { return isCutOff; }
+
 void lanewise::refuseAfterFork() {
   if (isCutOff)
     throw Error("this process was forked from one with an open device, and "

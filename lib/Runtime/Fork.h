@@ -15,6 +15,7 @@ public:
   ~ForkGuard();
 };
 
+bool isCutOffByFork();
 /// Throws in such a child.
 void refuseAfterFork();
 

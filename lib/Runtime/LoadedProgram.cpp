@@ -1,49 +1,47 @@
 #include "Runtime/LoadedProgram.h"
 
-#include <utility>
+#include "Support/Files.h"
+#include "lanewise/Error.h"
+#include "lanewise/Weights.h"
 
 using namespace lanewise;
+
+static std::shared_ptr<const Program> runnable(Program program,
+                                               const Context &context) {
+  refuseAfterFork();
+  checkCanRun(program, context.info());
+  fillWeights(program, {});
+  return std::make_shared<const Program>(std::move(program));
+}
 
 LoadedProgram::LoadedProgram(std::shared_ptr<Memory> deviceMemory,
                              Program compiled)
     : memory(std::move(deviceMemory)), context(*memory->context),
-      program(std::move(compiled)), constants(program.buffers.size()),
-      cache(context, program), pipelines(program.kernels.size()) {
-  checkCanRun(program, context.info());
-  for (int64_t i = 0; i < std::ssize(constants); ++i) {
-    const Buffer &buffer = program.buffers[i];
-    if (buffer.kind != Buffer::Kind::Constant)
-      continue;
-    constants[i] = about(i, [&] { return memory->allocate(buffer.dataBytes); });
-    memory->upload(
-        *constants[i],
-        std::span(program.data).subspan(buffer.dataOffset, buffer.dataBytes));
+      program(runnable(std::move(compiled), context)),
+      pipelines(context, *program) {
+  for (const Global &global : program->globals) {
+    try {
+      globals.push_back(memory->allocate(global.bytes));
+      initialize(globals.size() - 1);
+    } catch (const Error &error) {
+      throw Error(global.name.empty() ? "a constant"
+                                      : "'" + excerpt(global.name, 200) + "'",
+                  ": ", error.what());
+    }
   }
 }
 
-const Pipeline &LoadedProgram::pipeline(int64_t kernel) {
-  if (!pipelines[kernel]) {
-    pipelines[kernel] = std::make_unique<Pipeline>(
-        context, program.kernels[kernel], cache.handle());
-    hasNewPipelines = true;
-  }
-  return *pipelines[kernel];
+void LoadedProgram::initialize(size_t global) {
+  const Global &described = program->globals[global];
+  if (described.start != Global::Start::Data)
+    return memory->clear(globals[global]);
+  memory->upload(globals[global], described.data.view());
+  described.data.evict();
 }
 
-void LoadedProgram::savePipelines() {
-  if (std::exchange(hasNewPipelines, false))
-    cache.save();
-}
-
-std::string LoadedProgram::nameOfBuffer(int64_t buffer) const {
-  for (size_t i = 0; i < program.arguments.size(); ++i)
-    if (program.arguments[i].buffer == buffer)
-      return "argument " + std::to_string(i);
-  for (size_t i = 0; i < program.results.size(); ++i)
-    if (program.results[i].buffer == buffer ||
-        std::cmp_equal(constants.size() + i, buffer))
-      return "result " + std::to_string(i);
-  bool constant = program.buffers[buffer].kind == Buffer::Kind::Constant;
-  return (constant ? "the constants in buffer " : "the temporary in buffer ") +
-         std::to_string(buffer);
+void LoadedProgram::reset() {
+  for (size_t i = 0; i < globals.size(); ++i)
+    if (program->globals[i].isMutable)
+      initialize(i);
+  memory->outcomes.assign(stateOrigin, {});
 }

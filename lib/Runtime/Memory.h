@@ -1,52 +1,94 @@
-// Buffers in the device's own memory, and moving bytes to and from them.
+// Arrays in the device's memory, and moving bytes to and from them.
 
 #ifndef LANEWISE_RUNTIME_MEMORY_H
 #define LANEWISE_RUNTIME_MEMORY_H
 
 #include "Runtime/Commands.h"
+#include "Runtime/Outcome.h"
 
 namespace lanewise {
 
-/// A range of a Vulkan buffer.
-struct DeviceBuffer {
-  std::shared_ptr<Context> context;
-  /// Both null if the buffer was adopted.
-  Owned<VkDeviceMemory> memory;
-  Owned<VkBuffer> owned;
-  VkBuffer handle = VK_NULL_HANDLE;
-  int64_t offset = 0, capacity = 0;
-  /// Null unless the host can reach it.
-  uint8_t *mapped = nullptr;
+/// The storage of an array. It may be destroyed while the device uses it.
+struct DeviceBuffer : Heap::Allocation {
+  DeviceBuffer(std::shared_ptr<Context> context, std::shared_ptr<Heap> heap,
+               const Heap::Allocation &allocation)
+      : Heap::Allocation(allocation), context(std::move(context)),
+        heap(std::move(heap)) {}
+  DeviceBuffer(const DeviceBuffer &) = delete;
+  DeviceBuffer &operator=(const DeviceBuffer &) = delete;
+  ~DeviceBuffer();
+
+  void markUsed(Serial serial, bool writes);
+  /// Moves the storage to a new buffer, and leaves this one unusable.
+  std::shared_ptr<DeviceBuffer> donate();
+  /// The device must have finished writing, and the host must reach it.
+  void read(int64_t offset, std::span<uint8_t> bytes) const;
+
+  const std::shared_ptr<Context> context;
+  /// Null if the buffer was adopted or donated.
+  std::shared_ptr<Heap> heap;
+  std::atomic<Serial> lastUse = 0, lastWrite = 0;
+  std::atomic<bool> wasDonated = false;
+  Origin origin;
 };
 
 using SharedBuffer = std::shared_ptr<DeviceBuffer>;
 
-/// One for a device, which threads may share. Transfers have finished when
-/// they return.
+/// Copies to or from staging buffers that have yet to be submitted.
+struct Transfers {
+  CommandList list;
+  std::vector<SharedBuffer> sources, destinations;
+
+  void copy(const SharedBuffer &from, int64_t fromOffset,
+            const SharedBuffer &to, int64_t toOffset, int64_t bytes);
+  void clear();
+};
+
+/// One for a device, which threads may share.
 class Memory {
 public:
-  explicit Memory(std::shared_ptr<Context> owner)
-      : context(std::move(owner)), commands(*context) {}
+  explicit Memory(std::shared_ptr<Context> owner);
 
-  /// What a buffer of `bytes` takes. Throws if the device cannot bind that.
+  /// What a buffer of `bytes` takes. Throws if kernels cannot reach that much.
   int64_t padded(int64_t bytes) const;
   /// Throws unless `array` lies on this device.
   const SharedBuffer &bufferOf(const ArrayView &array) const;
 
   SharedBuffer allocate(int64_t bytes) const;
-  void upload(const DeviceBuffer &to, std::span<const uint8_t> bytes);
-  void download(const DeviceBuffer &from, int64_t offset,
+  /// One that the host writes and the device reads.
+  SharedBuffer allocateForUpload(int64_t bytes) const;
+
+  /// Writes `bytes` at once if the device is done with `to` and the host can
+  /// reach it, and else adds to `uploads`.
+  void write(const SharedBuffer &to, std::span<const uint8_t> bytes,
+             Transfers &uploads) const;
+  /// A buffer that will hold that range once `downloads` have run.
+  SharedBuffer fetch(const SharedBuffer &from, int64_t offset, int64_t bytes,
+                     Transfers &downloads) const;
+  /// Runs the three in one submission, and clears the transfers. Returns 0 if
+  /// there is nothing to run.
+  Serial submit(Transfers &uploads, CommandCache::Entry *body,
+                Transfers &downloads);
+
+  /// These two do not wait, unless the device was adopted.
+  void upload(const SharedBuffer &to, std::span<const uint8_t> bytes);
+  void clear(const SharedBuffer &buffer);
+  /// Waits for the commands that write to `from`.
+  void download(const SharedBuffer &from, int64_t offset,
                 std::span<uint8_t> bytes);
+  /// Frees the memory that only waited for submissions which have finished.
+  void trim() const;
 
   const std::shared_ptr<Context> context;
+  Outcomes outcomes;
 
 private:
-  SharedBuffer allocate(int64_t bytes, VkMemoryPropertyFlags flags) const;
-  const DeviceBuffer &stagingFor(int64_t bytes);
+  SharedBuffer allocate(const std::shared_ptr<Heap> &heap, int64_t bytes) const;
+  void submitAlone(Transfers &transfers);
 
-  std::mutex stagingLock;
-  SharedBuffer staging;
-  Commands commands;
+  std::shared_ptr<Heap> deviceHeap, uploadHeap, downloadHeap;
+  std::mutex cacheLock;
+  CommandCache cache;
 };
 
 } // namespace lanewise

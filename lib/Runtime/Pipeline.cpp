@@ -1,15 +1,24 @@
 #include "Runtime/Pipeline.h"
 
+#include "Program/Rebind.h"
+
+#include <future>
+#include <thread>
+
 using namespace lanewise;
 
 constexpr VkDescriptorType storageBuffer = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
 constexpr VkShaderStageFlagBits compute = VK_SHADER_STAGE_COMPUTE_BIT;
-constexpr uint32_t setsInPool = 16;
+constexpr VkDescriptorType uniformBuffer =
+    VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC;
 
 void Pipeline::createLayout(const Kernel &kernel) {
   std::vector<VkDescriptorSetLayoutBinding> bindings(kernel.writes.size());
   for (uint32_t i = 0; i < bindings.size(); ++i)
     bindings[i] = {i, storageBuffer, 1, compute};
+  if (uniformBytes > 0)
+    bindings.push_back(
+        {static_cast<uint32_t>(bindings.size()), uniformBuffer, 1, compute});
   VkDescriptorSetLayoutCreateInfo setInfo{
       LANEWISE_STYPE(DESCRIPTOR_SET_LAYOUT_CREATE_INFO),
       .bindingCount = static_cast<uint32_t>(bindings.size()),
@@ -28,9 +37,15 @@ void Pipeline::createLayout(const Kernel &kernel) {
                   "lay out a kernel");
 }
 
-Pipeline::Pipeline(const Context &context, const Kernel &kernel,
-                   VkPipelineCache cache)
+Pipeline::Pipeline(const Context &context, Kernel kernel,
+                   const Variant &variant, VkPipelineCache cache)
     : device(context.device()) {
+  passByAddress(kernel, variant.byAddress);
+  if (variant.loadsScalars) {
+    // Drivers read uniform buffers 16 bytes at a time.
+    uniformBytes = (4 * kernel.pushConstantWords + 15) & -16;
+    loadScalarsFromBuffer(kernel);
+  }
   createLayout(kernel);
   std::string action = "build the kernel " + kernel.name;
   VkShaderModuleCreateInfo code{LANEWISE_STYPE(SHADER_MODULE_CREATE_INFO),
@@ -63,59 +78,90 @@ Pipeline::Pipeline(const Context &context, const Kernel &kernel,
               }};
 }
 
-void Pipeline::bind(VkCommandBuffer commands, VkDescriptorSet set,
-                    std::span<const uint32_t> pushConstants) const {
-  vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.get());
-  if (set)
-    vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                            layout.get(), 0, 1, &set, 0, nullptr);
-  if (!pushConstants.empty())
-    vkCmdPushConstants(commands, layout.get(), compute, 0,
-                       pushConstants.size_bytes(), pushConstants.data());
-}
-
-void DescriptorSets::addSet(const Pipeline &pipeline, uint32_t bindings) {
-  if (sets.size() == pools.size() * setsInPool) {
-    VkDescriptorPoolSize size{storageBuffer, setsInPool * bindings};
-    VkDescriptorPoolCreateInfo info{LANEWISE_STYPE(DESCRIPTOR_POOL_CREATE_INFO),
-                                    .maxSets = setsInPool, .poolSizeCount = 1,
-                                    .pPoolSizes = &size};
-    pools.push_back(create(pipeline.device, info, vkCreateDescriptorPool,
-                           vkDestroyDescriptorPool, "bind buffers"));
-  }
-  VkDescriptorSetLayout onlySet = pipeline.setLayout.get();
+VkDescriptorSet Pipeline::makeSet(VkDescriptorPool pool,
+                                  std::span<const BufferRange> buffers,
+                                  const BufferRange &parameters) const {
+  VkDescriptorSetLayout onlySet = setLayout.get();
   VkDescriptorSetAllocateInfo request{
-      LANEWISE_STYPE(DESCRIPTOR_SET_ALLOCATE_INFO),
-      .descriptorPool = pools.back().get(), .descriptorSetCount = 1,
-      .pSetLayouts = &onlySet};
+      LANEWISE_STYPE(DESCRIPTOR_SET_ALLOCATE_INFO), .descriptorPool = pool,
+      .descriptorSetCount = 1, .pSetLayouts = &onlySet};
   VkDescriptorSet set = VK_NULL_HANDLE;
-  check(vkAllocateDescriptorSets(pipeline.device, &request, &set),
-        "bind buffers");
-  sets.push_back(set);
-}
-
-VkDescriptorSet
-DescriptorSets::holding(const std::vector<const DeviceBuffer *> &buffers,
-                        const Pipeline &pipeline) {
-  if (buffers.empty())
-    return VK_NULL_HANDLE;
-  if (auto found = filled.find(buffers); found != filled.end())
-    return found->second;
-  if (filled.size() == sets.size())
-    addSet(pipeline, buffers.size());
-  VkDescriptorSet set = sets[filled.size()];
-  for (uint32_t binding = 0; binding < buffers.size(); ++binding) {
-    const DeviceBuffer &buffer = *buffers[binding];
+  check(vkAllocateDescriptorSets(device, &request, &set), "bind buffers");
+  uint32_t binding = 0;
+  auto add = [&](const BufferRange &buffer, VkDescriptorType type) {
     VkDescriptorBufferInfo range{buffer.handle,
                                  static_cast<VkDeviceSize>(buffer.offset),
-                                 static_cast<VkDeviceSize>(buffer.capacity)};
+                                 static_cast<VkDeviceSize>(buffer.bytes)};
     VkWriteDescriptorSet write{LANEWISE_STYPE(WRITE_DESCRIPTOR_SET),
                                .dstSet = set,
-                               .dstBinding = binding,
+                               .dstBinding = binding++,
                                .descriptorCount = 1,
-                               .descriptorType = storageBuffer,
+                               .descriptorType = type,
                                .pBufferInfo = &range};
-    vkUpdateDescriptorSets(pipeline.device, 1, &write, 0, nullptr);
-  }
-  return filled[buffers] = set;
+    vkUpdateDescriptorSets(device, 1, &write, 0, nullptr);
+  };
+  for (const BufferRange &buffer : buffers)
+    add(buffer, storageBuffer);
+  if (uniformBytes > 0)
+    add(parameters.part(0, uniformBytes), uniformBuffer);
+  return set;
+}
+
+void Pipeline::bind(VkCommandBuffer into, VkDescriptorSet set,
+                    std::span<const uint32_t> words, int64_t scalarsAt) const {
+  auto offset = static_cast<uint32_t>(scalarsAt);
+  vkCmdBindPipeline(into, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.get());
+  vkCmdBindDescriptorSets(into, VK_PIPELINE_BIND_POINT_COMPUTE, layout.get(), 0,
+                          1, &set, uniformBytes > 0, &offset);
+  if (!words.empty())
+    vkCmdPushConstants(into, layout.get(), compute, 0, words.size_bytes(),
+                       words.data());
+}
+
+void Pipelines::build(const std::set<Variant> &needed) {
+  std::vector<Variant> missing;
+  for (const Variant &variant : needed)
+    if (!built.contains(variant))
+      missing.push_back(variant);
+  if (missing.empty())
+    return;
+
+  std::mutex lock;
+  std::atomic<size_t> next = 0;
+  auto report = [&, done = int64_t{0}](int64_t more) mutable {
+    if (context.progress())
+      context.progress()("kernels", done += more, std::ssize(missing));
+  };
+  auto work = [&] {
+    for (size_t i = next++; i < missing.size(); i = next++) {
+      auto made = std::make_unique<Pipeline>(context,
+                                             program.kernels[missing[i].kernel],
+                                             missing[i], cache.handle());
+      std::scoped_lock held(lock);
+      built[missing[i]] = std::move(made);
+      report(1);
+    }
+  };
+  report(0);
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 <
+         std::min<size_t>(std::thread::hardware_concurrency(), missing.size()))
+    helpers.push_back(std::async(work));
+  work();
+  for (std::future<void> &helper : helpers)
+    helper.get();
+  cache.save();
+}
+
+Owned<VkDescriptorPool> Pipelines::makePool(size_t sets, size_t buffers) const {
+  // No size may be 0.
+  std::array sizes = {
+      VkDescriptorPoolSize{storageBuffer, static_cast<uint32_t>(buffers + 1)},
+      VkDescriptorPoolSize{uniformBuffer, static_cast<uint32_t>(sets)}};
+  VkDescriptorPoolCreateInfo info{LANEWISE_STYPE(DESCRIPTOR_POOL_CREATE_INFO),
+                                  .maxSets = static_cast<uint32_t>(sets),
+                                  .poolSizeCount = sizes.size(),
+                                  .pPoolSizes = sizes.data()};
+  return create(context.device(), info, vkCreateDescriptorPool,
+                vkDestroyDescriptorPool, "bind buffers");
 }

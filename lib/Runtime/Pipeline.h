@@ -1,47 +1,68 @@
-// A kernel as the driver has compiled it, and its descriptor sets.
+// Kernels as the driver has compiled them.
 
 #ifndef LANEWISE_RUNTIME_PIPELINE_H
 #define LANEWISE_RUNTIME_PIPELINE_H
 
-#include "Runtime/Memory.h"
-
-#include <map>
+#include "Runtime/Heap.h"
+#include "Runtime/PipelineCache.h"
 
 namespace lanewise {
 
+/// A kernel, and how it is given its arguments (Program/Rebind.h).
+struct Variant {
+  int64_t kernel = 0;
+  /// Whether its push constants come from a uniform buffer instead.
+  bool loadsScalars = false;
+  /// The bindings that hold an address, besides the kernel's own.
+  std::vector<int64_t> byAddress;
+
+  auto operator<=>(const Variant &) const = default;
+};
+
 class Pipeline {
 public:
-  Pipeline(const Context &context, const Kernel &kernel, VkPipelineCache cache);
+  Pipeline(const Context &context, Kernel kernel, const Variant &variant,
+           VkPipelineCache cache);
 
-  /// Records all that a dispatch needs before it. `set` may be null.
-  void bind(VkCommandBuffer commands, VkDescriptorSet set,
-            std::span<const uint32_t> pushConstants) const;
+  VkDescriptorSet makeSet(VkDescriptorPool pool,
+                          std::span<const BufferRange> buffers,
+                          const BufferRange &parameters) const;
+  /// Records all that a dispatch needs before it. Its scalars are `words`, or
+  /// lie at `scalarsAt` in the set's parameters.
+  void bind(VkCommandBuffer into, VkDescriptorSet set,
+            std::span<const uint32_t> words, int64_t scalarsAt) const;
 
 private:
-  friend class DescriptorSets;
   void createLayout(const Kernel &kernel);
 
   VkDevice device;
+  /// Of the scalars in the uniform buffer, which follows the other bindings.
+  int64_t uniformBytes = 0;
   Owned<VkDescriptorSetLayout> setLayout;
   Owned<VkPipelineLayout> layout;
   Owned<VkPipeline> pipeline;
 };
 
-/// The sets that one command buffer uses with one pipeline.
-class DescriptorSets {
+/// Those of a program. Each is built when a call first needs it, as a plan may
+/// never reach some kernels.
+class Pipelines {
 public:
-  /// Null if there are no buffers. They must last until `recycle`.
-  VkDescriptorSet holding(const std::vector<const DeviceBuffer *> &buffers,
-                          const Pipeline &pipeline);
-  /// Lets the sets be filled anew, once no recorded command will run again.
-  void recycle() { filled.clear(); }
+  Pipelines(const Context &context, const Program &program)
+      : context(context), program(program), cache(context, program) {}
+
+  /// Builds the missing ones on all cores.
+  void build(const std::set<Variant> &needed);
+  const Pipeline &get(const Variant &variant) const {
+    return *built.at(variant);
+  }
+  /// With room for `sets` that bind so many `buffers` in all.
+  Owned<VkDescriptorPool> makePool(size_t sets, size_t buffers) const;
 
 private:
-  void addSet(const Pipeline &pipeline, uint32_t bindings);
-
-  std::vector<Owned<VkDescriptorPool>> pools;
-  std::vector<VkDescriptorSet> sets;
-  std::map<std::vector<const DeviceBuffer *>, VkDescriptorSet> filled;
+  const Context &context;
+  const Program &program;
+  PipelineCache cache;
+  std::map<Variant, std::unique_ptr<Pipeline>> built;
 };
 
 } // namespace lanewise

@@ -16,7 +16,6 @@ static size_t mix(size_t hash, std::string_view bytes) {
 
 PipelineCache::PipelineCache(const Context &context, const Program &program)
     : device(context.device()) {
-  refuseAfterFork();
   if (context.cacheFolder().empty())
     return;
   const auto &driver =

@@ -1,34 +1,64 @@
 #include "Runtime/Slots.h"
 
+#include "lanewise/Error.h"
+
 #include <algorithm>
 #include <utility>
 
 using namespace lanewise;
 
-Slots::Slots(const LoadedProgram &loaded)
-    : loaded(loaded), slots(ofResult(std::ssize(loaded.program.results))) {
-  for (size_t i = 0; i < loaded.constants.size(); ++i)
-    if (const SharedBuffer &constant = loaded.constants[i])
-      slots[i] = {constant, constant->capacity, Owner::Program};
+Slots::Slots(const LoadedProgram &loaded, const Function &function)
+    : memory(*loaded.memory), function(function),
+      slots(ofResult(std::ssize(function.results))) {
+  for (size_t i = 0; i < function.buffers.size(); ++i)
+    if (const Buffer &buffer = function.buffers[i];
+        buffer.kind == Buffer::Kind::Global) {
+      const SharedBuffer &global = loaded.globals[buffer.global];
+      slots[i] = {global, global->range.bytes, Owner::Program};
+    }
+}
+
+std::string Slots::nameOf(int64_t slot) const {
+  for (size_t i = 0; i < function.arguments.size(); ++i)
+    if (function.arguments[i].buffer == slot)
+      return "argument " + std::to_string(i);
+  for (int64_t i = 0; i < std::ssize(function.results); ++i)
+    if (function.results[i].buffer == slot || ofResult(i) == slot)
+      return "result " + std::to_string(i);
+  return "the temporary in buffer " + std::to_string(slot);
+}
+
+template <typename Action>
+void Slots::about(int64_t slot, Action action) const {
+  try {
+    action();
+  } catch (const Error &error) {
+    throw Error(nameOf(slot), ": ", error.what());
+  }
 }
 
 void Slots::reclaim() {
   returnLoans();
+  outgrown.clear();
   allocationCount = 0;
+  auto isTaken = [](const SharedBuffer &buffer) {
+    return buffer && (buffer.use_count() > 1 || buffer->wasDonated);
+  };
   for (Slot &slot : slots) {
-    if (slot.owner != Owner::Slot || slot.storage.use_count() <= 1)
+    slot.isWritten = false;
+    if (slot.owner != Owner::Slot || !isTaken(slot.storage))
       continue;
     std::swap(slot.storage, slot.spare);
-    if (slot.storage.use_count() > 1)
+    if (isTaken(slot.storage))
       slot.storage.reset();
   }
 }
 
 void Slots::lend(int64_t slot, const ArrayView &array) {
-  loaded.about(slot, [&] {
-    slots[slot].storage = loaded.memory->bufferOf(array);
+  about(slot, [&] {
+    slots[slot].storage = memory.bufferOf(array);
     slots[slot].owner = Owner::Caller;
-    slots[slot].bytes = loaded.memory->padded(array.bytes());
+    slots[slot].bytes = memory.padded(array.bytes());
   });
 }
 
@@ -42,16 +72,18 @@ void Slots::returnLoans() {
 
 void Slots::allocate(int64_t slot, int64_t bytes) {
   Slot &sized = slots[slot];
-  loaded.about(slot, [&] {
-    bytes = loaded.memory->padded(bytes);
-    int64_t capacity = sized.storage ? sized.storage->capacity : 0;
-    if (bytes > capacity) {
-      // Doubling bounds what a loop of growing sizes leaves behind.
-      SharedBuffer larger = loaded.memory->allocate(std::clamp(
-          2 * capacity, bytes, loaded.context.info().target.maxBufferBytes));
-      outgrown.push_back(std::exchange(sized.storage, larger));
-      ++allocationCount;
-    }
+  about(slot, [&] {
+    bytes = memory.padded(bytes);
+    int64_t capacity = sized.storage ? sized.storage->range.bytes : 0;
+    if (bytes <= capacity)
+      return;
+    // Doubling bounds what a loop of growing sizes leaves behind.
+    int64_t ample =
+        std::min(2 * capacity, memory.context->info().target.maxBufferBytes);
+    SharedBuffer larger = memory.allocate(std::max(bytes, ample));
+    if (SharedBuffer old = std::exchange(sized.storage, larger))
+      outgrown.push_back(old);
+    ++allocationCount;
   });
   sized.bytes = bytes;
 }
@@ -63,21 +95,17 @@ const SharedBuffer &Slots::checked(int64_t slot, int64_t offset,
     throw Error("the plan uses buffer ", slot,
                 " before it is allocated; compile the program again");
   if (offset < 0 || bytes < 0 ||
-      offset > std::min(used.bytes, used.storage->capacity) - bytes)
+      offset > std::min(used.bytes, used.storage->range.bytes) - bytes)
     throw Error("the program accesses ", bytes, " bytes at offset ", offset,
                 " of a buffer of ", used.bytes, "; an index is out of range");
   return used.storage;
 }
 
-void Slots::remember() {
+void Slots::markSubmitted(Serial serial) {
   for (Slot &slot : slots)
-    slot.remembered = slot.storage;
-}
-
-bool Slots::areAsRemembered() const {
-  // Unlike an address, an owner is never reused while it is remembered.
-  return std::ranges::none_of(slots, [](const Slot &slot) {
-    return slot.remembered.owner_before(slot.storage) ||
-           slot.storage.owner_before(slot.remembered);
-  });
+    if (slot.storage)
+      slot.storage->markUsed(serial, std::exchange(slot.isWritten, false));
+  for (const SharedBuffer &old : outgrown)
+    old->markUsed(serial, /*writes=*/true);
+  outgrown.clear();
 }

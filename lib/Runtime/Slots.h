@@ -10,11 +10,11 @@ namespace lanewise {
 
 class Slots {
 public:
-  explicit Slots(const LoadedProgram &loaded);
+  Slots(const LoadedProgram &loaded, const Function &function);
 
-  /// A slot after the program's, for a result that must be copied.
+  /// A slot after the function's, for a result that must be copied.
   int64_t ofResult(int64_t result) const {
-    return std::ssize(loaded.constants) + result;
+    return std::ssize(function.buffers) + result;
   }
 
   /// Starts a call, which must not overwrite results that are still held.
@@ -23,14 +23,14 @@ public:
   void returnLoans();
   void allocate(int64_t slot, int64_t bytes);
   /// Throws unless `slot` is allocated and holds that range.
-  const SharedBuffer &checked(int64_t slot, int64_t offset,
-                              int64_t bytes) const;
+  const SharedBuffer &checked(int64_t slot, int64_t offset = 0,
+                              int64_t bytes = 0) const;
 
-  /// Due once no recorded command will run again.
-  void dropOutgrown() { outgrown.clear(); }
-  void remember();
-  /// Whether each slot has the storage that it had at `remember`.
-  bool areAsRemembered() const;
+  void markWritten(int64_t slot) { slots[slot].isWritten = true; }
+  /// Whether a command that has not been submitted writes to `slot`.
+  bool willBeWritten(int64_t slot) const { return slots[slot].isWritten; }
+  /// Tells all storage that the commands so far are the submission `serial`.
+  void markSubmitted(Serial serial);
   /// Since `reclaim`.
   int64_t allocations() const { return allocationCount; }
 
@@ -41,13 +41,20 @@ private:
     /// What the plan asked for, rounded up. The storage may hold more.
     int64_t bytes = 0;
     Owner owner = Owner::Slot;
+    bool isWritten = false;
     /// The result before last, so that `x = f(x)` allocates nothing.
     SharedBuffer spare;
-    std::weak_ptr<DeviceBuffer> remembered;
   };
 
-  const LoadedProgram &loaded;
+  /// Does `action`, whose error gets the name that users know `slot` by.
+  template <typename Action>
+  void about(int64_t slot, Action action) const;
+  std::string nameOf(int64_t slot) const;
+
+  const Memory &memory;
+  const Function &function;
   std::vector<Slot> slots;
+  /// Storage that commands which have not been submitted may still use.
   std::vector<SharedBuffer> outgrown;
   int64_t allocationCount = 0;
 };

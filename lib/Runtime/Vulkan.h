@@ -35,7 +35,8 @@
   X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetPipelineCacheData)        \
   X(vkGetQueryPoolResults) X(vkMapMemory) X(vkQueueSubmit)                     \
   X(vkResetCommandPool) X(vkResetFences) X(vkUpdateDescriptorSets)             \
-  X(vkWaitForFences)
+  X(vkWaitForFences) X(vkCmdDispatchIndirect) X(vkGetDeviceProcAddr)           \
+  X(vkGetFenceStatus) X(vkInvalidateMappedMemoryRanges)
 // clang-format on
 
 /// The first field of the structure `VK_STRUCTURE_TYPE_##name`.

@@ -20,6 +20,9 @@ struct Options {
   std::map<std::string, std::string> tuned;
   bool checks = true;
   bool f64AsF32 = false;
+  std::vector<Donation> donations;
+  Weights weights;
+  bool externalWeights = false;
   /// When emulating, what both `target` and the device can do.
   std::optional<Target> standIn;
   /// Never empty.

@@ -1,1 +1,1 @@
-add_library(LanewiseSupport STATIC Exports.cpp Files.cpp Json.cpp)
+add_library(LanewiseSupport STATIC Exports.cpp Files.cpp Json.cpp ProgressLine.cpp SharedBytes.cpp)

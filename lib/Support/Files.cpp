@@ -27,8 +27,14 @@ std::string lanewise::readFile(const fs::path &path) {
 }
 
 void lanewise::writeFile(const fs::path &path, std::string_view contents) {
+  writeFile(path, std::span(&contents, 1));
+}
+
+void lanewise::writeFile(const fs::path &path,
+                         std::span<const std::string_view> pieces) {
   std::ofstream file(path, std::ios::binary);
-  file << contents;
+  for (std::string_view piece : pieces)
+    file << piece;
   file.close();
   if (!file)
     throw Error("cannot write ", path.string(), ": ", std::strerror(errno));

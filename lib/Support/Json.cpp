@@ -43,35 +43,39 @@ struct JsonField::Document {
   Json json;
 };
 
-static Json parse(const std::filesystem::path &file,
-                  const std::string &remedy) {
+static Json parseText(const std::string &name, std::string_view text,
+                      const std::string &remedy) {
   auto limitDepth = [&](int depth, Json::parse_event_t, Json &) {
     if (depth > maxDepth)
-      throw Error(file.string(), ": nested deeper than ", maxDepth, " levels; ",
-                  remedy);
+      throw Error(name, ": nested deeper than ", maxDepth, " levels; ", remedy);
     return true;
   };
-  std::string contents = readFile(file);
-  if (contents.starts_with("\xFF\xFE"))
-    throw Error(file.string(), " is UTF-16; save it as UTF-8");
+  if (text.starts_with("\xFF\xFE"))
+    throw Error(name, " is UTF-16; save it as UTF-8");
   try {
-    return Json::parse(contents, limitDepth);
+    return Json::parse(text, limitDepth);
   } catch (const Json::exception &error) {
-    std::string_view text = error.what();
-    throw Error(file.string(), ": not valid JSON:",
-                excerpt(text.substr(text.find(']') + 1), 200), "; ", remedy);
+    std::string_view cause = error.what();
+    throw Error(name, ": not valid JSON:",
+                excerpt(cause.substr(cause.find(']') + 1), 200), "; ", remedy);
   }
+}
+
+JsonField JsonField::parse(const std::string &name, std::string_view text,
+                           const std::string &remedy) {
+  JsonField top;
+  top.document = std::make_shared<Document>(
+      Document{name, remedy, parseText(name, text, remedy)});
+  top.value = &top.document->json;
+  return top;
 }
 
 JsonField JsonField::load(const std::filesystem::path &file, int64_t format,
                           const std::string &remedy) {
-  JsonField top;
-  top.document = std::make_shared<Document>(
-      Document{file.string(), remedy, parse(file, remedy)});
-  top.value = &top.document->json;
-  if (int64_t found = top["format"].integer(1); found != format)
+  JsonField top = parse(file.string(), readFile(file), remedy);
+  if (int64_t found = top["format"].integer(1); found > format)
     throw Error(file.string(), " has format ", found,
-                ", and this Lanewise reads format ", format,
+                ", and this Lanewise reads none after ", format,
                 "; use a newer Lanewise, or ", remedy);
   return top;
 }
@@ -114,6 +118,15 @@ std::vector<JsonField> JsonField::items(size_t count) const {
   std::vector<JsonField> fields = items();
   if (fields.size() != count)
     fail("must have " + std::to_string(count) + " items");
+  return fields;
+}
+
+std::vector<std::pair<std::string, JsonField>> JsonField::members() const {
+  if (!value->is_object())
+    fail("must be an object");
+  std::vector<std::pair<std::string, JsonField>> fields;
+  for (const auto &[key, item] : value->items())
+    fields.emplace_back(key, child(item, place.empty() ? key : "." + key));
   return fields;
 }
 

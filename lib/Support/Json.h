@@ -26,10 +26,13 @@ std::string printJson(const Json &json);
 /// and the place if the value is not what it asks for.
 class JsonField {
 public:
-  /// The file's top object, whose `format` must be `format`. Each complaint
-  /// about its contents ends with `remedy`.
+  /// The file's top object, whose `format` must be at most `format`. Each
+  /// complaint about its contents ends with `remedy`.
   static JsonField load(const std::filesystem::path &file, int64_t format,
                         const std::string &remedy);
+  /// The top value of `text`, which complaints call `name`.
+  static JsonField parse(const std::string &name, std::string_view text,
+                         const std::string &remedy);
 
   bool isString() const;
   bool isArray() const;
@@ -38,6 +41,7 @@ public:
   JsonField operator[](const std::string &key) const;
   std::vector<JsonField> items() const;
   std::vector<JsonField> items(size_t count) const;
+  std::vector<std::pair<std::string, JsonField>> members() const;
   bool boolean() const;
   std::string string() const;
   int64_t integer(int64_t min = std::numeric_limits<int64_t>::min(),

@@ -3,6 +3,7 @@
 
 #include "Analysis/Edges.h"
 #include "Analysis/View.h"
+#include "Dialect/Dialect.h"
 #include "Import/Import.h"
 #include "Tile/Tile.h"
 
@@ -21,6 +22,12 @@ MemRefType contiguous(Type type) {
 
 Operation *returnOf(func::FuncOp entry) {
   return entry.front().getTerminator();
+}
+
+bool isDonated(func::FuncOp entry, Value buffer) {
+  auto argument = dyn_cast<BlockArgument>(buffer);
+  return argument && argument.getOwner() == &entry.front() &&
+         entry.getArgAttr(argument.getArgNumber(), donatedAttr);
 }
 
 void updateType(func::FuncOp entry) {
@@ -65,9 +72,10 @@ Value standIn(OpBuilder &builder, func::FuncOp entry, Value buffer, Type type) {
   if (isa<VectorType>(type))
     return loadWhole(builder, type, buffer);
   if (isa<TensorType>(type))
-    return bufferization::ToTensorOp::create(builder, loc, type, buffer,
-                                             /*restrict=*/true,
-                                             /*writable=*/false);
+    return bufferization::ToTensorOp::create(
+        builder, loc, type, buffer,
+        /*restrict=*/true,
+        /*writable=*/isDonated(entry, buffer));
   if (isContiguous(cast<MemRefType>(type)))
     return memref::CastOp::create(builder, loc, type, buffer);
   FactCache facts;
@@ -121,7 +129,7 @@ void isolateResults(func::FuncOp entry) {
     Value value = result.get();
     while (auto cast = value.getDefiningOp<memref::CastOp>())
       value = cast.getSource();
-    if (!value.getDefiningOp<memref::AllocOp>() ||
+    if ((!value.getDefiningOp<memref::AllocOp>() && !isDonated(entry, value)) ||
         value.getType() != contiguous(value.getType()) ||
         !taken.insert(value).second)
       value = copyOf(builder, value);

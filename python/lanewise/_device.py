@@ -1,5 +1,7 @@
 """Devices, and arrays that stay on one between calls."""
 
+import atexit
+import contextlib
 import threading
 from typing import Any
 
@@ -23,12 +25,25 @@ def devices() -> list[str]:
 
 
 def open_device(selector: Selector) -> _native.Device:
-    """Programs and arrays with the same selector share one open device."""
+    """Programs and arrays with the same selector share one open device, until it is lost."""
     key = "" if selector is None else str(selector)
     with _opening:
-        if key not in _open:
+        if key not in _open or _open[key].is_lost:
             _open[key] = _native.Device(key)
         return _open[key]
+
+
+def synchronize(*, device: Selector = None) -> None:
+    """Waits for all calls on a device, and raises a failure that no result has reported."""
+    open_device(device).synchronize()
+
+
+@atexit.register
+def _finish_work() -> None:
+    """A driver's threads must be idle when its library is unloaded."""
+    for device in _open.values():
+        with contextlib.suppress(_native.Error):
+            device.synchronize()
 
 
 class DeviceArray:
@@ -55,7 +70,7 @@ class DeviceArray:
         return np.dtype(self._buffer.dtype)
 
     def numpy(self) -> NDArray[Any]:
-        """A copy on the host."""
+        """A copy on the host. It waits for the calls behind it, and raises their failure."""
         return self._device.download(self._buffer)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:

@@ -1,10 +1,11 @@
 """Programs: compiling, loading, saving and calling them."""
 
-import functools
 import itertools
 import os
 import re
+import threading
 import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +16,59 @@ from . import _native
 from ._arrays import as_memref, as_tensor, contiguous
 from ._device import DeviceArray, Selector, open_device
 from ._native import Error
+from ._weights import Weights, read_weights
 
 AnyPath = str | os.PathLike[str]
 
 
-class Program:
-    """A compiled function, from `compile` or `load`. Its first call puts it on the device."""
+class _Instance:
+    """A program's weights and state on a device, from its first call until that device is lost."""
 
-    def __init__(self, compiled: _native.Program, device: Selector) -> None:
-        self._compiled = compiled
-        self._selector = device
+    def __init__(self, compiled: _native.Program, selector: Selector) -> None:
+        self.compiled = compiled
+        self._selector = selector
+        self._device: _native.Device | None = None
+        self._executables: dict[str, _native.Executable] = {}
+        self._loading = threading.Lock()
+
+    def load(self, function: str) -> tuple[_native.Device, _native.Executable]:
+        with self._loading:
+            if self._device and self._device.is_lost and self.compiled.has_state:
+                raise Error("the device was lost, and this program's state with it; call reset()")
+            if not self._device or self._device.is_lost:
+                device = open_device(self._selector)
+                first = _native.Executable(device, self.compiled)
+                self._device, self._executables = device, {self.compiled.function_names[0]: first}
+            if function not in self._executables:
+                sibling = next(iter(self._executables.values()))
+                self._executables[function] = _native.Executable(sibling, function)
+            return self._device, self._executables[function]
+
+    def reset(self) -> None:
+        with self._loading:
+            if self._device and self._device.is_lost:
+                self._device = None
+            elif self._device:
+                next(iter(self._executables.values())).reset()
+
+
+class Function:
+    """One function of a `Program`, with whose others it shares weights and state."""
+
+    def __init__(self, instance: _Instance, name: str) -> None:
+        self._instance = instance
+        self._signature = instance.compiled.function(name)
         self._arguments = [
             (f"argument {i}", argument.kind == "memref", np.dtype(argument.dtype))
-            for i, argument in enumerate(compiled.arguments)
+            for i, argument in enumerate(self._signature.arguments)
         ]
-
-    @functools.cached_property
-    def _loaded(self) -> tuple[_native.Device, _native.Executable]:
-        device = open_device(self._selector)
-        return device, _native.Executable(device, self._compiled)
 
     def __call__(self, *arguments: Any, on_device: bool = False) -> Any:
         """Gives the one result, a tuple of several, or None. Memrefs change in place.
 
-        Results are numpy arrays, or with `on_device`, `DeviceArray`s.
+        Results are numpy arrays, or with `on_device`, `DeviceArray`s that are not waited for.
         """
-        self._compiled.check_argument_count(len(arguments))
+        self._signature.check_argument_count(len(arguments))
         operands: list[_native.Buffer | NDArray[Any]] = []
         memrefs = []
         for value, (name, is_memref, dtype) in zip(arguments, self._arguments, strict=True):
@@ -55,22 +83,54 @@ class Program:
             if np.shares_memory(array, other):
                 raise Error(f"{name} and {other_name} overlap in memory; pass a copy for one")
 
-        device, executable = self._loaded
-        buffers = executable.call(operands)
+        device, executable = self._instance.load(self._signature.name)
+        buffers = executable.call(operands, on_device)
         for _, array, packed in memrefs:
             if packed is not array:
                 array[...] = packed
         results = [DeviceArray(device, b) if on_device else device.download(b) for b in buffers]
         return results[0] if len(results) == 1 else tuple(results) or None
 
-    def save(self, folder: AnyPath) -> None:
-        """Writes what `lanewise compile -o folder` does."""
-        self._compiled.save(folder)
+    def _describe(self) -> str:
+        return f"@{self._signature.name}({', '.join(map(str, self._signature.arguments))})"
 
     def __repr__(self) -> str:
-        compiled = self._compiled
-        signature = f"@{compiled.entry}({', '.join(map(str, compiled.arguments))})"
-        return f"<lanewise.Program {signature} for {compiled.target}>"
+        return f"<lanewise.Function {self._describe()}>"
+
+
+class Program(Function):
+    """Compiled functions, from `compile` or `load`. The first call puts them on the device.
+
+    Calling the program calls its first function, and `program[name]` gives any of them.
+    """
+
+    def __init__(self, compiled: _native.Program, device: Selector) -> None:
+        super().__init__(_Instance(compiled, device), compiled.function_names[0])
+        self._functions = {name: Function(self._instance, name) for name in compiled.function_names}
+
+    @property
+    def functions(self) -> list[str]:
+        """Their names."""
+        return list(self._functions)
+
+    def __getitem__(self, name: str) -> Function:
+        # The native lookup raises the error.
+        return self._functions.get(name) or Function(self._instance, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def reset(self) -> None:
+        """Gives the mutable globals their initial values again."""
+        self._instance.reset()
+
+    def save(self, folder: AnyPath) -> None:
+        """Writes what `lanewise compile -o folder` does, with the initial state."""
+        self._instance.compiled.save(folder)
+
+    def __repr__(self) -> str:
+        signatures = ", ".join(function._describe() for function in self._functions.values())
+        return f"<lanewise.Program {signatures} for {self._instance.compiled.target}>"
 
 
 def _read(source: str | bytes | os.PathLike[str]) -> tuple[str, bytes]:
@@ -86,11 +146,20 @@ def _read(source: str | bytes | os.PathLike[str]) -> tuple[str, bytes]:
         raise Error(f"cannot read {source}: {error.strerror}") from error
 
 
+def resolve_target(target: AnyPath, device: Selector) -> _native.Target:
+    if target == "native":
+        return open_device(device).target
+    return _native.load_target(os.fspath(target))
+
+
 def compile(
     source: str | bytes | os.PathLike[str],
     target: AnyPath = "native",
     *,
-    entry: str = "",
+    entry: str | Sequence[str] = "",
+    weights: Weights = None,
+    external_weights: bool = False,
+    donate: int | str | Sequence[int | str] = (),
     schedule: str = "",
     tuning: AnyPath | None = None,
     vscale: int = 1,
@@ -101,16 +170,23 @@ def compile(
 ) -> Program:
     """Compiles MLIR text, bytecode or a file. The options are those of `lanewise compile`."""
     name, contents = _read(source)
-    native = target == "native"
-    profile = open_device(device).target if native else _native.load_target(os.fspath(target))
-    compiled, remarks = _native.compile(
-        name, contents, profile, entry, schedule, tuning, vscale, fast_math, checks, f64_as_f32
-    )
+    options = _native.CompileOptions(resolve_target(target, device))
+    options.entry, *options.more_entries = [entry] if isinstance(entry, str) else entry or [""]
+    options.weights, options.external_weights = read_weights(weights), external_weights
+    options.schedule, options.vscale, options.fast_math = schedule, vscale, fast_math
+    options.checks, options.f64_as_f32 = checks, f64_as_f32
+    for argument in [donate] if isinstance(donate, int | str) else donate:
+        options.donate(str(argument))
+    if tuning is not None:
+        options.load_tuning(tuning)
+    compiled, remarks = _native.compile(name, contents, options)
     if remarks:
         warnings.warn(remarks, stacklevel=2)
     return Program(compiled, device)
 
 
-def load(folder: AnyPath, *, device: Selector = None) -> Program:
+def load(folder: AnyPath, *, weights: Weights = None, device: Selector = None) -> Program:
     """Reads a folder that `Program.save` or `lanewise compile` wrote."""
-    return Program(_native.load(folder), device)
+    compiled = _native.load(folder)
+    compiled.fill_weights(read_weights(weights))
+    return Program(compiled, device)

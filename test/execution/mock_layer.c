@@ -3,6 +3,7 @@
 //
 //   MOCK_MEMORY=N   an allocation of more than N bytes fails
 //   MOCK_LOST=1     waiting for a submission reports a lost device
+//   MOCK_BUSY=1     no submission is known to be done until it is waited for
 
 #include <vulkan/vk_layer.h>
 
@@ -12,10 +13,12 @@
 #include <string.h>
 
 /// Read by tests in the same process.
-_Atomic long liveAllocations, allocations, descriptorSets, recordings;
+_Atomic long liveAllocations, allocations, descriptorPools, recordings,
+    recordedDispatches, submits, waits;
 
 static PFN_vkGetInstanceProcAddr nextInstanceFunction;
 static PFN_vkGetDeviceProcAddr nextDeviceFunction;
+static VkDevice lastDevice;
 static const char compiled[] = "kernels that took long to compile";
 
 #define NEXT(name) ((PFN_##name)nextDeviceFunction(device, #name))
@@ -65,12 +68,39 @@ static void mock_vkFreeMemory(VkDevice device, VkDeviceMemory memory,
   NEXT(vkFreeMemory)(device, memory, allocator);
 }
 
-static VkResult
-mock_vkAllocateDescriptorSets(VkDevice device,
-                              const VkDescriptorSetAllocateInfo *info,
-                              VkDescriptorSet *sets) {
-  descriptorSets += info->descriptorSetCount;
-  return NEXT(vkAllocateDescriptorSets)(device, info, sets);
+static VkResult mock_vkCreateDescriptorPool(
+    VkDevice device, const VkDescriptorPoolCreateInfo *info,
+    const VkAllocationCallbacks *allocator, VkDescriptorPool *pool) {
+  ++descriptorPools;
+  return NEXT(vkCreateDescriptorPool)(device, info, allocator, pool);
+}
+
+static void
+mock_vkDestroyDescriptorPool(VkDevice device, VkDescriptorPool pool,
+                             const VkAllocationCallbacks *allocator) {
+  --descriptorPools;
+  NEXT(vkDestroyDescriptorPool)(device, pool, allocator);
+}
+
+static void mock_vkCmdBindPipeline(VkCommandBuffer commands,
+                                   VkPipelineBindPoint point,
+                                   VkPipeline pipeline) {
+  VkDevice device = lastDevice;
+  ++recordedDispatches;
+  NEXT(vkCmdBindPipeline)(commands, point, pipeline);
+}
+
+static VkResult mock_vkQueueSubmit(VkQueue queue, uint32_t count,
+                                   const VkSubmitInfo *infos, VkFence fence) {
+  VkDevice device = lastDevice;
+  ++submits;
+  return NEXT(vkQueueSubmit)(queue, count, infos, fence);
+}
+
+static VkResult mock_vkGetFenceStatus(VkDevice device, VkFence fence) {
+  return getenv("MOCK_BUSY") || getenv("MOCK_LOST")
+             ? VK_NOT_READY
+             : NEXT(vkGetFenceStatus)(device, fence);
 }
 
 static VkResult mock_vkResetCommandPool(VkDevice device, VkCommandPool pool,
@@ -82,6 +112,7 @@ static VkResult mock_vkResetCommandPool(VkDevice device, VkCommandPool pool,
 static VkResult mock_vkWaitForFences(VkDevice device, uint32_t count,
                                      const VkFence *fences, VkBool32 all,
                                      uint64_t timeout) {
+  ++waits;
   VkResult result = NEXT(vkWaitForFences)(device, count, fences, all, timeout);
   return getenv("MOCK_LOST") ? VK_ERROR_DEVICE_LOST : result;
 }
@@ -112,10 +143,15 @@ static VkResult mock_vkGetPipelineCacheData(VkDevice, VkPipelineCache,
   return (PFN_vkVoidFunction)mock_##function
 
 PFN_vkVoidFunction mock_vkGetDeviceProcAddr(VkDevice device, const char *name) {
+  lastDevice = device;
   OFFER(vkGetDeviceProcAddr);
   OFFER(vkAllocateMemory);
   OFFER(vkFreeMemory);
-  OFFER(vkAllocateDescriptorSets);
+  OFFER(vkCreateDescriptorPool);
+  OFFER(vkDestroyDescriptorPool);
+  OFFER(vkCmdBindPipeline);
+  OFFER(vkQueueSubmit);
+  OFFER(vkGetFenceStatus);
   OFFER(vkResetCommandPool);
   OFFER(vkWaitForFences);
   OFFER(vkCreatePipelineCache);

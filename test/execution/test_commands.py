@@ -101,6 +101,12 @@ def test_compile_to(program, tmp_path, stage):
     assert (tmp_path / f"{stage}.mlir").read_text() == text
 
 
+def test_compile_to_plan_prints_the_manifest(program):
+    flags = ["--target", "nvidia", "--compile-to", "plan"]
+    manifest = json.loads(lanewise("compile", program, *flags, device=None).stdout)
+    assert any(step["step"] == "dispatch" for step in manifest["plan"])
+
+
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [

@@ -82,5 +82,5 @@ def test_no_driver(run, tmp_path):
     assert "no Vulkan" in message and "apt install" in message
 
 
-def test_a_result_past_the_binding_limit(run):
-    assert "result 0: an array takes 268435456 bytes" in run([allocate(1, 1 << 26)], status=1)
+def test_a_result_past_the_largest_allocation(run):
+    assert "result 0: an array takes 2147483648 bytes" in run([allocate(1, 1 << 29)], status=1)

@@ -91,6 +91,28 @@ def test_plain_vulkan_runs_a_compiled_folder(tmp_path):
     np.testing.assert_array_equal(result, c + 3 * a @ np.arange(1, 7).reshape(2, 3))
 
 
+def test_plain_vulkan_runs_functions_that_share_a_large_state(tmp_path):
+    """The global takes more than lavapipe binds."""
+    kind = "memref<40000000xi32>"
+    source = f"""
+    memref.global "private" @all : {kind} = dense<0>
+    func.func @add(%at: index, %x: i32) {{
+      %all = memref.get_global @all : {kind}
+      memref.atomic_rmw addi %x, %all[%at] : (i32, {kind}) -> i32
+      return
+    }}
+    func.func @get(%at: index) -> i32 {{
+      %all = memref.get_global @all : {kind}
+      %x = memref.load %all[%at] : {kind}
+      return %x : i32
+    }}"""
+    entries = ["--entry", "add", "--entry", "get"]
+    harness.lanewise("compile", "-", "-o", tmp_path, *entries, stdin=source)
+    last = 39_999_999
+    plain_vulkan(tmp_path, last, 5, "@add", last, 7, "@get", last)
+    assert np.fromfile(tmp_path / "result0.bin", np.int32).tolist() == [12]
+
+
 def test_plain_vulkan_takes_every_step(tmp_path):
     read = step("read", variable="last", buffer=0, offset=16, bytes=4)
     body = [allocate(1), add(0, 1, 10), add(1, 0, ["floordiv", -5, 2])]

@@ -35,3 +35,7 @@ def test_module():
 
 def test_resources(tmp_path):
     run_tests("test_resources.py", mock_driver.environment(tmp_path))
+
+
+def test_state():
+    run_tests("test_state.py", harness.environment(harness.DEFAULT))

@@ -63,7 +63,8 @@ def test_loop_on_data(tmp_path, memory):
     )
     np.testing.assert_array_equal(harness.run(folder, X, flags=memory).args[0], X + 21)
     timed = bench(folder, "5xi32=4", *memory)
-    assert (timed["submits"], timed["kernels"][0]["dispatches"]) == (3, 6)
+    # Through staging buffers, the first read is a submission of its own.
+    assert (timed["submits"], timed["kernels"][0]["dispatches"]) == (4 if memory else 3, 6)
 
 
 @pytest.mark.parametrize(("first", "want"), [(0xFF, 7), (0x7F, 0x7F)])
@@ -106,7 +107,7 @@ def test_a_temporary_that_grows_in_a_loop(tmp_path, memory):
         ([step("assert", condition=["eq", SIZE, 4], message="four, please")], "four, please"),
         ([step("assert", condition=0, message="{1} {0} {2}", values=[SIZE, -1])], "-1 5 {2}"),
         ([add(0, 1, 0)], "buffer 1 before it is allocated"),
-        ([allocate(1, 1 << 26)], "binds at most 134217728"),
+        ([allocate(1, 1 << 29)], "in one buffer; split it"),
         ([allocate(1, -1)], "negative size"),
         ([allocate(1), add(0, 1, 0, words=1 << 20)], "1048576 workgroups along one axis"),
         ([copy(4, 0, words=1, to_offset=32)], "out of range"),
@@ -119,9 +120,39 @@ def test_faults_in_a_plan(tmp_path, plan, message):
     assert message in failure(write_folder(tmp_path, plan))
 
 
-def test_an_argument_past_the_buffer_limit(tmp_path):
-    message = failure(write_folder(tmp_path, []), "40000000xi32")
-    assert "argument 0: an array takes 160000000 bytes" in message
+def test_a_long_call_is_cut_into_submissions(tmp_path, memory):
+    folder = write_folder(tmp_path, repeat(5, CHAIN), kernel={"instructions": 1 << 32})
+    assert bench(folder, "5xi32=0", *memory)["submits"] == 4
+    np.testing.assert_array_equal(harness.run(folder, X, flags=memory).args[0], X + 35)
+
+
+def test_a_barrier_outlasts_an_empty_dispatch_and_a_branch_not_taken(tmp_path):
+    skipped = step("if", condition=0, then=[add(1, 0, 0)], **{"else": []})
+    plan = [allocate(1), allocate(2), add(0, 1, 1), add(1, 2, 0, words=0), add(1, 0, 2)]
+    plan += [add(0, 1, 3), skipped, add(1, 2, 4), copy(2, 0)]
+    np.testing.assert_array_equal(harness.run(write_folder(tmp_path, plan), X).args[0], X + 10)
+
+
+def test_a_scalar_reaches_push_constants_grids_and_writes(tmp_path, device, memory):
+    arguments = [
+        {"kind": "memref", "element": "i32", "shape": [-1], "buffer": 0},
+        {"kind": "scalar", "element": "i32", "shape": []},
+    ]
+    plan = [step("set", variable="n", value=["add", "arg1", 1]), allocate(1), add(0, 1, "n")]
+    plan += [add(1, 0, 100, words="n"), step("write", buffer=0, offset=16, value="arg1")]
+    folder = write_folder(tmp_path, plan, arguments=arguments)
+    out = harness.run(folder, X, "2", device=device, flags=memory)
+    assert out.args[0].tolist() == [103, 104, 105, 3, 2]
+
+
+def test_checks_at_the_end_share_the_submission(tmp_path, memory):
+    checks = [
+        step("read", variable="last", buffer=0, offset=16, bytes=4),
+        step("assert", condition=["eq", "last", 7], message="got {0}", values=["last"]),
+    ]
+    folder = write_folder(tmp_path, [*CHAIN, *checks])
+    assert bench(folder, "5xi32=0", *memory)["submits"] == 1
+    assert "got 8" in failure(folder, "5xi32=1")
 
 
 def test_names_all_that_the_device_lacks(tmp_path):

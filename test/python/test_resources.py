@@ -8,7 +8,7 @@ import sys
 import lanewise
 import numpy as np
 import pytest
-from sources import DOUBLE
+from sources import CHECKED, DOUBLE, STATE, identity
 
 X = np.arange(8, dtype=np.float32)
 
@@ -42,12 +42,14 @@ def test_ten_thousand_calls_leak_nothing():
                 double(X[1:])
             except lanewise.Error:
                 pass
+            lanewise.synchronize()
         gc.collect()
-        return counted("liveAllocations", "descriptorSets"), heap_bytes(), sys.getallocatedblocks()
+        return counted("liveAllocations", "descriptorPools"), heap_bytes(), sys.getallocatedblocks()
 
     device, heap, objects = after(100)
     device_now, heap_now, objects_now = after(2500)
-    assert device_now == device
+    # How many command buffers are kept depends on how far the host ran ahead.
+    assert device_now[0] == device[0] and device_now[1] <= device[1] + 8
     # The least that a call could leak is 16 bytes, or one object.
     assert heap_now - heap < 20000
     assert objects_now - objects < 100
@@ -71,18 +73,68 @@ def test_feeding_a_result_back_allocates_nothing():
     assert x.numpy()[1] == 128
 
 
+def test_many_arrays_share_few_allocations():
+    (before,) = counted("allocations")
+    arrays = [lanewise.to_device(np.full(100 + i, i, np.int32)) for i in range(5000)]
+    assert counted("allocations")[0] - before < 10
+    del arrays[::2]
+    arrays += [lanewise.to_device(np.full(i, -1, np.int32)) for i in range(3000)]
+    assert all((array.numpy() == 2 * i + 1).all() for i, array in enumerate(arrays[:2500]))
+
+
 def test_programs_and_arrays_free_their_memory():
-    before = counted("liveAllocations")
-    result = lanewise.compile(DOUBLE)(X, on_device=True)
-    assert result.numpy()[1] == 2
-    del result
-    assert counted("liveAllocations") == before
+    (before,) = counted("liveAllocations")
+    same = lanewise.compile(identity("tensor<?xf32>"))
+    results = [same(np.ones(5 << 20, np.float32), on_device=True) for _ in range(5)]
+    assert results[-1].numpy()[1] == 1
+    del same, results
+    # One empty block is kept for arrays, and one for uploads.
+    assert counted("liveAllocations")[0] <= before + 2
 
 
 def test_a_program_works_after_running_out_of_memory(monkeypatch):
-    double = lanewise.compile(DOUBLE)
+    same = lanewise.compile(identity("tensor<?xf32>"))
     monkeypatch.setenv("MOCK_MEMORY", "0")
     with pytest.raises(lanewise.Error, match="out of device memory"):
-        double(X)
+        same(np.zeros(20 << 20, np.float32))
     monkeypatch.delenv("MOCK_MEMORY")
+    assert same(X)[1] == 1
+
+
+def test_calls_and_uploads_neither_wait_nor_record_for_a_new_scalar(monkeypatch):
+    model = lanewise.compile(STATE, entry=["put", "total"])
+    row = lanewise.to_device(np.ones(4, np.float32))
+    monkeypatch.setenv("MOCK_BUSY", "1")
+    for _ in range(2):
+        model["put"](row, 0, on_device=True)
+    waits, dispatches, submits = counted("waits", "recordedDispatches", "submits")
+    for position in range(100):
+        model["put"](row, position % 7, on_device=True)
+        lanewise.to_device(X)
+    assert counted("waits", "recordedDispatches", "submits") == [waits, dispatches, submits + 100]
+    assert model["total"]() == 7 * 4 * 2
+
+
+def test_a_call_with_an_assertion_is_one_submission_and_one_wait():
+    lookup = lanewise.compile(CHECKED)
+    lookup(X)
+    before = np.array(counted("submits", "waits"))
+    assert lookup(X + 1)[0] == 2
+    assert (counted("submits", "waits") - before <= 1).all()
+
+
+def test_a_lost_device_is_opened_again(monkeypatch):
+    double, model = lanewise.compile(DOUBLE), lanewise.compile(STATE, entry=["total"])
+    x = double(X, on_device=True)
+    model()
+    monkeypatch.setenv("MOCK_LOST", "1")
+    with pytest.raises(lanewise.Error, match="the device was lost"):
+        double(X)
+    monkeypatch.delenv("MOCK_LOST")
     assert double(X)[1] == 2
+    with pytest.raises(lanewise.Error, match="a device that was lost"):
+        double(x)
+    with pytest.raises(lanewise.Error, match="call reset"):
+        model()
+    model.reset()
+    assert model() == 0

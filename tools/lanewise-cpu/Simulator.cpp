@@ -42,6 +42,12 @@ std::array<uint32_t, 3> valueOf(spv::BuiltIn builtIn, const Workgroup &group,
   }
 }
 
+std::vector<uint8_t> initialValue(const Global &global) {
+  std::vector<uint8_t> bytes(global.bytes);
+  std::ranges::copy(global.data.view(), bytes.begin());
+  return bytes;
+}
+
 class Simulator : PlanDevice {
 public:
   explicit Simulator(const Program &program)
@@ -169,9 +175,9 @@ void Simulator::dispatch(int64_t kernel, Grid grid,
 Outputs Simulator::run(std::span<const Array> arguments) {
   buffers.assign(program.buffers.size(), {});
   for (int64_t i = 0; const Buffer &buffer : program.buffers)
-    upload(
-        i++,
-        std::span(program.data).subspan(buffer.dataOffset, buffer.dataBytes));
+    upload(i++, buffer.kind == Buffer::Kind::Global
+                    ? initialValue(program.globals[buffer.global])
+                    : std::vector<uint8_t>());
   for (size_t i = 0; i < arguments.size(); ++i)
     if (program.arguments[i].kind != ValueKind::Scalar)
       upload(program.arguments[i].buffer, arguments[i].bytes);

@@ -5,7 +5,7 @@ endforeach()
 configure_file(page/Page.h.in Page.h @ONLY)
 
 add_executable(lanewise
-  Explain.cpp Faults.cpp Main.cpp OlderLibc.cpp Options.cpp ProgressLine.cpp Reports.cpp Run.cpp
+  Explain.cpp Faults.cpp Main.cpp OlderLibc.cpp Options.cpp Reports.cpp Run.cpp
   Source.cpp Tune.cpp)
 target_include_directories(lanewise PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(Options.cpp PROPERTIES

@@ -38,8 +38,12 @@ public:
   void addProgram(const char *name, const char *help) {
     CompileOptions &compile = options.compile;
     value(name, options.program, "", help)->required();
-    value("--entry", compile.entry, "NAME",
-          "The function. Default: main, else the only public one");
+    value("--entry", options.entries, "NAME",
+          "The function. Default: main, else the only public one. `compile` "
+          "takes several")
+        ->allow_extra_args(false);
+    value("--weights", options.weights, "FILE",
+          "Safetensors for the globals and resources that have no value");
     for (CLI::Option *flag :
          {value("--target", options.target, "PROFILE",
                 "native (default), a built-in profile, or a file saved from "
@@ -48,6 +52,9 @@ public:
                 "Overrides the schedule, as in staging=on,tile=64x64x32"),
           value("--tuning", options.tuning, "FILE",
                 "Takes schedules from a file that `tune` wrote"),
+          value("--donate", options.donations, "[FUNCTION:]N",
+                "Lets a result take over the buffer of tensor argument N")
+              ->allow_extra_args(false),
           value("--vscale", compile.vscale, "N",
                 "The size factor of scalable vectors. Default: 1")
               ->check(CLI::Range(1, 1 << 16).description("")),
@@ -106,6 +113,9 @@ static void addCommands(CLI::App &app, CommandLine &options) {
   compile.addFile();
   compile.value("-o,--output-dir", options.outputFolder, "DIR",
                 "The folder to write");
+  compile.app.add_flag(
+      "--external-weights", options.compile.externalWeights,
+      "Leaves the weights out, to be given when the folder is run");
   compile.value("--compile-to", options.stage, "STAGE",
                 "Prints the IR after one of " + listOf(stageNames()));
 
@@ -139,6 +149,20 @@ static void addCommands(CLI::App &app, CommandLine &options) {
     command->app.add_flag("--json", options.json, "Prints JSON");
 }
 
+static void resolveLists(CommandLine &options) {
+  CompileOptions &compile = options.compile;
+  if (!options.entries.empty()) {
+    compile.entry = options.entries.front();
+    compile.moreEntries.assign(options.entries.begin() + 1,
+                               options.entries.end());
+  }
+  if (!compile.moreEntries.empty() &&
+      (options.command != compileCommand || !options.stage.empty()))
+    throw Error("give one --entry; only `compile -o DIR` takes several");
+  for (const std::string &text : options.donations)
+    compile.donations.push_back(parseDonation(text));
+}
+
 CommandLine lanewise::parseOptions(int argc, char **argv) {
   CommandLine options;
   CLI::App app("Compiles MLIR to Vulkan kernels, and runs them.", "lanewise");
@@ -158,5 +182,6 @@ CommandLine lanewise::parseOptions(int argc, char **argv) {
   }
   if (!options.command)
     throw Error("give a command\n", app.help());
+  resolveLists(options);
   return options;
 }

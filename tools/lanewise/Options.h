@@ -11,8 +11,9 @@ namespace lanewise {
 struct CommandLine {
   void (*command)(const CommandLine &) = nullptr;
   std::string program;
-  std::vector<std::string> inputs;
-  /// Its `target` is not filled in yet.
+  std::vector<std::string> inputs, entries, donations;
+  std::string weights;
+  /// Its `target` and `weights` are not filled in yet.
   CompileOptions compile;
   std::string target = "native";
   /// A flag that was given and that only matters when compiling, if any.

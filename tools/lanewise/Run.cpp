@@ -1,7 +1,7 @@
 #include "Faults.h"
-#include "ProgressLine.h"
 #include "Source.h"
 #include "Support/Files.h"
+#include "Support/ProgressLine.h"
 #include "lanewise/Error.h"
 #include "lanewise/Reference.h"
 #include "lanewise/Values.h"
@@ -35,7 +35,8 @@ static Verdict check(const Call &call, const CommandLine &options,
                       {.entry = options.compile.entry,
                        .vscale = options.compile.vscale,
                        .subgroupSize = call.settings.target.subgroupSize,
-                       .progress = line.callback()},
+                       .progress = line.callback(),
+                       .weights = call.settings.weights},
                       call.arguments, outputs);
 }
 

@@ -1,8 +1,8 @@
 #include "Source.h"
 
 #include "Faults.h"
-#include "ProgressLine.h"
 #include "Support/Files.h"
+#include "Support/ProgressLine.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"
 #include "lanewise/Tuning.h"
@@ -28,7 +28,9 @@ Source lanewise::readSource(const std::string &path) {
 
 Device lanewise::openDevice(const CommandLine &options) {
   blameDriver();
-  return Device(options.device);
+  DeviceOptions wanted = options.device;
+  wanted.progress = ProgressLine::whenNeeded("Building");
+  return Device(wanted);
 }
 
 static CompileOptions withTarget(const CommandLine &options, Target target) {
@@ -36,6 +38,8 @@ static CompileOptions withTarget(const CommandLine &options, Target target) {
   settings.target = std::move(target);
   if (!options.tuning.empty())
     settings.tuned = loadTuning(options.tuning, settings.target);
+  if (!options.weights.empty())
+    settings.weights = loadWeights(options.weights);
   return settings;
 }
 
@@ -93,7 +97,9 @@ void lanewise::compileCommand(const CommandLine &options) {
   std::string text =
       compiled([&] { return compileTo(source, settings, options.stage); });
   if (!options.outputFolder.empty()) {
-    fs::path file = fs::path(options.outputFolder) / (options.stage + ".mlir");
+    fs::path file =
+        fs::path(options.outputFolder) /
+        (options.stage + (options.stage == "plan" ? ".json" : ".mlir"));
     if (std::error_code error; fs::equivalent(file, options.program, error))
       throw Error(file.string(), " is the input; choose another folder");
     makeFolder(options.outputFolder);
@@ -111,12 +117,12 @@ static std::optional<Source> readUnlessFolder(const CommandLine &options) {
   return std::nullopt;
 }
 
-static Program loadEntry(const CommandLine &options) {
+static Program loadEntry(const CommandLine &options, const Weights &weights) {
   Program program = loadProgram(options.program);
   const std::string &entry = options.compile.entry;
-  if (!entry.empty() && entry != program.entry)
-    throw Error(options.program, " holds @", program.entry, ", not @", entry,
-                "; give --entry when compiling");
+  if (!entry.empty())
+    program.putFirst(entry);
+  fillWeights(program, weights);
   return program;
 }
 
@@ -124,5 +130,5 @@ Call::Call(const CommandLine &options, bool drawsInputs)
     : source(readUnlessFolder(options)), device(openDevice(options)),
       settings(settingsOn(device, options)),
       executable(device, source ? compileProgram(*source, settings)
-                                : loadEntry(options)),
+                                : loadEntry(options, settings.weights)),
       arguments(argumentsFor(executable.program(), options, drawsInputs)) {}

@@ -97,8 +97,8 @@ TEST(Signature, ConvertsTheTypesThatValuesTravelAs) {
 }
 
 TEST(Values, DrawsTheSameRandomArgumentsEachTime) {
-  Program program{.arguments = {{ValueKind::Tensor, "f16", {64}},
-                                {ValueKind::Tensor, "f16", {64}}}};
+  Function program{.arguments = {{ValueKind::Tensor, "f16", {64}},
+                                 {ValueKind::Tensor, "f16", {64}}}};
   std::vector<Array> drawn = randomArguments(program);
   EXPECT_EQ(drawn, randomArguments(program));
   EXPECT_NE(drawn[0], drawn[1]);

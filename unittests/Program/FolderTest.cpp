@@ -46,23 +46,43 @@ static Program sample() {
   Steps body = {{DispatchStep{0, {times(2), times(3), size}, {0, 1}, {size}}},
                 {CopyStep{2, 1, times(5), times(6), times(7)}}};
   Steps then = {{WriteStep{1, times(8), times(INT64_MIN)}}};
-  return {.entry = "main",
-          .target = "nvidia",
-          .features = {Feature::Float16, Feature::CooperativeMatrix},
-          .matrices = {{16, 8, 4, "f16", "f32"}},
-          .safeUnderLoopLimit = true,
-          .arguments = {{ValueKind::Memref, "bf16", {-1, 3}, 0},
-                        {ValueKind::Scalar, "index"}},
-          .results = {{ValueKind::Tensor, "i4", {times(9)}, 1}},
-          .buffers = {{Buffer::Kind::Argument},
-                      {Buffer::Kind::Temporary},
-                      {Buffer::Kind::Constant, 1, 2}},
-          .kernels = {kernelNamed("first"), kernelNamed("second")},
-          .plan = {{AllocateStep{1, times(4)}},
-                   {SetStep{"i", times(10)}},
-                   {LoopStep{{{ReadStep{"j", 1, times(11), 2}}}, size, body}},
-                   {IfStep{size, then, {{AssertStep{size, "a \"b\"\n"}}}}}},
-          .data = {1, 2, 3}};
+  Function function = {
+      .entry = "main",
+      .arguments = {{ValueKind::Memref, "bf16", {-1, 3}, 0},
+                    {ValueKind::Scalar, "index"}},
+      .results = {{ValueKind::Tensor, "i4", {times(9)}, 1}},
+      .buffers = {{Buffer::Kind::Argument},
+                  {Buffer::Kind::Temporary},
+                  {Buffer::Kind::Global, 0}},
+      .plan = {
+          {AllocateStep{1, times(4)}},
+          {SetStep{"i", times(10)}},
+          {LoopStep{{{ReadStep{"j", 1, times(11), 2}}}, size, body}},
+          {IfStep{size, then, {{AssertStep{size, "a \"b\"\n", {size}}}}}}}};
+  return {function,
+          "nvidia",
+          {Feature::Float16, Feature::CooperativeMatrix},
+          {{16, 8, 4, "f16", "f32"}},
+          true,
+          {kernelNamed("first"), kernelNamed("second")},
+          {{.bytes = 3, .data = SharedBytes({1, 2, 3})}}};
+}
+
+/// Adds all that format 2 has.
+static Program sampleWithState() {
+  using enum Global::Start;
+  Program program = sample();
+  program.globals.push_back(
+      {Data, 2, SharedBytes({4, 5}), true, "count", "i16"});
+  program.globals.push_back({Zeros, 24, {}, true, "cache", "f32", {2, 3}});
+  program.globals.push_back(
+      {Global::Start::Weight, 8, {}, false, "w", "f16", {4}, "layer.w"});
+  Function &other = program.moreFunctions.emplace_back(Function{"other"});
+  other.arguments = {{ValueKind::Tensor, "f32", {2}, 0, /*isDonated=*/true}};
+  other.buffers = {{Buffer::Kind::Argument}};
+  for (int64_t global = 0; global < 4; ++global)
+    other.buffers.push_back({Buffer::Kind::Global, global});
+  return program;
 }
 
 namespace {
@@ -93,8 +113,30 @@ struct Folder : testing::Test {
 TEST_F(Folder, LoadsWhatWasSaved) {
   Program loaded = loadProgram(folder);
   EXPECT_EQ(printManifest(loaded), printManifest(sample()));
-  EXPECT_EQ(loaded.data, sample().data);
+  EXPECT_EQ(asBytes(loaded.globals[0].data.view()), "\1\2\3");
   EXPECT_EQ(loaded.kernels[1].spirv, sample().kernels[1].spirv);
+}
+
+TEST_F(Folder, LoadsFunctionsThatShareGlobals) {
+  saveProgram(sampleWithState(), folder);
+  Program loaded = loadProgram(folder);
+  const Function &other = loaded.function("other");
+  auto global = [&](size_t buffer) {
+    return loaded.globals[other.buffers[buffer].global];
+  };
+  EXPECT_EQ(loaded.globals.size(), 4U);
+  EXPECT_TRUE(other.arguments[0].isDonated);
+  EXPECT_EQ(other.buffers[1].global, loaded.buffers[2].global);
+  EXPECT_EQ(asBytes(global(2).data.view()), "\4\5");
+  EXPECT_EQ(global(3).start, Global::Start::Zeros);
+  EXPECT_EQ(global(4).weight, "layer.w");
+  EXPECT_ERROR(loaded.function("third"), "holds @main, @other, not @third");
+}
+
+TEST_F(Folder, NoticesThatItsDataWasOverwritten) {
+  Program loaded = loadProgram(folder);
+  writeFile(folder / "data.bin", "");
+  EXPECT_ERROR(loaded.globals[0].data.view(), "data.bin has changed");
 }
 
 TEST_F(Folder, RemovesStaleKernelsAndNothingElse) {
@@ -125,13 +167,13 @@ TEST_F(Folder, GivesAnyKernelAFileOfItsOwnInside) {
 TEST_F(Folder, NamesTheDamageInAManifest) {
   using Damage = std::array<std::string, 3>;
   for (const auto &[from, to, message] : std::vector<Damage>{
-           {R"("format": 1)", R"("format": 2)", "has format 2"},
+           {R"("format": 1)", R"("format": 3)", "has format 3"},
            {R"("plan")", R"("plan)", "manifest.json: not valid JSON"},
            {R"("entry")", R"("exit")", R"(must be an object with "entry")"},
            {"first.spv", "../first.spv", "kernels[0].file must name a file"},
            {"float16", "float8", R"(features[0] is "float8")"},
            {"bf16", "bf17", "arguments[0].element is not an element type"},
-           {R"("offset":1)", R"("offset":2)",
+           {R"("offset":0)", R"("offset":2)",
             "buffers[2].bytes must be at most 1"},
            {"[0,1]", "[0,3]", "plan[2].body[0].buffers[1] must be at most 2"},
            {"[0,1]", "[0]", "buffers must have 2 items"},

@@ -44,12 +44,12 @@ TEST(Expr, EvaluatesOnlyTheSelectedOperand) {
 }
 
 TEST(Plan, BindsScalarsAndSizes) {
-  Program program{.arguments = {{ValueKind::Scalar, "i1"},
-                                {ValueKind::Scalar, "f32"},
-                                {ValueKind::Scalar, "i8"},
-                                {ValueKind::Memref, "f32", {-1, 3}}}};
+  Function function{.arguments = {{ValueKind::Scalar, "i1"},
+                                  {ValueKind::Scalar, "f32"},
+                                  {ValueKind::Scalar, "i8"},
+                                  {ValueKind::Memref, "f32", {-1, 3}}}};
   std::vector<std::string> texts = {"true", "1", "200", "2x3xf32"};
-  EXPECT_EQ(bindArguments(program, parseArguments(program, texts)),
+  EXPECT_EQ(bindArguments(function, parseArguments(function, texts)),
             (Variables{{"arg0", -1},
                        {"arg1", 0x3f800000},
                        {"arg2", -56},

@@ -46,7 +46,8 @@ protected:
 
   /// The array of `size` words in part `n` of the engine's buffer.
   ArrayView part(int64_t n, int64_t size = 4) const {
-    return device.adopt(i32, {size}, {buffer->handle, 256 * n});
+    return device.adopt(i32, {size},
+                        {buffer->range.handle, buffer->range.offset + 256 * n});
   }
 
   std::vector<int32_t> contents(int64_t n) const {
@@ -62,28 +63,42 @@ protected:
   void SetUp() override {
     const std::array<uint8_t, 16> first = {1, 0, 0, 0, 2, 0, 0, 0,
                                            3, 0, 0, 0, 4, 0, 0, 0};
-    memory.upload(*buffer, first);
+    memory.upload(buffer, first);
+    VkCommandBufferAllocateInfo request{
+        LANEWISE_STYPE(COMMAND_BUFFER_ALLOCATE_INFO), .commandPool = pool.get(),
+        .commandBufferCount = 1};
+    vkAllocateCommandBuffers(context->device(), &request, &open);
+    VkCommandBufferBeginInfo begin{LANEWISE_STYPE(COMMAND_BUFFER_BEGIN_INFO)};
+    vkBeginCommandBuffer(open, &begin);
+  }
+
+  void submit() {
+    vkEndCommandBuffer(open);
+    context->queue().wait(context->queue().submit({&open, 1}));
   }
 
   Owned<VkInstance> instance = createInstance();
   std::shared_ptr<Context> context = std::make_shared<Context>(DeviceOptions());
   Memory memory{context};
   SharedBuffer buffer = memory.allocate(2048);
-  Commands commands{*context};
+  Owned<VkCommandPool> pool = create(
+      context->device(),
+      VkCommandPoolCreateInfo{LANEWISE_STYPE(COMMAND_POOL_CREATE_INFO)},
+      vkCreateCommandPool, vkDestroyCommandPool, "create a command pool");
+  VkCommandBuffer open = VK_NULL_HANDLE;
   Device device{handles()};
   int32_t ten = 10, hundred = 100;
 };
 
 TEST_F(Interop, ChainsRecordingsOfOneExecutable) {
   Executable executable = load(advance);
-  VkCommandBuffer open = commands.next({});
   Recording first(executable, open, std::array{part(0), scalar(ten)},
                   std::array{part(1), part(2)});
   Recording second(executable, open, std::array{part(1), scalar(hundred)},
                    std::array{part(3), part(4)});
   // A call in between disturbs neither.
   executable.call(std::array{part(0), scalar(hundred)});
-  commands.submit();
+  submit();
   EXPECT_THAT(contents(2), ElementsAre(1, 2, 3, 4));
   EXPECT_THAT(contents(3), ElementsAre(111, 112, 113, 114));
   EXPECT_THAT(contents(4), ElementsAre(11, 12, 13, 14));
@@ -103,7 +118,6 @@ TEST_F(Interop, ChangesAnAdoptedMemrefInPlace) {
 
 TEST_F(Interop, RefusesArraysThatItCannotRecord) {
   Executable executable = load(advance);
-  VkCommandBuffer open = commands.next({});
   auto refuses = [&](const ArrayView &x, const std::vector<ArrayView> &results,
                      const char *message) {
     EXPECT_THAT(
@@ -118,7 +132,7 @@ TEST_F(Interop, RefusesArraysThatItCannotRecord) {
   refuses(part(0), {part(0), part(1)}, "result 0 and argument 0 overlap");
   refuses(scalar(ten), {part(1), part(2)},
           "argument 0: an array lies on the host");
-  EXPECT_THAT([&] { device.adopt(i32, {4}, {buffer->handle, 4}); },
+  EXPECT_THAT([&] { device.adopt(i32, {4}, {buffer->range.handle, 4}); },
               ThrowsMessage<Error>(HasSubstr("at offset 4")));
 }
 
@@ -133,12 +147,27 @@ TEST_F(Interop, RefusesToRecordAPlanThatReadsBack) {
     })");
   std::array arguments = {part(0), scalar(ten)};
   EXPECT_THAT(
-      [&] {
-        Recording(executable, commands.next({}), arguments,
-                  std::array{part(1, 1)});
-      },
+      [&] { Recording(executable, open, arguments, std::array{part(1, 1)}); },
       ThrowsMessage<Error>(HasSubstr("reads a value back")));
   EXPECT_EQ(device.download(executable.call(arguments)[0]).integerAt(0), 10);
+}
+
+TEST_F(Interop, RecordsAnAssertionInAKernel) {
+  Executable executable = load(R"(
+    func.func @main(%x: tensor<4xi32>, %limit: i32) {
+      %c3 = arith.constant 3 : index
+      %last = tensor.extract %x[%c3] : tensor<4xi32>
+      %fits = arith.cmpi slt, %last, %limit : i32
+      cf.assert %fits, "too large"
+      return
+    })");
+  int32_t four = 4;
+  Recording passes(executable, open, std::array{part(0), scalar(ten)}, {});
+  Recording fails(executable, open, std::array{part(0), scalar(four)}, {});
+  submit();
+  EXPECT_NO_THROW(passes.check());
+  EXPECT_THAT([&] { fails.check(); },
+              ThrowsMessage<Error>(HasSubstr("too large")));
 }
 
 TEST_F(Interop, UsesOnlyTheFeaturesThatAreOn) {

@@ -50,7 +50,8 @@ void Gpu::allocate(Buffer &buffer, int64_t bytes) const {
   buffer.bytes = bytes;
   VkBufferCreateInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                           .size = std::max<uint64_t>((bytes + 15) / 16, 1) * 16,
-                          .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
+                          .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                                   VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
   check(vkCreateBuffer(device, &info, nullptr, &buffer.handle));
   VkMemoryRequirements needs;
   vkGetBufferMemoryRequirements(device, buffer.handle, &needs);
@@ -61,12 +62,21 @@ void Gpu::allocate(Buffer &buffer, int64_t bytes) const {
          !(offered.memoryTypes[type].propertyFlags &
            VK_MEMORY_PROPERTY_HOST_COHERENT_BIT))
     ++type;
-  VkMemoryAllocateInfo request{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr,
+  VkMemoryAllocateFlagsInfo flags{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                  nullptr,
+                                  VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+  VkMemoryAllocateInfo request{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags,
                                needs.size, type};
   check(vkAllocateMemory(device, &request, nullptr, &buffer.memory));
   check(vkBindBufferMemory(device, buffer.handle, buffer.memory, 0));
   check(vkMapMemory(device, buffer.memory, 0, VK_WHOLE_SIZE, 0,
                     reinterpret_cast<void **>(&buffer.mapped)));
+}
+
+VkDeviceAddress Gpu::addressOf(VkBuffer buffer) const {
+  VkBufferDeviceAddressInfo info{VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+                                 nullptr, buffer};
+  return vkGetBufferDeviceAddress(device, &info);
 }
 
 Kernel Gpu::build(const Json &kernel, const string &spirv) const {

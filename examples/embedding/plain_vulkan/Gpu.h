@@ -32,6 +32,7 @@ class Gpu {
 public:
   Gpu();
   void allocate(Buffer &buffer, int64_t bytes) const;
+  VkDeviceAddress addressOf(VkBuffer buffer) const;
   Kernel build(const Json &kernel, const string &spirv) const;
   void dispatch(const Kernel &kernel, const vector<VkBuffer> &buffers,
                 const vector<uint32_t> &words, const vector<int64_t> &grid);

@@ -1,8 +1,9 @@
 // Runs a compiled folder with Vulkan 1.3 and docs/manifest.md, and with nothing
 // of Lanewise's. It trusts the folder and the arguments.
 //
-//   plain_vulkan FOLDER ARGUMENT...
+//   plain_vulkan FOLDER ARGUMENT... [@FUNCTION ARGUMENT...]...
 //
+// It calls the first function, and then each one that is named.
 // An argument is a scalar's bits as an integer, or a file of raw elements and
 // their shape, like a.bin:2x3. It writes resultN.bin, and argN.bin for memrefs.
 
@@ -11,7 +12,9 @@
 #include <cstring>
 #include <fstream>
 #include <iostream>
+#include <span>
 #include <sstream>
+#include <utility>
 
 static string readFile(const string &path) {
   std::ifstream file(path, std::ios::binary);
@@ -24,7 +27,7 @@ namespace {
 class Runner {
 public:
   explicit Runner(const string &folder);
-  void call(const vector<string> &arguments);
+  void call(const string &entry, const vector<string> &arguments);
 
 private:
   void fill(Buffer &buffer, const string &bytes) const;
@@ -32,30 +35,38 @@ private:
   void dispatch(const Json &step);
   void run(const Json &steps);
   char *at(const Json &buffer, const Json &offset) const {
-    return buffers.at(buffer).mapped + value(offset);
+    return buffers.at(buffer)->mapped + value(offset);
   }
 
   Json manifest;
   Gpu gpu;
   vector<Kernel> kernels;
-  vector<Buffer> buffers;
+  string data;
+  /// They last from call to call.
+  vector<Buffer> globals;
+  /// Those of the function that runs. Each is a global or one of `own`.
+  vector<Buffer *> buffers;
+  vector<Buffer> own;
   std::map<string, int64_t> variables;
 };
 
 Runner::Runner(const string &folder)
     : manifest(Json::parse(readFile(folder + "/manifest.json"))) {
-  require(manifest["format"] == 1, "the manifest's format is not 1");
+  require(manifest["format"] <= 2, "the manifest's format is too new");
   require(manifest["matrices"].empty(), "compile with --schedule matrices=off");
   auto contents = [&](const Json &entry) {
     return readFile(folder + "/" + entry["file"].get<string>());
   };
   for (const Json &kernel : manifest["kernels"])
     kernels.push_back(gpu.build(kernel, contents(kernel)));
-  string data = manifest.contains("data") ? contents(manifest["data"]) : "";
-  for (const Json &buffer : manifest["buffers"]) {
-    buffers.emplace_back();
-    if (buffer["kind"] == "constant")
-      fill(buffers.back(), data.substr(buffer["offset"], buffer["bytes"]));
+  if (manifest.contains("data"))
+    data = contents(manifest["data"]);
+  for (const Json &global : manifest.value("globals", Json::array())) {
+    require(global["start"] != "weight", "compile with --weights");
+    fill(globals.emplace_back(),
+         global["start"] == "data"
+             ? data.substr(global["offset"], global["bytes"])
+             : string(global["bytes"].get<size_t>(), 0));
   }
 }
 
@@ -99,7 +110,14 @@ void Runner::dispatch(const Json &step) {
       return;
   vector<VkBuffer> bound;
   for (const Json &buffer : step["buffers"])
-    bound.push_back(buffers.at(buffer).handle);
+    bound.push_back(buffers.at(buffer)->handle);
+  const Json &kernel = manifest["kernels"][step["kernel"].get<size_t>()];
+  for (size_t binding : kernel.value("by_address", Json::array())) {
+    Buffer holder;
+    VkDeviceAddress address = gpu.addressOf(bound[binding]);
+    fill(holder, {reinterpret_cast<char *>(&address), sizeof(address)});
+    bound[binding] = holder.handle;
+  }
   vector<uint32_t> words;
   for (const Json &word : step["push_constants"])
     words.push_back(value(word));
@@ -112,7 +130,7 @@ void Runner::run(const Json &steps) {
     if (kind == "set") {
       variables[step["variable"]] = value(step["value"]);
     } else if (kind == "allocate") {
-      gpu.allocate(buffers.at(step["buffer"]), value(step["bytes"]));
+      gpu.allocate(*buffers.at(step["buffer"]), value(step["bytes"]));
     } else if (kind == "dispatch") {
       dispatch(step);
     } else if (kind == "copy") {
@@ -144,8 +162,21 @@ int64_t bytesOf(const string &element) {
   return bits <= 8 ? 1 : bits <= 16 ? 2 : bits <= 32 ? 4 : 8;
 }
 
-void Runner::call(const vector<string> &arguments) {
-  const Json &types = manifest["arguments"];
+void Runner::call(const string &entry, const vector<string> &arguments) {
+  Json function = manifest;
+  for (const Json &other : manifest.value("more_functions", Json::array()))
+    if (other["entry"] == entry)
+      function = other;
+  own.assign(function["buffers"].size(), {});
+  buffers.clear();
+  for (const Json &buffer : function["buffers"]) {
+    buffers.push_back(buffer["kind"] == "global" ? &globals.at(buffer["global"])
+                                                 : &own[buffers.size()]);
+    if (buffer["kind"] == "constant")
+      fill(*buffers.back(), data.substr(buffer["offset"], buffer["bytes"]));
+  }
+
+  const Json &types = function["arguments"];
   require(arguments.size() == types.size(), "give one value for each argument");
   for (size_t i = 0; i < types.size(); ++i) {
     string name = "arg" + std::to_string(i), part;
@@ -155,17 +186,17 @@ void Runner::call(const vector<string> &arguments) {
     }
     std::istringstream text(arguments[i]);
     std::getline(text, part, ':');
-    fill(buffers.at(types[i]["buffer"]), readFile(part));
+    fill(*buffers.at(types[i]["buffer"]), readFile(part));
     for (int dim = 0; std::getline(text, part, 'x'); ++dim)
       variables[name + ".dim" + std::to_string(dim)] = std::stoll(part);
   }
 
-  run(manifest["plan"]);
+  run(function["plan"]);
 
   auto save = [&](const string &name, const Json &type, int64_t bytes) {
     std::ofstream(name + ".bin").write(at(type["buffer"], 0), bytes);
   };
-  for (size_t i = 0; const Json &result : manifest["results"]) {
+  for (size_t i = 0; const Json &result : function["results"]) {
     int64_t bytes = bytesOf(result["element"]);
     for (const Json &size : result["shape"])
       bytes *= value(size);
@@ -174,14 +205,22 @@ void Runner::call(const vector<string> &arguments) {
   for (size_t i = 0; i < types.size(); ++i)
     if (types[i]["kind"] == "memref")
       save("arg" + std::to_string(i), types[i],
-           buffers.at(types[i]["buffer"]).bytes);
+           buffers.at(types[i]["buffer"])->bytes);
 }
 
 } // namespace
 
 int main(int argc, char **argv) try {
   require(argc > 1, "usage: plain_vulkan FOLDER ARGUMENT...");
-  Runner(argv[1]).call({argv + 2, argv + argc});
+  Runner runner(argv[1]);
+  string entry;
+  vector<string> arguments;
+  for (const char *word : std::span(argv + 2, argv + argc))
+    if (*word == '@')
+      runner.call(std::exchange(entry, word + 1), std::exchange(arguments, {}));
+    else
+      arguments.emplace_back(word);
+  runner.call(entry, arguments);
 } catch (const std::exception &error) {
   std::cerr << error.what() << "\n";
   return 1;

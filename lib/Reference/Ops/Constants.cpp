@@ -62,10 +62,31 @@ Scalar scalarIn(Attribute number, Format format) {
                            .getZExtValue());
 }
 
-View contentsOf(Frame &frame, Attribute value, Type type) {
+/// False if there is no weight called `name` with enough bytes.
+bool unpackWeight(Frame &frame, StringRef name, Type type, const View &to) {
+  const Weights &weights = frame.call->options.weights;
+  auto found = weights.find(name.str());
+  if (found == weights.end() || found->second.data.size() < to.cells())
+    return false;
+  std::span<const uint8_t> bytes = found->second.data.view();
+  unpack({reinterpret_cast<const char *>(bytes.data()), bytes.size()},
+         /*isSplat=*/false, Format(type), to);
+  return true;
+}
+
+/// `global` names the weight that stands in for a missing value.
+View contentsOf(Frame &frame, Attribute value, Type type,
+                StringRef global = "") {
   View view = frame.allocate(type);
   auto resource = dyn_cast_if_present<DenseResourceElementsAttr>(value);
-  if (frame.halted || isa_and_present<UnitAttr>(value))
+  bool isMissing = resource
+                       ? resource.getData().empty()
+                       : !value || isa<UnitAttr, ml_program::ExternAttr>(value);
+  if (frame.halted ||
+      (isMissing &&
+       unpackWeight(frame, resource ? resource.getRawHandle().getKey() : global,
+                    type, view)) ||
+      isa_and_present<UnitAttr>(value))
     return view;
   if (isa_and_present<IntegerAttr, FloatAttr>(value))
     view.set(0, scalarIn(value, Format(type)));
@@ -92,7 +113,8 @@ void translate(Translator &t, memref::GetGlobalOp op) {
       MemRefType type = global.getType();
       View values = contentsOf(
           frame, global.getInitialValueAttr(),
-          RankedTensorType::get(type.getShape(), type.getElementType()));
+          RankedTensorType::get(type.getShape(), type.getElementType()),
+          global.getSymName());
       if (frame.halted)
         return;
       stored = frame.allocate(type);
@@ -109,9 +131,11 @@ void translateLoad(Translator &t, Load op) {
     View &stored = frame.call->globals[global];
     if (!stored.storage) {
       auto typed = dyn_cast_if_present<TypedAttr>(global.getValueAttr());
-      if (!typed || isa<ml_program::ExternAttr>(typed))
+      Type type = typed ? typed.getType() : global.getType();
+      if (auto shaped = dyn_cast<ShapedType>(type);
+          shaped && !shaped.hasStaticShape())
         return frame.giveUp("reads a global that has no value");
-      View values = contentsOf(frame, typed, typed.getType());
+      View values = contentsOf(frame, typed, type, global.getSymName());
       if (frame.halted)
         return;
       stored = std::move(values);

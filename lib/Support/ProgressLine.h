@@ -1,9 +1,9 @@
-// One line on a terminal that says what a long compilation is doing.
+// One line on a terminal that says what some long work is doing.
 
-#ifndef LANEWISE_TOOL_PROGRESSLINE_H
-#define LANEWISE_TOOL_PROGRESSLINE_H
+#ifndef LANEWISE_SUPPORT_PROGRESSLINE_H
+#define LANEWISE_SUPPORT_PROGRESSLINE_H
 
-#include "lanewise/Compiler.h"
+#include "lanewise/Progress.h"
 
 #include <condition_variable>
 #include <mutex>
@@ -18,6 +18,8 @@ public:
   explicit ProgressLine(std::string activity = "Compiling");
 
   Progress callback();
+  /// For work that comes and goes: has a line from its first part to its last.
+  static Progress whenNeeded(const std::string &activity);
 
 private:
   void show(const std::stop_token &stop);
@@ -30,4 +32,4 @@ private:
 
 } // namespace lanewise
 
-#endif // LANEWISE_TOOL_PROGRESSLINE_H
+#endif // LANEWISE_SUPPORT_PROGRESSLINE_H

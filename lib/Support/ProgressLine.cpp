@@ -1,4 +1,4 @@
-#include "ProgressLine.h"
+#include "Support/ProgressLine.h"
 
 #include <iostream>
 #include <unistd.h>
@@ -18,6 +18,22 @@ Progress ProgressLine::callback() {
     status = stage;
     if (total > 1)
       status += ", " + std::to_string(done) + " of " + std::to_string(total);
+  };
+}
+
+Progress ProgressLine::whenNeeded(const std::string &activity) {
+  struct Shared {
+    std::mutex mutex;
+    std::unique_ptr<ProgressLine> line;
+  };
+  return [activity, shared = std::make_shared<Shared>()](
+             const std::string &stage, int64_t done, int64_t total) {
+    std::scoped_lock lock(shared->mutex);
+    if (!shared->line)
+      shared->line = std::make_unique<ProgressLine>(activity);
+    shared->line->callback()(stage, done, total);
+    if (done == total)
+      shared->line.reset();
   };
 }
 

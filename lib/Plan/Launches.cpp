@@ -1,9 +1,9 @@
-#include "Emit/Plan.h"
+#include "Plan/Launches.h"
 
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
-#include "Emit/ConstantData.h"
-#include "Emit/HostValues.h"
+#include "Plan/ConstantData.h"
+#include "Plan/HostValues.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -66,13 +66,13 @@ std::string locatedMessage(cf::AssertOp op) {
       .str();
 }
 
-class PlanEmitter {
+class LaunchPlanner {
 public:
-  PlanEmitter(const DenseMap<StringAttr, int64_t> &kernels,
-              const Target &target, Program &program)
-      : kernels(kernels), target(target), program(program) {}
+  LaunchPlanner(const DenseMap<StringAttr, int64_t> &kernels,
+                const Options &options, Program &program)
+      : kernels(kernels), options(options), program(program) {}
 
-  LogicalResult emit(func::FuncOp host);
+  LogicalResult plan(func::FuncOp host);
 
 private:
   void declareArgument(func::FuncOp host, BlockArgument argument);
@@ -80,14 +80,14 @@ private:
   Array arrayOf(MemRefType type, ValueRange dynamicSizes, int64_t buffer);
   Expr byteOffset(Value memref, ValueRange indices);
 
-  Steps emitBlock(Block &block);
-  void emitOp(Operation *op, Steps &steps);
-  void emitGlobal(memref::GetGlobalOp op);
-  void emitDim(memref::DimOp op);
-  void emitLaunch(gpu::LaunchFuncOp op, Steps &steps);
-  void emitIf(scf::IfOp op, Steps &steps);
-  void emitFor(scf::ForOp op, Steps &steps);
-  void emitWhile(scf::WhileOp op, Steps &steps);
+  Steps planBlock(Block &block);
+  void planOp(Operation *op, Steps &steps);
+  void planGlobal(memref::GetGlobalOp op);
+  void planDim(memref::DimOp op);
+  void planLaunch(gpu::LaunchFuncOp op, Steps &steps);
+  void planIf(scf::IfOp op, Steps &steps);
+  void planFor(scf::ForOp op, Steps &steps);
+  void planWhile(scf::WhileOp op, Steps &steps);
 
   std::string newVariable(Value value);
   Places newPlaces(ValueRange range, Steps &steps);
@@ -96,7 +96,7 @@ private:
   void refuse(Operation *op);
 
   const DenseMap<StringAttr, int64_t> &kernels;
-  const Target &target;
+  const Options &options;
   Program &program;
   HostValues values;
   DenseMap<Value, Array> arrays;
@@ -107,13 +107,11 @@ private:
 
 } // namespace
 
-LogicalResult PlanEmitter::emit(func::FuncOp host) {
+LogicalResult LaunchPlanner::plan(func::FuncOp host) {
   program.entry = host.getName().str();
   for (BlockArgument argument : host.getArguments())
     declareArgument(host, argument);
-  // Globals put their own steps first while the body is read.
-  Steps body = emitBlock(host.front());
-  llvm::move(body, std::back_inserter(program.plan));
+  program.plan = planBlock(host.front());
 
   Operation *end = host.front().getTerminator();
   for (auto [i, result] : llvm::enumerate(end->getOperands())) {
@@ -130,7 +128,7 @@ LogicalResult PlanEmitter::emit(func::FuncOp host) {
   return failure(refused);
 }
 
-void PlanEmitter::declareArgument(func::FuncOp host, BlockArgument argument) {
+void LaunchPlanner::declareArgument(func::FuncOp host, BlockArgument argument) {
   unsigned number = argument.getArgNumber();
   std::string name = "arg" + std::to_string(number);
   Type declared =
@@ -145,6 +143,7 @@ void PlanEmitter::declareArgument(func::FuncOp host, BlockArgument argument) {
                                                    : High::Unknown);
 
   entry.buffer = addBuffer({Buffer::Kind::Argument});
+  entry.isDonated = host.getArgAttr(number, donatedAttr) != nullptr;
   Array array = {entry.buffer, {}, storageBytes(type.getElementType())};
   for (auto [dim, size] : llvm::enumerate(type.getShape())) {
     bool dynamic = ShapedType::isDynamic(size);
@@ -156,13 +155,13 @@ void PlanEmitter::declareArgument(func::FuncOp host, BlockArgument argument) {
   arrays[argument] = std::move(array);
 }
 
-int64_t PlanEmitter::addBuffer(Buffer buffer) {
+int64_t LaunchPlanner::addBuffer(Buffer buffer) {
   program.buffers.push_back(buffer);
   return std::ssize(program.buffers) - 1;
 }
 
-Array PlanEmitter::arrayOf(MemRefType type, ValueRange dynamicSizes,
-                           int64_t buffer) {
+Array LaunchPlanner::arrayOf(MemRefType type, ValueRange dynamicSizes,
+                             int64_t buffer) {
   Array array = {buffer, {}, storageBytes(type.getElementType())};
   auto next = dynamicSizes.begin();
   for (int64_t size : type.getShape())
@@ -171,7 +170,7 @@ Array PlanEmitter::arrayOf(MemRefType type, ValueRange dynamicSizes,
   return array;
 }
 
-Expr PlanEmitter::byteOffset(Value memref, ValueRange indices) {
+Expr LaunchPlanner::byteOffset(Value memref, ValueRange indices) {
   const Array &array = arrays[memref];
   Expr position = constantExpr(0);
   for (auto [size, index] : llvm::zip(array.shape, indices))
@@ -182,15 +181,15 @@ Expr PlanEmitter::byteOffset(Value memref, ValueRange indices) {
       binaryExpr(Mul, position, constantExpr(array.elementBytes)));
 }
 
-Steps PlanEmitter::emitBlock(Block &block) {
+Steps LaunchPlanner::planBlock(Block &block) {
   Steps steps;
   for (Operation &op : block.without_terminator())
     if (!refused && !values.evaluate(&op, steps))
-      emitOp(&op, steps);
+      planOp(&op, steps);
   return steps;
 }
 
-void PlanEmitter::emitOp(Operation *op, Steps &steps) {
+void LaunchPlanner::planOp(Operation *op, Steps &steps) {
   if (op->getNumRegions() && !llvm::all_of(op->getResultTypes(), [](Type type) {
         return type.isIntOrIndexOrFloat() || isa<MemRefType>(type);
       }))
@@ -240,41 +239,32 @@ void PlanEmitter::emitOp(Operation *op, Steps &steps) {
       .Case([&](QuoteOp op) {
         values.set(op, values.asUnsigned(op.getCondition()), High::Zero);
       })
-      .Case([&](memref::GetGlobalOp op) { emitGlobal(op); })
-      .Case([&](memref::DimOp op) { emitDim(op); })
-      .Case([&](gpu::LaunchFuncOp op) { emitLaunch(op, steps); })
-      .Case([&](scf::IfOp op) { emitIf(op, steps); })
-      .Case([&](scf::ForOp op) { emitFor(op, steps); })
-      .Case([&](scf::WhileOp op) { emitWhile(op, steps); })
+      .Case([&](memref::GetGlobalOp op) { planGlobal(op); })
+      .Case([&](memref::DimOp op) { planDim(op); })
+      .Case([&](gpu::LaunchFuncOp op) { planLaunch(op, steps); })
+      .Case([&](scf::IfOp op) { planIf(op, steps); })
+      .Case([&](scf::ForOp op) { planFor(op, steps); })
+      .Case([&](scf::WhileOp op) { planWhile(op, steps); })
       .Default([&](Operation *op) { refuse(op); });
 }
 
-/// A mutable global is a temporary that starts each run as a copy of its value.
-void PlanEmitter::emitGlobal(memref::GetGlobalOp op) {
+void LaunchPlanner::planGlobal(memref::GetGlobalOp op) {
   auto global =
       symbols.lookupNearestSymbolFrom<memref::GlobalOp>(op, op.getNameAttr());
-  if (!global || global.isExternal())
+  if (!global)
     return refuse(op);
   if (!globals.contains(global)) {
-    Array array = arrayOf(global.getType(), {}, -1);
-    if (!global.isUninitialized()) {
-      FailureOr<Buffer> value = appendConstant(global, target, program.data);
-      refused |= failed(value);
-      array.buffer = addBuffer(value.value_or(Buffer()));
-    }
-    if (global.isUninitialized() || !global.getConstant()) {
-      int64_t initial = std::exchange(array.buffer, addBuffer({}));
-      program.plan.push_back({AllocateStep{array.buffer, array.bytes()}});
-      if (initial >= 0)
-        program.plan.push_back(
-            {CopyStep{initial, array.buffer, {}, {}, array.bytes()}});
-    }
-    globals[global] = std::move(array);
+    FailureOr<Global> described = describeGlobal(global, options);
+    refused |= failed(described);
+    globals[global] =
+        arrayOf(global.getType(), {},
+                addBuffer({Buffer::Kind::Global, std::ssize(program.globals)}));
+    program.globals.push_back(described.value_or(Global()));
   }
   arrays[op] = globals[global];
 }
 
-void PlanEmitter::emitDim(memref::DimOp op) {
+void LaunchPlanner::planDim(memref::DimOp op) {
   Expr dim = values.asSigned(op.getIndex()), result;
   for (auto [i, size] : llvm::enumerate(arrays[op.getSource()].shape)) {
     auto candidate = static_cast<int64_t>(i);
@@ -287,7 +277,7 @@ void PlanEmitter::emitDim(memref::DimOp op) {
   values.set(op, result, High::Sign);
 }
 
-void PlanEmitter::emitLaunch(gpu::LaunchFuncOp op, Steps &steps) {
+void LaunchPlanner::planLaunch(gpu::LaunchFuncOp op, Steps &steps) {
   DispatchStep dispatch = {kernels.lookup(op.getKernelName()),
                            {values.asSigned(op.getGridSizeX()),
                             values.asSigned(op.getGridSizeY()),
@@ -301,20 +291,20 @@ void PlanEmitter::emitLaunch(gpu::LaunchFuncOp op, Steps &steps) {
   steps.push_back({std::move(dispatch)});
 }
 
-void PlanEmitter::emitIf(scf::IfOp op, Steps &steps) {
+void LaunchPlanner::planIf(scf::IfOp op, Steps &steps) {
   Places results = newPlaces(op.getResults(), steps);
-  auto emitArm = [&](Block *block) {
+  auto planArm = [&](Block *block) {
     if (!block)
       return Steps();
-    Steps arm = emitBlock(*block);
+    Steps arm = planBlock(*block);
     assign(results, block->getTerminator()->getOperands(), arm);
     return arm;
   };
   steps.push_back({IfStep{values.asUnsigned(op.getCondition()),
-                          emitArm(op.thenBlock()), emitArm(op.elseBlock())}});
+                          planArm(op.thenBlock()), planArm(op.elseBlock())}});
 }
 
-void PlanEmitter::emitFor(scf::ForOp op, Steps &steps) {
+void LaunchPlanner::planFor(scf::ForOp op, Steps &steps) {
   Places carried = newPlaces(op.getRegionIterArgs(), steps);
   assign(carried, op.getInitArgs(), steps);
   standFor(carried, op.getResults());
@@ -332,22 +322,22 @@ void PlanEmitter::emitFor(scf::ForOp op, Steps &steps) {
   LoopStep loop = {{},
                    binaryExpr(isUnsigned ? LessUnsigned : Less, counter,
                               widen(op.getUpperBound())),
-                   emitBlock(*op.getBody())};
+                   planBlock(*op.getBody())};
   assign(carried, op.getYieldedValues(), loop.body);
   loop.body.push_back(
       {SetStep{counter.name, binaryExpr(Add, counter, widen(op.getStep()))}});
   steps.push_back({std::move(loop)});
 }
 
-void PlanEmitter::emitWhile(scf::WhileOp op, Steps &steps) {
+void LaunchPlanner::planWhile(scf::WhileOp op, Steps &steps) {
   Places carried = newPlaces(op.getBeforeArguments(), steps);
   assign(carried, op.getInits(), steps);
   Places passed = newPlaces(op.getAfterArguments(), steps);
   standFor(passed, op.getResults());
 
-  LoopStep loop = {emitBlock(*op.getBeforeBody())};
+  LoopStep loop = {planBlock(*op.getBeforeBody())};
   assign(passed, op.getConditionOp().getArgs(), loop.before);
-  loop.body = emitBlock(*op.getAfterBody());
+  loop.body = planBlock(*op.getAfterBody());
   if (refused)
     return;
   loop.condition = values.asUnsigned(op.getConditionOp().getCondition());
@@ -355,13 +345,13 @@ void PlanEmitter::emitWhile(scf::WhileOp op, Steps &steps) {
   steps.push_back({std::move(loop)});
 }
 
-std::string PlanEmitter::newVariable(Value value) {
+std::string LaunchPlanner::newVariable(Value value) {
   std::string name = values.newVariable();
   values.set(value, variableExpr(name), High::Unknown);
   return name;
 }
 
-Places PlanEmitter::newPlaces(ValueRange range, Steps &steps) {
+Places LaunchPlanner::newPlaces(ValueRange range, Steps &steps) {
   Places places;
   for (Value value : range) {
     auto type = dyn_cast<MemRefType>(value.getType());
@@ -378,7 +368,7 @@ Places PlanEmitter::newPlaces(ValueRange range, Steps &steps) {
   return places;
 }
 
-void PlanEmitter::standFor(const Places &places, ValueRange range) {
+void LaunchPlanner::standFor(const Places &places, ValueRange range) {
   for (auto [place, value] : llvm::zip(places, range))
     if (const auto *name = std::get_if<std::string>(&place))
       values.set(value, variableExpr(*name), High::Unknown);
@@ -387,7 +377,8 @@ void PlanEmitter::standFor(const Places &places, ValueRange range) {
 }
 
 /// The values may read the variables that they replace, but not the buffers.
-void PlanEmitter::assign(const Places &places, ValueRange range, Steps &steps) {
+void LaunchPlanner::assign(const Places &places, ValueRange range,
+                           Steps &steps) {
   Steps updates;
   auto update = [&](const std::string &name, Expr value) {
     if (value.kind != Constant) {
@@ -411,16 +402,16 @@ void PlanEmitter::assign(const Places &places, ValueRange range, Steps &steps) {
   llvm::move(updates, std::back_inserter(steps));
 }
 
-void PlanEmitter::refuse(Operation *op) {
+void LaunchPlanner::refuse(Operation *op) {
   if (!std::exchange(refused, true))
     op->emitError() << "this '" << op->getName()
                     << "' has no counterpart in a launch plan";
 }
 
-LogicalResult emitPlan(func::FuncOp host,
-                       const DenseMap<StringAttr, int64_t> &kernels,
-                       const Target &target, Program &program) {
-  return PlanEmitter(kernels, target, program).emit(host);
+LogicalResult planLaunches(func::FuncOp host,
+                           const DenseMap<StringAttr, int64_t> &kernels,
+                           const Options &options, Program &program) {
+  return LaunchPlanner(kernels, options, program).plan(host);
 }
 
 } // namespace lanewise

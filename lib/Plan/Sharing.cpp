@@ -2,35 +2,24 @@
 // buffer passes to its next temporary only in a later wave, so sharing adds no
 // barrier.
 
-#include "Emit/Sharing.h"
+#include "Plan/Sharing.h"
 
-#include "Emit/HostValues.h"
+#include "Plan/HostValues.h"
+#include "Program/Hazards.h"
 
 #include <map>
 
 namespace lanewise {
 namespace {
 
-struct Use {
-  int64_t *buffer;
-  bool writes;
-};
-
 /// Leaves out those of nested steps.
-llvm::SmallVector<Use> usesOf(Step &step, const Program &program) {
-  llvm::SmallVector<Use> uses;
-  if (auto *dispatch = std::get_if<DispatchStep>(&step.action))
-    for (auto [i, buffer] : llvm::enumerate(dispatch->buffers))
-      uses.push_back({&buffer, program.kernels[dispatch->kernel].writes[i]});
-  else if (auto *copy = std::get_if<CopyStep>(&step.action))
-    uses = {{&copy->from, false}, {&copy->to, true}};
-  else if (auto *write = std::get_if<WriteStep>(&step.action))
-    uses = {{&write->buffer, true}};
-  else if (auto *read = std::get_if<ReadStep>(&step.action))
-    uses = {{&read->buffer, false}};
-  else if (auto *allocate = std::get_if<AllocateStep>(&step.action))
-    uses = {{&allocate->buffer, false}};
-  return uses;
+llvm::SmallVector<int64_t *> buffersOf(Step &step, const Program &program) {
+  if (auto *read = std::get_if<ReadStep>(&step.action))
+    return {&read->buffer};
+  if (auto *allocate = std::get_if<AllocateStep>(&step.action))
+    return {&allocate->buffer};
+  return llvm::map_to_vector(usesOnDevice(step, program.kernels),
+                             [](BufferUse use) { return use.buffer; });
 }
 
 llvm::SmallVector<Steps *, 2> listsIn(Step &step) {
@@ -70,8 +59,6 @@ public:
 
 private:
   std::vector<int64_t> measure(Steps &steps);
-  void enter(llvm::ArrayRef<Use> uses);
-  void nextWave();
   void assignBuffers();
   void rewrite(Steps &steps);
 
@@ -81,28 +68,11 @@ private:
   llvm::DenseSet<int64_t> results;
   std::vector<int64_t> newBuffers;
   int64_t wave = 0;
-  /// The buffers of this wave, and whether it writes them.
-  std::map<int64_t, bool> inFlight;
   /// By their new buffers.
   std::map<int64_t, int64_t> staticBytes;
 };
 
 } // namespace
-
-void Sharing::nextWave() {
-  ++wave;
-  inFlight.clear();
-}
-
-void Sharing::enter(llvm::ArrayRef<Use> uses) {
-  if (llvm::any_of(uses, [&](Use use) {
-        auto earlier = inFlight.find(*use.buffer);
-        return earlier != inFlight.end() && (earlier->second || use.writes);
-      }))
-    nextWave();
-  for (Use use : uses)
-    inFlight[*use.buffer] |= use.writes;
-}
 
 /// Finds the lifetimes, and moves each declaration to its first use. A use in a
 /// loop or branch lasts for all of it. Returns the temporaries of outer lists.
@@ -117,13 +87,12 @@ std::vector<int64_t> Sharing::measure(Steps &steps) {
         continue;
       entry->second.isResized = true;
     }
-    llvm::SmallVector<Use> uses = usesOf(step, program);
-    enter(uses);
+    wave += step.barrier;
     int64_t start = wave;
     std::vector<int64_t> used;
-    for (Use use : uses)
-      if (temporaries.contains(*use.buffer))
-        used.push_back(*use.buffer);
+    for (int64_t *buffer : buffersOf(step, program))
+      if (temporaries.contains(*buffer))
+        used.push_back(*buffer);
     for (Steps *list : listsIn(step))
       llvm::append_range(used, measure(*list));
     for (int64_t buffer : used) {
@@ -193,8 +162,8 @@ void Sharing::assignBuffers() {
 
 void Sharing::rewrite(Steps &steps) {
   for (Step &step : steps) {
-    for (Use use : usesOf(step, program))
-      *use.buffer = newBuffers[*use.buffer];
+    for (int64_t *buffer : buffersOf(step, program))
+      *buffer = newBuffers[*buffer];
     for (Steps *list : listsIn(step))
       rewrite(*list);
   }

@@ -1,8 +1,8 @@
 // The host function's integers as expressions of the launch plan. Those have 64
 // bits, so a narrower value is wrapped, but only where its high bits matter.
 
-#ifndef LANEWISE_EMIT_HOSTVALUES_H
-#define LANEWISE_EMIT_HOSTVALUES_H
+#ifndef LANEWISE_PLAN_HOSTVALUES_H
+#define LANEWISE_PLAN_HOSTVALUES_H
 
 #include "lanewise/Program.h"
 
@@ -49,4 +49,4 @@ private:
 
 } // namespace lanewise
 
-#endif // LANEWISE_EMIT_HOSTVALUES_H
+#endif // LANEWISE_PLAN_HOSTVALUES_H

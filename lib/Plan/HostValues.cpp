@@ -1,4 +1,4 @@
-#include "Emit/HostValues.h"
+#include "Plan/HostValues.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Matchers.h"

@@ -1,0 +1,89 @@
+// Hands out ranges of a few large allocations. Some drivers allow only 4,096
+// allocations, and each takes long.
+
+#ifndef LANEWISE_RUNTIME_HEAP_H
+#define LANEWISE_RUNTIME_HEAP_H
+
+#include "Runtime/Context.h"
+
+#include <map>
+
+namespace lanewise {
+
+/// No Vulkan device asks for more in the offset of a binding.
+constexpr int64_t bindingAlignment = 256;
+
+/// A part of a Vulkan buffer.
+struct BufferRange {
+  /// Stands for the buffer. Unlike a handle, it is never used again.
+  uint64_t id = 0;
+  VkBuffer handle = VK_NULL_HANDLE;
+  int64_t offset = 0, bytes = 0;
+
+  static uint64_t newId();
+  BufferRange part(int64_t start, int64_t count) const {
+    return {id, handle, offset + start, count};
+  }
+  auto operator<=>(const BufferRange &) const = default;
+};
+
+/// Of one type of memory. Threads may share it.
+class Heap {
+public:
+  struct Allocation {
+    BufferRange range;
+    /// Null unless the host can reach it.
+    uint8_t *mapped = nullptr;
+    /// Whether the host reads it many times faster than uncached memory.
+    bool isCached = false;
+  };
+
+  /// Takes the first of the `wanted` kinds of memory that the device has.
+  Heap(std::shared_ptr<Context> context,
+       std::vector<VkMemoryPropertyFlags> wanted)
+      : context(std::move(context)), wanted(std::move(wanted)) {}
+  ~Heap();
+
+  /// No unfinished submission uses the range.
+  Allocation take(int64_t bytes);
+  /// The range is free once `lastUse` has finished.
+  void give(const BufferRange &range, Serial lastUse);
+  /// Frees what `give` had to leave, as far as the device has got.
+  void trim();
+  /// Lets the host see what the device has written to `range`.
+  void invalidate(const BufferRange &range);
+
+private:
+  struct Block {
+    Owned<VkDeviceMemory> memory;
+    Owned<VkBuffer> buffer;
+    int64_t bytes = 0;
+    uint8_t *mapped = nullptr;
+    /// The size of the free range at each offset. No two touch.
+    std::map<int64_t, int64_t> gaps;
+  };
+  /// Size, block and offset, so that the best fit comes first.
+  using Gap = std::tuple<int64_t, uint64_t, int64_t>;
+
+  void addBlock(int64_t bytes);
+  void grow(int64_t bytes);
+  void addGap(uint64_t id, int64_t offset, int64_t bytes);
+  void removeGap(uint64_t id, int64_t offset);
+  void release(const BufferRange &range);
+  void releaseFinished();
+  void releaseOldest();
+
+  std::shared_ptr<Context> context;
+  std::vector<VkMemoryPropertyFlags> wanted;
+  VkMemoryPropertyFlags flags = 0;
+  std::mutex lock;
+  std::map<uint64_t, Block> blocks;
+  std::set<Gap> gaps;
+  /// Ranges that were given back while the device still used them.
+  std::multimap<Serial, BufferRange> retired;
+  int64_t retiredBytes = 0;
+};
+
+} // namespace lanewise
+
+#endif // LANEWISE_RUNTIME_HEAP_H

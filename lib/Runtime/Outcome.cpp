@@ -1,0 +1,104 @@
+#include "Runtime/Outcome.h"
+
+#include "lanewise/Error.h"
+
+#include <algorithm>
+
+using namespace lanewise;
+
+namespace {
+
+struct Failure {
+  std::string message;
+  bool wasReported = false;
+};
+
+} // namespace
+
+struct lanewise::Outcome {
+  Serial serial = 0;
+  /// These two are dropped when it is settled.
+  std::vector<std::shared_ptr<Outcome>> causes;
+  std::function<void()> check;
+  bool isSettled = false;
+  std::shared_ptr<Failure> failure;
+};
+
+static bool mayFail(const Origin &origin) {
+  const Outcome *outcome = origin.outcome.get();
+  return outcome && (!outcome->isSettled ||
+                     (outcome->failure &&
+                      (origin.isResult || !outcome->failure->wasReported)));
+}
+
+[[noreturn]] static void throwFailure(Failure &failure) {
+  failure.wasReported = true;
+  throw Error(failure.message);
+}
+
+static void settle(Outcome &outcome) {
+  for (const std::shared_ptr<Outcome> &cause : outcome.causes)
+    if (!outcome.failure)
+      outcome.failure = cause->failure;
+  try {
+    if (!outcome.failure && outcome.check)
+      outcome.check();
+  } catch (const Error &error) {
+    outcome.failure = std::make_shared<Failure>(Failure{error.what()});
+  }
+  outcome.causes.clear();
+  outcome.check = nullptr;
+  outcome.isSettled = true;
+}
+
+void Outcomes::settleFinished() {
+  while (!unsettled.empty() && queue.isDone(unsettled.front()->serial)) {
+    settle(*unsettled.front());
+    if (unsettled.front()->failure && (!failed || failed->failure->wasReported))
+      failed = unsettled.front();
+    unsettled.pop_front();
+  }
+}
+
+std::shared_ptr<Outcome> Outcomes::add(Serial serial,
+                                       std::span<Origin *const> inputs,
+                                       std::function<void()> check) {
+  std::scoped_lock held(lock);
+  settleFinished();
+  Outcome outcome{.serial = serial, .check = std::move(check)};
+  for (const Origin *input : inputs)
+    if (mayFail(*input))
+      outcome.causes.push_back(input->outcome);
+  if (outcome.causes.empty() && !outcome.check)
+    return nullptr;
+  // Another thread may have come first with a later submission.
+  if (!unsettled.empty())
+    outcome.serial = std::max(serial, unsettled.back()->serial);
+  return unsettled.emplace_back(std::make_shared<Outcome>(std::move(outcome)));
+}
+
+void Outcomes::assign(Origin &origin, Origin value) {
+  std::scoped_lock held(lock);
+  origin = std::move(value);
+}
+
+void Outcomes::report(const Origin &origin) {
+  std::unique_lock held(lock);
+  Origin copy = origin;
+  if (!mayFail(copy))
+    return;
+  held.unlock();
+  queue.wait(copy.outcome->serial);
+  held.lock();
+  settleFinished();
+  if (copy.outcome->failure)
+    throwFailure(*copy.outcome->failure);
+}
+
+void Outcomes::reportAny() {
+  queue.wait(queue.newest());
+  std::scoped_lock held(lock);
+  settleFinished();
+  if (failed && !failed->failure->wasReported)
+    throwFailure(*failed->failure);
+}

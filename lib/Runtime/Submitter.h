@@ -1,0 +1,72 @@
+// Turns the steps of a plan into commands. They gather in one submission, which
+// ends early only if the host must see what it writes, or if it grows long.
+
+#ifndef LANEWISE_RUNTIME_SUBMITTER_H
+#define LANEWISE_RUNTIME_SUBMITTER_H
+
+#include "Program/Plan.h"
+#include "Runtime/PlanFacts.h"
+#include "Runtime/Profiler.h"
+#include "Runtime/Slots.h"
+
+namespace lanewise {
+
+class Submitter : public PlanDevice {
+public:
+  /// Records into `theirs` and runs nothing, unless that is null.
+  Submitter(LoadedProgram &loaded, const PlanFacts &facts, Slots &slots,
+            VkCommandBuffer theirs);
+
+  /// Starts a call, and drops what an earlier one has not submitted.
+  /// `newProfiler` times its dispatches.
+  void begin(Profiler *newProfiler = nullptr);
+  /// Submits the uploads, the commands so far, and the downloads.
+  void flush();
+  /// The newest submission that this has made.
+  Serial lastSerial() const { return serial; }
+  CallCounts counts() const { return {submits, barriers, slots.allocations()}; }
+
+  void barrier() override { mustWait = true; }
+  void allocate(int64_t buffer, int64_t bytes) override {
+    slots.allocate(buffer, bytes);
+  }
+  void dispatch(int64_t kernel, std::array<int64_t, 3> workgroups,
+                std::span<const int64_t> buffers,
+                std::span<const uint32_t> pushConstants) override;
+  void copy(int64_t from, int64_t fromOffset, int64_t to, int64_t toOffset,
+            int64_t bytes) override;
+  void write(int64_t buffer, int64_t offset, uint32_t value) override;
+  void read(int64_t buffer, int64_t offset, std::span<uint8_t> bytes) override;
+
+  Transfers uploads, downloads;
+
+private:
+  /// Makes room for a command, and tells whether it needs a barrier.
+  bool startCommand(double instructions = 0);
+  /// Gives the offset of `bytes` in the parameters.
+  int64_t addParameter(std::string_view bytes, int64_t alignment);
+  void recordIntoTheirs();
+  void submit();
+
+  LoadedProgram &loaded;
+  const PlanFacts &facts;
+  Slots &slots;
+  CommandCache cache;
+  CommandList list;
+  std::vector<uint8_t> parameters;
+  SharedBuffer parameterBuffer;
+  /// Of all threads of the listed dispatches.
+  double listedInstructions = 0;
+  Profiler *profiler = nullptr;
+  bool mustWait = false;
+  Serial serial = 0;
+  int64_t submits = 0, barriers = 0;
+
+  VkCommandBuffer theirs;
+  /// What the commands in `theirs` use.
+  std::vector<std::shared_ptr<void>> recorded;
+};
+
+} // namespace lanewise
+
+#endif // LANEWISE_RUNTIME_SUBMITTER_H
