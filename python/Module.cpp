@@ -143,6 +143,19 @@ static std::pair<Program, nb::str> compileSource(const std::string &name,
   return {std::move(*compiled.value), decode(compiled.diagnostics)};
 }
 
+/// A hash of about `most` of the `size` bytes at `address`, evenly spread.
+static size_t fingerprint(uintptr_t address, size_t size, size_t most) {
+  constexpr size_t cacheLine = 64;
+  std::string_view all(std::bit_cast<const char *>(address), size);
+  std::hash<std::string_view> hash;
+  if (size <= most)
+    return hash(all);
+  std::string sample;
+  for (size_t at = 0; at < size; at += size / (most / cacheLine))
+    sample += all.substr(at, cacheLine);
+  return hash(sample);
+}
+
 static void bindError(nb::module_ &module) {
   PyObject *type = PyErr_NewExceptionWithDoc(
       "lanewise.Error",
@@ -167,6 +180,7 @@ static void bindPrograms(nb::module_ &module) {
       .def_prop_ro("profile",
                    [](const Target &it) { return printJson(toJson(it)); });
   nb::class_<Argument>(module, "Argument")
+      .def_ro("element", &Argument::element)
       .def_prop_ro("kind", [](const Argument &it) { return nameOf(it.kind); })
       .def_prop_ro("dtype",
                    [](const Argument &it) {
@@ -178,7 +192,6 @@ static void bindPrograms(nb::module_ &module) {
       .def_ro("arguments", &Function::arguments, nb::rv_policy::copy)
       .def("check_argument_count", &checkArgumentCount);
   nb::class_<Program>(module, "Program")
-      .def(nb::init<const Program &>())
       .def_ro("target", &Program::target)
       .def_prop_ro("has_state",
                    [](const Program &it) {
@@ -275,6 +288,8 @@ static void bindDevices(nb::module_ &module) {
       .def(nb::init<const Executable &, const std::string &>(), WithoutGil())
       .def("call", &call)
       .def("reset", &Executable::reset, WithoutGil());
+  module.def("allow_leaks", [] { nb::set_leak_warnings(false); });
+  module.def("fingerprint", &fingerprint);
   module.def("devices", [] {
     std::vector<std::string> names;
     for (const DeviceInfo &device : listDevices())

@@ -31,11 +31,13 @@ configure() {
   cmake -S . -B build -G Ninja "$@"
 }
 
-# Makes $pytorch/bin/python a Python that can export the models of examples/pytorch.
+# Makes $pytorch/bin/python a Python that can run examples/pytorch and test/pytorch.
 install_pytorch() {
-  [[ -f $pytorch/complete ]] && return
+  [[ -f $pytorch/complete && -x $pytorch/bin/pytest ]] && return
   echo "Installing PyTorch and torch-mlir in $pytorch"
-  if command -v micromamba >/dev/null; then
+  if [[ -x $pytorch/bin/pip ]]; then
+    : # Only packages are missing.
+  elif command -v micromamba >/dev/null; then
     # A build for the CPU alone. PyPI's brings gigabytes of CUDA.
     micromamba create -q -y -p "$pytorch" --override-channels -c conda-forge \
       python=3.11 'pytorch=2.13=cpu_generic*' torchvision pip
@@ -44,7 +46,7 @@ install_pytorch() {
     /usr/bin/python3 -m venv "$pytorch"
   fi
   "$pytorch/bin/pip" install -q 'torch==2.13.*' torch-mlir==20261001 timm==1.0.32 \
-    transformers==5.27.1
+    transformers==5.27.1 pytest==8.4.2
   # Only for its sample pictures.
   "$pytorch/bin/pip" install -q --no-deps scikit-image==0.26.0
   touch "$pytorch/complete"

@@ -2,8 +2,8 @@
 
 import argparse
 
+import lanewise
 import models
-import numpy as np
 import torch
 from transformers import AutoTokenizer
 
@@ -34,10 +34,11 @@ def main() -> None:
 
     # One compiled program serves sentences of any length.
     length = {1: torch.export.Dim("length", max=MOST_TOKENS)}
-    folder = models.BUILD / "minilm"
-    models.export(model, calls[0], folder / "model.mlir", dynamic_shapes=[length, length])
-    models.lanewise("compile", folder / "model.mlir", "-o", folder / "compiled")
-    vectors = np.concatenate([models.run(model, inputs, folder) for inputs in calls])
+    program = lanewise.torch.compile(model, calls[0], dynamic_shapes=[length, length])
+    with torch.no_grad():
+        vectors = torch.cat(
+            [models.checked(torch.from_numpy(program(*inputs)), model(*inputs)) for inputs in calls]
+        )
 
     print(sentences[0])
     ranking = sorted(zip(vectors[1:] @ vectors[0], sentences[1:], strict=True), reverse=True)

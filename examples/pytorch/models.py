@@ -1,21 +1,17 @@
-"""Two pretrained models, and their way through torch-mlir to a file that Lanewise takes."""
+"""Two pretrained models, and their way to a file for the benchmark's other compilers."""
 
 import math
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch_mlir import fx
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 RESNET = "timm/resnet18.a1_in1k"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-BUILD = Path(__file__).resolve().parents[2] / "build"
 TOLERANCE = 1e-3
 
 
@@ -72,29 +68,9 @@ def export(
         module.operation.print(file=stream, binary=True)
 
 
-def save_inputs(inputs: Sequence[torch.Tensor], folder: Path) -> list[Path]:
-    files = [folder / f"input{number}.npy" for number in range(len(inputs))]
-    for file, tensor in zip(files, inputs, strict=True):
-        np.save(file, tensor.numpy())
-    return files
-
-
-def lanewise(*arguments: str | Path) -> None:
-    print("$ lanewise", *arguments, flush=True)
-    if status := subprocess.run([BUILD / "bin/lanewise", *arguments]).returncode:
-        sys.exit(status)
-
-
-def run(
-    model: torch.nn.Module, inputs: Sequence[torch.Tensor], folder: Path
-) -> NDArray[np.float32]:
-    """The result of the program in `folder`/compiled. Exits unless PyTorch agrees."""
-    flags = [f"--input={file}" for file in save_inputs(inputs, folder)]
-    lanewise("run", folder / "compiled", *flags, "--output-dir", folder)
-    result: NDArray[np.float32] = np.load(folder / "result0.npy")
-    with torch.no_grad():
-        expected = model(*inputs).numpy()
-    error = np.abs(result - expected).max() / np.abs(expected).max()
+def checked(result: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+    """Exits unless the result is eager PyTorch's."""
+    error = (result - expected).abs().max() / expected.abs().max()
     print(f"Differs from PyTorch by {error:.1e} of the largest output")
     if not error <= TOLERANCE:
         sys.exit(f"That is more than {TOLERANCE}")

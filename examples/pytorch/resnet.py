@@ -21,12 +21,9 @@ def main() -> None:
 
     model = models.resnet()
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    inputs = [prepare(picture).unsqueeze(0)]
-
-    folder = models.BUILD / "resnet"
-    models.export(model, inputs, folder / "model.mlir")
-    models.lanewise("compile", folder / "model.mlir", "-o", folder / "compiled")
-    scores = torch.from_numpy(models.run(model, inputs, folder))
+    pixels = prepare(picture).unsqueeze(0)
+    with torch.no_grad():
+        scores = models.checked(torch.compile(model, backend="lanewise")(pixels), model(pixels))
 
     classes = timm.data.ImageNetInfo()
     for chance, number in zip(*scores[0].softmax(0).topk(3), strict=True):

@@ -51,6 +51,13 @@ public:
     registry.insert<spirv::SPIRVDialect>();
     context.appendDialectRegistry(registry);
     context.printOpOnDiagnostic(false);
+    // The handler prints only a place in a file, but PyTorch's users know an op
+    // by its layer. Failing passes the message on.
+    context.getDiagEngine().registerHandler([](Diagnostic &diagnostic) {
+      if (auto layer = diagnostic.getLocation()->findInstanceOf<NameLoc>())
+        diagnostic << " (in " << layer.getName().getValue() << ")";
+      return failure();
+    });
   }
 
   LogicalResult open(const Source &source, const CompileOptions &given,

@@ -58,12 +58,15 @@ Type declaredOr(TypeAttr declared, Type actual) {
 }
 
 std::string locatedMessage(cf::AssertOp op) {
-  auto place = op.getLoc()->findInstanceOf<FileLineColLoc>();
-  if (!place)
-    return op.getMsg().str();
-  return (place.getFilename().getValue() + ":" + Twine(place.getLine()) + ":" +
-          Twine(place.getColumn()) + ": " + op.getMsg())
-      .str();
+  std::string message;
+  llvm::raw_string_ostream text(message);
+  if (auto place = op.getLoc()->findInstanceOf<FileLineColLoc>())
+    text << place.getFilename().getValue() << ":" << place.getLine() << ":"
+         << place.getColumn() << ": ";
+  text << op.getMsg();
+  if (auto layer = op.getLoc()->findInstanceOf<NameLoc>())
+    text << " (in " << layer.getName().getValue() << ")";
+  return message;
 }
 
 class LaunchPlanner {

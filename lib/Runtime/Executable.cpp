@@ -1,5 +1,6 @@
 // The ways to call a program: run it, time it, or record it.
 
+#include "Program/Functions.h"
 #include "Program/Signature.h"
 #include "Runtime/Caller.h"
 
@@ -86,6 +87,15 @@ profile(Caller &caller, std::span<const ArrayView> arguments, int64_t runs) {
   }
   for (size_t i = 0; i < kernels.size(); ++i)
     kernels[i].deviceMs = median(times[i]);
+  // The others belong to other functions.
+  std::set<std::string> own;
+  forEachStep(caller.function.plan, [&](const Step &step) {
+    if (const auto *dispatch = std::get_if<DispatchStep>(&step.action))
+      own.insert(program.kernels[dispatch->kernel].name);
+  });
+  std::erase_if(kernels, [&](const KernelTime &kernel) {
+    return !own.contains(kernel.name);
+  });
   return kernels;
 }
 

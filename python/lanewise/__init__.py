@@ -4,6 +4,9 @@ program = lanewise.compile("examples/matmul_bias_relu.mlir")
 c = program(a, b, bias)
 """
 
+import importlib
+from types import ModuleType
+
 from ._device import DeviceArray, devices, synchronize, to_device
 from ._native import Error
 from ._program import Function, Program, compile, load
@@ -19,3 +22,10 @@ __all__ = [
     "synchronize",
     "to_device",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`lanewise.torch` is imported on first use, since PyTorch is optional and slow to load."""
+    if name != "torch":
+        raise AttributeError(f"module 'lanewise' has no attribute '{name}'")
+    return importlib.import_module("lanewise.torch")

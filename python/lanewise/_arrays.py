@@ -8,9 +8,15 @@ from numpy.typing import NDArray
 from . import _native
 from ._native import Error
 
+# numpy lacks them, so they travel as float32.
+_WIDENED_TORCH_TYPES = ("torch.bfloat16", "torch.float8_e4m3fn", "torch.float8_e5m2")
+
 
 def as_array(value: Any, name: str) -> NDArray[Any]:
     """`value` as an array of numbers, with no copy if it is an array of any library."""
+    if hasattr(value, "requires_grad"):
+        value = value.detach()
+        value = value.float() if str(value.dtype) in _WIDENED_TORCH_TYPES else value
     try:
         foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
         array: NDArray[Any] = np.from_dlpack(value) if foreign else np.asarray(value)

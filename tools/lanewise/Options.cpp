@@ -159,6 +159,8 @@ static void resolveLists(CommandLine &options) {
   if (!compile.moreEntries.empty() &&
       (options.command != compileCommand || !options.stage.empty()))
     throw Error("give one --entry; only `compile -o DIR` takes several");
+  // Kernels do not depend on the weights.
+  compile.externalWeights |= options.command == explainCommand;
   for (const std::string &text : options.donations)
     compile.donations.push_back(parseDonation(text));
 }

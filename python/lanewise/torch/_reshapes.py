@@ -1,0 +1,89 @@
+"""Spells a view of a dynamic shape as dimensions that merge and split.
+
+torch-mlir sees no symbols, and guesses which dimensions belong together: it takes ?x?x16 to ?x16
+by dropping the second. Merges and splits also fuse better than a general reshape.
+"""
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+
+from ._graphs import value_of
+
+aten = torch.ops.aten
+KEPT_OPS = "aten.flatten.using_ints", "aten.unflatten.int"
+"""torch-mlir must not turn these back into views."""
+
+
+def _groups(old: Sequence[Any], new: Sequence[Any]) -> Iterator[tuple[slice, slice]]:
+    """Runs of the two shapes that hold equally many elements, as short as the symbols show."""
+
+    def totals(shape: Sequence[Any]) -> list[Any]:
+        running = [1]
+        for size in shape:
+            running.append(running[-1] * (size if isinstance(size, int) else size.node.expr))
+        return running
+
+    before, after = totals(old), totals(new)
+    i = j = 0
+    for end in range(1, len(old)):
+        match = next((k for k in range(j + 1, len(new)) if after[k] == before[end] != 0), None)
+        if match:
+            yield slice(i, end), slice(j, match)
+            i, j = end, match
+    yield slice(i, len(old)), slice(j, len(new))
+
+
+def _add(view: Node, target: Any, arguments: tuple[Any, ...], value: Any) -> Node:
+    with view.graph.inserting_before(view):
+        node = view.graph.call_function(target, arguments)
+    node.meta = {**view.meta, "val": value, "tensor_meta": None}
+    return node
+
+
+def _spelled_out(view: Node, x: Node, dim: int, part: slice) -> list[Any]:
+    """The sizes of that part of the view, which dimension `dim` of `x` splits into, with no -1."""
+    shape = value_of(view).shape[part]
+    sizes = [a if isinstance(a, int) else b for a, b in zip(shape, view.args[1][part], strict=True)]
+    if -1 in sizes:
+        open_dim = sizes.index(-1)
+        rest = _add(view, aten.sym_size.int, (x, dim), math.prod(shape))
+        for i, size in enumerate(sizes):
+            if i != open_dim:
+                rest = _add(view, operator.floordiv, (rest, size), value_of(rest) // shape[i])
+        sizes[open_dim] = rest
+    return sizes
+
+
+def _split(view: Node) -> None:
+    x, result = view.args[0], value_of(view)
+    shape = value_of(x).shape
+    # From the last, so that the earlier dimensions keep their numbers.
+    for old, new in reversed(list(_groups(shape, result.shape))):
+        before, middle, after = shape[: old.start], result.shape[new], result.shape[new.stop :]
+        with result.fake_mode:
+            merged = result.new_empty([*before, math.prod(middle), *after])
+            split = result.new_empty([*before, *middle, *after])
+        if old.stop - old.start > 1:
+            x = _add(view, aten.flatten.using_ints, (x, old.start, old.stop - 1), merged)
+        if len(middle) > 1:
+            x = _add(
+                view,
+                aten.unflatten.int,
+                (x, old.start, _spelled_out(view, x, old.start, new)),
+                split,
+            )
+    view.replace_all_uses_with(x)
+    view.graph.erase_node(view)
+
+
+def split_dynamic_views(graph: Graph) -> None:
+    for node in list(graph.nodes):
+        if node.target in (aten.view.default, aten._unsafe_view.default):
+            old, new = value_of(node.args[0]).shape, value_of(node).shape
+            if old and new and not all(isinstance(size, int) for size in (*old, *new)):
+                _split(node)
