@@ -16,22 +16,33 @@ BufferId bufferOf(Value memref) {
   return root.getAsOpaquePointer();
 }
 
+static void addOwn(Operation *op, Effects &effects) {
+  auto known = dyn_cast<MemoryEffectOpInterface>(op);
+  if (!known)
+    return;
+  SmallVector<MemoryEffects::EffectInstance> instances;
+  known.getEffects(instances);
+  for (const MemoryEffects::EffectInstance &instance : instances) {
+    bool writes = isa<MemoryEffects::Write>(instance.getEffect());
+    if (!writes && !isa<MemoryEffects::Read>(instance.getEffect()))
+      continue;
+    // Some ops do not say which operand they mean.
+    Value named = instance.getValue();
+    for (Value memref : named ? ValueRange(named) : op->getOperands())
+      if (isa<BaseMemRefType>(memref.getType()))
+        (writes ? effects.writes : effects.reads).insert(bufferOf(memref));
+  }
+}
+
 Effects Effects::of(Operation *op) {
   Effects effects;
-  op->walk([&](MemoryEffectOpInterface inner) {
-    SmallVector<MemoryEffects::EffectInstance> instances;
-    inner.getEffects(instances);
-    for (const MemoryEffects::EffectInstance &instance : instances) {
-      bool writes = isa<MemoryEffects::Write>(instance.getEffect());
-      if (!writes && !isa<MemoryEffects::Read>(instance.getEffect()))
-        continue;
-      // Some ops do not say which operand they mean.
-      Value named = instance.getValue();
-      for (Value memref : named ? ValueRange(named) : inner->getOperands())
-        if (isa<BaseMemRefType>(memref.getType()))
-          (writes ? effects.writes : effects.reads).insert(bufferOf(memref));
-    }
-  });
+  op->walk([&](Operation *inner) { addOwn(inner, effects); });
+  return effects;
+}
+
+Effects Effects::ownOf(Operation *op) {
+  Effects effects;
+  addOwn(op, effects);
   return effects;
 }
 

@@ -18,6 +18,9 @@ struct Effects {
 
   /// Of `op` and all the ops in it.
   static Effects of(mlir::Operation *op);
+  /// Of `op` alone.
+  static Effects ownOf(mlir::Operation *op);
+
   bool empty() const { return reads.empty() && writes.empty(); }
   /// Whether the order of the two matters.
   bool conflictsWith(const Effects &other) const;

@@ -91,6 +91,38 @@ Indices IndexBuilder::of(ValueRange values) {
       values, [&](Value value) { return of(OpFoldResult(value)); });
 }
 
+Index IndexBuilder::of(AffineExpr expression, ArrayRef<Index> dims,
+                       ArrayRef<Index> symbols) {
+  if (auto dim = dyn_cast<AffineDimExpr>(expression))
+    return dims[dim.getPosition()];
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(expression))
+    return symbols[symbol.getPosition()];
+  if (auto number = dyn_cast<AffineConstantExpr>(expression))
+    return number.getValue();
+  auto both = cast<AffineBinaryOpExpr>(expression);
+  Index a = of(both.getLHS(), dims, symbols);
+  Index b = of(both.getRHS(), dims, symbols);
+  switch (expression.getKind()) {
+  case AffineExprKind::Add:
+    return a + b;
+  case AffineExprKind::Mul:
+    return mul(a, b);
+  case AffineExprKind::Mod:
+    return mod(a, b);
+  case AffineExprKind::FloorDiv:
+    return floorDiv(a, b);
+  default:
+    return ceilDiv(a, b);
+  }
+}
+
+Indices IndexBuilder::of(AffineMap map, ValueRange operands) {
+  Indices all = of(operands);
+  return llvm::map_to_vector<4>(map.getResults(), [&](AffineExpr each) {
+    return of(each, all, ArrayRef(all).drop_front(map.getNumDims()));
+  });
+}
+
 Index IndexBuilder::decompose(Value value, unsigned depth) {
   constexpr unsigned maxDepth = 24, maxTerms = 8;
   if (auto found = decomposed.find(value); found != decomposed.end())
@@ -202,9 +234,9 @@ Index IndexBuilder::floorDiv(const Index &a, const Index &divisor) {
 
 Index IndexBuilder::mod(const Index &a, const Index &divisor) {
   auto reduce = [&](const Index &dividend) {
-    if (facts(dividend).min < 0)
-      return Index(emit(dividend - mul(floorDiv(dividend, divisor), divisor)));
     Value left = emit(dividend);
+    if (facts(dividend).min < 0)
+      left = emit(Index(binary<arith::RemSIOp>(left, emit(divisor))) + divisor);
     return Index(binary<arith::RemUIOp>(left, emit(divisor)));
   };
   if (!divisor.isConstant())
@@ -299,6 +331,14 @@ Predicate IndexBuilder::both(Predicate a, Predicate b) {
   if (b.isFalse() || a.isTrue())
     return b;
   return Predicate(binary<arith::AndIOp>(a.value(), b.value()));
+}
+
+Predicate IndexBuilder::either(Predicate a, Predicate b) {
+  if (a.isTrue() || b.isFalse() || a == b)
+    return a;
+  if (b.isTrue() || a.isFalse())
+    return b;
+  return Predicate(binary<arith::OrIOp>(a.value(), b.value()));
 }
 
 Index IndexBuilder::linearize(ArrayRef<Index> coords, ArrayRef<Index> sizes) {

@@ -7,6 +7,7 @@
 
 #include "Analysis/Facts.h"
 
+#include "mlir/IR/AffineMap.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/OpDefinition.h"
 
@@ -77,6 +78,9 @@ public:
   /// Looks through sums and constant factors. Other integers are sign-extended.
   Index of(mlir::OpFoldResult value);
   Indices of(mlir::ValueRange values);
+  Index of(mlir::AffineExpr expression, llvm::ArrayRef<Index> dims,
+           llvm::ArrayRef<Index> symbols = {});
+  Indices of(mlir::AffineMap map, mlir::ValueRange operands);
   Facts facts(const Index &index);
 
   mlir::Value emit(const Index &index);
@@ -100,6 +104,7 @@ public:
   /// `0 <= a < size`.
   Predicate inRange(const Index &a, const Index &size);
   Predicate both(Predicate a, Predicate b);
+  Predicate either(Predicate a, Predicate b);
 
   /// Row-major, in both directions. The outermost coordinate is not wrapped.
   Index linearize(llvm::ArrayRef<Index> coords, llvm::ArrayRef<Index> sizes);

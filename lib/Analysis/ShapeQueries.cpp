@@ -39,24 +39,6 @@ void resolveAll(Block &function) {
 
 } // namespace
 
-void resolveViewSizes(Operation *root) {
-  root->walk([](memref::DimOp op) {
-    Value source = op.getSource();
-    while (auto cast = source.getDefiningOp<memref::CastOp>())
-      source = cast.getSource();
-    auto subview = source.getDefiningOp<memref::SubViewOp>();
-    std::optional<int64_t> dim = op.getConstantIndex();
-    if (!subview || !dim || *dim < 0 || *dim >= subview.getType().getRank())
-      return;
-    llvm::SmallBitVector isKept = ~droppedDims(subview);
-    auto kept = llvm::to_vector(isKept.set_bits());
-    IRRewriter rewriter(op);
-    rewriter.replaceOp(
-        op, getValueOrCreateConstantIndexOp(
-                rewriter, op.getLoc(), subview.getMixedSizes()[kept[*dim]]));
-  });
-}
-
 void resolveShapeQueries(Block &function) {
   resolveAll<memref::ExtractStridedMetadataOp>(function);
   resolveAll<memref::DimOp>(function);

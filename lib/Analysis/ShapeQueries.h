@@ -7,9 +7,6 @@
 
 namespace lanewise {
 
-/// Replaces each `memref.dim` of a subview by the size that the subview got.
-void resolveViewSizes(mlir::Operation *root);
-
 /// Replaces `memref.dim` and the like by the values that they stand for. Only
 /// the function's arguments are still asked, once, at its start.
 void resolveShapeQueries(mlir::Block &function);

@@ -178,6 +178,13 @@ Value rootOf(Value memref) {
   return memref;
 }
 
+Value baseOf(Value memref) {
+  while (viewSource(memref) && !isa<memref::ViewOp, memref::MemorySpaceCastOp>(
+                                   memref.getDefiningOp()))
+    memref = viewSource(memref);
+  return memref;
+}
+
 View resolveView(IndexBuilder &index, Value memref) {
   Value source = viewSource(memref);
   if (!source)
@@ -209,9 +216,86 @@ Index sizeOf(IndexBuilder &index, Value shaped, unsigned dim) {
   return resolveView(index, shaped).sizes[dim];
 }
 
+Indices sizesOf(IndexBuilder &index, Value shaped) {
+  Indices sizes;
+  for (int64_t dim = 0; dim < cast<ShapedType>(shaped.getType()).getRank();
+       ++dim)
+    sizes.push_back(sizeOf(index, shaped, dim));
+  return sizes;
+}
+
+SmallVector<Value> dynamicSizes(IndexBuilder &index, ShapedType type,
+                                ArrayRef<Index> sizes) {
+  SmallVector<Value> dynamic;
+  for (auto [declared, size] : llvm::zip_equal(type.getShape(), sizes))
+    if (ShapedType::isDynamic(declared))
+      dynamic.push_back(index.emit(size));
+  return dynamic;
+}
+
+Value allocateLike(OpBuilder &builder, Value memref) {
+  FactCache facts;
+  IndexBuilder index(builder, memref.getLoc(), facts);
+  auto type = cast<MemRefType>(memref.getType());
+  return memref::AllocOp::create(
+      builder, memref.getLoc(),
+      MemRefType::get(type.getShape(), type.getElementType()),
+      dynamicSizes(index, type, sizesOf(index, memref)));
+}
+
+Value copyOf(OpBuilder &builder, Value memref) {
+  Value copy = allocateLike(builder, memref);
+  memref::CopyOp::create(builder, memref.getLoc(), memref, copy);
+  return copy;
+}
+
+bool hasLayout(MemRefType given, MemRefType wanted) {
+  if (wanted.getLayout().isIdentity())
+    return given.getLayout().isIdentity();
+  auto meets = [](int64_t value, int64_t demand) {
+    return ShapedType::isDynamic(demand) || value == demand;
+  };
+  auto [strides, offset] = given.getStridesAndOffset();
+  auto [wantedStrides, wantedOffset] = wanted.getStridesAndOffset();
+  return meets(offset, wantedOffset) &&
+         llvm::all_of_zip(strides, wantedStrides, meets);
+}
+
+Value allocateAs(OpBuilder &builder, MemRefType type, Value memref) {
+  if (type.getLayout().isIdentity())
+    return allocateLike(builder, memref);
+  FactCache facts;
+  IndexBuilder index(builder, memref.getLoc(), facts);
+  auto [declared, declaredOffset] = type.getStridesAndOffset();
+  Indices sizes = sizesOf(index, memref);
+  Indices strides(sizes.size());
+  Index span = 0,
+        offset = ShapedType::isStatic(declaredOffset) ? declaredOffset : 0;
+  for (bool open : {false, true})
+    for (size_t dim = sizes.size(); dim-- > 0;)
+      if (ShapedType::isDynamic(declared[dim]) == open) {
+        strides[dim] = open ? span + 1 : declared[dim];
+        span += index.mul(index.max(sizes[dim] - 1, 0),
+                          open ? strides[dim] : std::abs(declared[dim]));
+      }
+  Value room = memref::AllocOp::create(
+      builder, index.loc, index.fold(offset + span + 1), type.getElementType());
+  return viewAs(index, type, room,
+                {.offset = offset, .sizes = sizes, .strides = strides});
+}
+
+Value withoutCasts(Value array) {
+  while (isa_and_nonnull<tensor::CastOp, memref::CastOp>(array.getDefiningOp()))
+    array = array.getDefiningOp()->getOperand(0);
+  return array;
+}
+
 llvm::SmallBitVector droppedDims(memref::SubViewOp subview) {
-  ArrayRef<int64_t> sizes = subview.getStaticSizes();
-  ArrayRef<int64_t> kept = subview.getType().getShape();
+  return droppedDims(subview.getStaticSizes(), subview.getType().getShape());
+}
+
+llvm::SmallBitVector droppedDims(ArrayRef<int64_t> sizes,
+                                 ArrayRef<int64_t> kept) {
   llvm::SmallBitVector dropped(sizes.size());
   // Only unit dimensions go, and which of two neighbouring ones makes no
   // difference to any element's address.

@@ -26,6 +26,8 @@ struct View {
 /// The memref that `memref` is a view of, or null if it is a root.
 mlir::Value viewSource(mlir::Value memref);
 mlir::Value rootOf(mlir::Value memref);
+/// As `rootOf`, but stops where the element type or the memory space changes.
+mlir::Value baseOf(mlir::Value memref);
 
 /// Emits what it needs at the builder's insertion point.
 View resolveView(IndexBuilder &index, mlir::Value memref);
@@ -40,9 +42,33 @@ Indices rowMajorStrides(IndexBuilder &index, llvm::ArrayRef<Index> sizes,
 /// The size of one dimension of a memref or tensor.
 Index sizeOf(IndexBuilder &index, mlir::Value shaped, unsigned dim);
 
+Indices sizesOf(IndexBuilder &index, mlir::Value shaped);
+
+/// Of `sizes`, those that `type` leaves dynamic.
+llvm::SmallVector<mlir::Value> dynamicSizes(IndexBuilder &index,
+                                            mlir::ShapedType type,
+                                            llvm::ArrayRef<Index> sizes);
+
+/// A new, contiguous buffer of the same sizes, and one of the same contents.
+mlir::Value allocateLike(mlir::OpBuilder &builder, mlir::Value memref);
+mlir::Value copyOf(mlir::OpBuilder &builder, mlir::Value memref);
+
+/// Whether a memref of type `given` can be cast to `wanted` in every run.
+bool hasLayout(mlir::MemRefType given, mlir::MemRefType wanted);
+
+/// A buffer with the layout of `type` and the sizes of `memref`. Strides that
+/// the type leaves open are the tightest that do not overlap.
+mlir::Value allocateAs(mlir::OpBuilder &builder, mlir::MemRefType type,
+                       mlir::Value memref);
+
+/// A tensor or memref before any casts.
+mlir::Value withoutCasts(mlir::Value array);
+
 /// The source dimensions that a subview drops. MLIR's own answer can name a
 /// dimension that the result still has when strides are dynamic.
 llvm::SmallBitVector droppedDims(mlir::memref::SubViewOp subview);
+llvm::SmallBitVector droppedDims(llvm::ArrayRef<int64_t> sizes,
+                                 llvm::ArrayRef<int64_t> kept);
 
 /// The bytes that a scalar takes in memory: 1, 2, 4 or 8.
 int64_t storageBytes(mlir::Type scalar);

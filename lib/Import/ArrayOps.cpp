@@ -1,11 +1,16 @@
-// Ops on whole arrays that MLIR cannot bufferize, in terms of those that it
-// can.
+// Ops on whole arrays in terms of a few: `linalg` ops with indexing maps,
+// slices, and reshapes that only merge or only split dimensions.
 
 #include "Analysis/View.h"
+#include "Import/Checks.h"
 #include "Import/Import.h"
+#include "Import/Tensors.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -15,48 +20,22 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-using Element = function_ref<Value(IndexBuilder &, Indices)>;
-
-Indices sizesOf(IndexBuilder &index, Value array) {
-  Indices sizes;
-  for (int64_t dim = 0; dim < cast<ShapedType>(array.getType()).getRank();
-       ++dim)
-    sizes.push_back(sizeOf(index, array, dim));
-  return sizes;
-}
-
-/// For the dynamic dimensions of `type`.
-SmallVector<Value> dynamicSizes(IndexBuilder &index, ShapedType type,
-                                ArrayRef<Index> sizes) {
-  SmallVector<Value> dynamic;
-  for (auto [declared, size] : llvm::zip_equal(type.getShape(), sizes))
-    if (ShapedType::isDynamic(declared))
-      dynamic.push_back(index.emit(size));
-  return dynamic;
-}
-
-/// A tensor of the type of the result of `op`, whose elements `element` gives.
-Value generate(IndexBuilder &index, Operation *op, ArrayRef<Index> sizes,
-               Element element) {
-  auto type = cast<RankedTensorType>(op->getResultTypes()[0]);
-  return tensor::GenerateOp::create(
-      index.builder, index.loc, type, dynamicSizes(index, type, sizes),
-      [&](OpBuilder &builder, Location loc, ValueRange coords) {
-        IndexBuilder inner(builder, loc, index.factCache);
-        tensor::YieldOp::create(builder, loc, element(inner, inner.of(coords)));
-      });
-}
-
-Value extract(IndexBuilder &index, Value tensor, ArrayRef<Index> coords) {
-  return tensor::ExtractOp::create(index.builder, index.loc, tensor,
-                                   index.emitAll(coords));
+/// What a region gives for the element at `coords`.
+Value evaluateAt(IndexBuilder &index, Region &region, ArrayRef<Index> coords) {
+  IRMapping values;
+  values.map(region.getArguments(), index.emitAll(coords));
+  for (Operation &op : region.front().without_terminator())
+    index.builder.clone(op, values);
+  return values.lookupOrDefault(region.front().getTerminator()->getOperand(0));
 }
 
 /// A gather or scatter, between an array and a batch of its slices.
 struct Slices {
+  Operation *op;
   TypedValue<RankedTensorType> array, indices;
   ArrayRef<int64_t> indexedDims;
   int64_t rank;
+  bool checks;
 
   int64_t batchRank() const { return indices.getType().getRank() - 1; }
   bool keepsUnitDims() const {
@@ -84,7 +63,9 @@ struct Slices {
         place.push_back(*next++);
         continue;
       }
-      place.push_back(index.of(OpFoldResult(extract(index, indices, entry))));
+      Index at = index.of(OpFoldResult(extract(index, indices, entry)));
+      place.push_back(
+          checks ? checkedIndex(index, op, at, sizeOf(index, array, dim)) : at);
       entry.back() += 1;
       next += keepsUnitDims();
     }
@@ -92,9 +73,13 @@ struct Slices {
   }
 };
 
-Value lower(IndexBuilder &index, tensor::GatherOp op) {
-  Slices slices = {op.getSource(), op.getIndices(), op.getGatherDims(),
-                   op.getResultType().getRank()};
+Value lower(IndexBuilder &index, tensor::GatherOp op, bool checks) {
+  Slices slices = {op,
+                   op.getSource(),
+                   op.getIndices(),
+                   op.getGatherDims(),
+                   op.getResultType().getRank(),
+                   checks};
   return generate(index, op, slices.sizes(index),
                   [&](IndexBuilder &inner, const Indices &coords) {
                     return extract(inner, slices.array,
@@ -103,18 +88,19 @@ Value lower(IndexBuilder &index, tensor::GatherOp op) {
 }
 
 /// Its indices are unique, so all elements are stored at once.
-Value lower(IndexBuilder &index, tensor::ScatterOp op) {
+Value lower(IndexBuilder &index, tensor::ScatterOp op, bool checks) {
   OpBuilder &builder = index.builder;
+  Slices slices = {op,
+                   op.getDest(),
+                   op.getIndices(),
+                   op.getScatterDims(),
+                   op.getSourceType().getRank(),
+                   checks};
   RankedTensorType type = op.getResultType();
-  Slices slices = {op.getDest(), op.getIndices(), op.getScatterDims(),
-                   op.getSourceType().getRank()};
-  Value buffer = memref::AllocOp::create(
+  Value buffer = bufferization::ToBufferOp::create(
       builder, index.loc,
-      MemRefType::get(type.getShape(), type.getElementType()),
-      dynamicSizes(index, type, sizesOf(index, op.getDest())));
-  bufferization::MaterializeInDestinationOp::create(
-      builder, index.loc, Type(), op.getDest(), buffer, /*restrict=*/false,
-      /*writable=*/true);
+      MemRefType::get(type.getShape(), type.getElementType()), op.getDest());
+
   Indices sizes = sizesOf(index, op.getSource());
   Index count = 1;
   for (const Index &size : sizes)
@@ -127,9 +113,7 @@ Value lower(IndexBuilder &index, tensor::ScatterOp op) {
   memref::StoreOp::create(builder, index.loc, element, buffer,
                           index.emitAll(slices.locate(index, coords)));
   builder.setInsertionPoint(op);
-  return bufferization::ToTensorOp::create(builder, index.loc, type, buffer,
-                                           /*restrict=*/true,
-                                           /*writable=*/true);
+  return bufferization::ToTensorOp::create(builder, index.loc, type, buffer);
 }
 
 Value lower(IndexBuilder &index, linalg::PackOp op) {
@@ -144,17 +128,11 @@ Value lower(IndexBuilder &index, linalg::PackOp op) {
     Predicate inside;
     for (auto [i, dim] : llvm::enumerate(op.getInnerDimsPos())) {
       place[dim] = inner.mul(place[dim], packed[rank + i]) + coords[rank + i];
-      if (!op.getPaddingValue())
-        continue;
-      inside = inner.both(inside, inner.less(place[dim], sizes[dim]));
-      place[dim] = inner.min(place[dim], sizes[dim] - 1);
+      if (op.getPaddingValue())
+        inside = inner.both(inside, inner.less(place[dim], sizes[dim]));
     }
-    Value element = extract(inner, op.getSource(), place);
-    if (inside.isTrue())
-      return element;
-    return Value(arith::SelectOp::create(inner.builder, inner.loc,
-                                         inner.emit(inside), element,
-                                         op.getPaddingValue()));
+    return extractOr(inner, op.getSource(), place, inside,
+                     [&] { return op.getPaddingValue(); });
   });
 }
 
@@ -176,6 +154,142 @@ Value lower(IndexBuilder &index, linalg::UnPackOp op) {
                   });
 }
 
+/// A negative amount crops.
+Value lower(IndexBuilder &index, tensor::PadOp op) {
+  Indices inner = sizesOf(index, op.getSource()), sizes, before, after;
+  for (auto [size, low, high] :
+       llvm::zip_equal(inner, op.getMixedLowPad(), op.getMixedHighPad())) {
+    before.push_back(index.of(low));
+    after.push_back(index.of(high));
+    sizes.push_back(before.back() + size + after.back());
+  }
+  return generate(index, op, sizes, [&](IndexBuilder &, const Indices &coords) {
+    Indices place;
+    Predicate inside;
+    for (auto [at, low, size, high] :
+         llvm::zip_equal(coords, before, inner, after)) {
+      place.push_back(at - low);
+      if (index.facts(low).max > 0)
+        inside = index.both(inside, index.less(-1, place.back()));
+      if (index.facts(high).max > 0)
+        inside = index.both(inside, index.less(place.back(), size));
+    }
+    return extractOr(index, op.getSource(), place, inside,
+                     [&] { return evaluateAt(index, op.getRegion(), coords); });
+  });
+}
+
+Value lower(IndexBuilder &index, tensor::ConcatOp op) {
+  uint64_t along = op.getDim();
+  Indices sizes = sizesOf(index, op.getInputs().front());
+  for (Value part : op.getInputs().drop_front())
+    sizes[along] += sizeOf(index, part, along);
+  Value whole = empty(index, op.getType(), sizes);
+  SmallVector<OpFoldResult> offsets(sizes.size(), index.fold(0));
+  SmallVector<OpFoldResult> strides(sizes.size(), index.fold(1));
+  Index offset = 0;
+  for (Value part : op.getInputs()) {
+    Indices own = sizesOf(index, part);
+    if (own[along].is(0))
+      continue;
+    offsets[along] = index.fold(offset);
+    whole = tensor::InsertSliceOp::create(
+        index.builder, index.loc, part, whole, offsets,
+        mixedSizes(index, cast<ShapedType>(part.getType()), own), strides);
+    offset += own[along];
+  }
+  return whole;
+}
+
+/// Merges all dimensions, and splits them anew.
+Value lower(IndexBuilder &index, tensor::ReshapeOp op) {
+  auto from = dyn_cast<RankedTensorType>(op.getSource().getType());
+  auto to = dyn_cast<RankedTensorType>(op.getType());
+  if (!from || !to)
+    return {};
+  auto allInOne = [](int64_t rank) {
+    return ReassociationIndices(llvm::to_vector(llvm::seq(rank)));
+  };
+  Indices sizes = asIndices(to.getShape());
+  for (int64_t dim = 0; dim < to.getRank(); ++dim)
+    if (to.isDynamicDim(dim))
+      sizes[dim] =
+          index.of(OpFoldResult(extract(index, op.getShape(), Index(dim))));
+
+  OpBuilder &builder = index.builder;
+  Value row = op.getSource();
+  if (from.getRank() == 0)
+    row = tensor::ExpandShapeOp::create(builder, index.loc, from.clone({1}),
+                                        row, ArrayRef<ReassociationIndices>());
+  else if (from.getRank() > 1)
+    row = tensor::CollapseShapeOp::create(builder, index.loc, row,
+                                          allInOne(from.getRank()));
+  row = castTo(index,
+               to.clone({to.hasStaticShape() ? to.getNumElements()
+                                             : ShapedType::kDynamic}),
+               row);
+  if (to.getRank() == 0)
+    return tensor::CollapseShapeOp::create(builder, index.loc, row,
+                                           ArrayRef<ReassociationIndices>());
+  if (to.getRank() == 1)
+    return row;
+  return tensor::ExpandShapeOp::create(builder, index.loc, to, row,
+                                       allInOne(to.getRank()),
+                                       mixedSizes(index, to, sizes));
+}
+
+/// In `f32` at least.
+Value softmax(IndexBuilder &index, Value input, int64_t along) {
+  OpBuilder &builder = index.builder;
+  Location loc = index.loc;
+  auto type = cast<RankedTensorType>(input.getType());
+  auto narrow = cast<FloatType>(type.getElementType());
+  FloatType wide = narrow.getWidth() < 32 ? builder.getF32Type() : narrow;
+  Indices sizes = sizesOf(index, input), rowSizes = sizes;
+  rowSizes.erase(rowSizes.begin() + along);
+  RankedTensorType rowType =
+      RankedTensorType::Builder(type.clone(wide)).dropDim(along);
+
+  auto step = [&](ValueRange inputs, Value output,
+                  function_ref<Value(Value, Value)> combine) {
+    return generic(
+               index, inputs, output, type.getRank(),
+               [&](ValueRange each) -> SmallVector<Value> {
+                 Value first = each[0];
+                 if (first.getType() != wide)
+                   first = arith::ExtFOp::create(builder, loc, wide, first);
+                 return {combine(first, each[1])};
+               },
+               along)
+        .front();
+  };
+  auto rows = [&](double start) {
+    return fill(index,
+                arith::ConstantOp::create(builder, loc,
+                                          builder.getFloatAttr(wide, start)),
+                empty(index, rowType, rowSizes));
+  };
+  Value maxima = step(input, rows(-INFINITY), [&](Value x, Value most) {
+    return arith::MaxNumFOp::create(builder, loc, x, most);
+  });
+  Value powers = step(
+      {input, maxima}, empty(index, type.clone(wide), sizes),
+      [&](Value x, Value most) {
+        return math::ExpOp::create(
+            builder, loc, Value(arith::SubFOp::create(builder, loc, x, most)));
+      });
+  Value totals = step(powers, rows(0), [&](Value x, Value total) {
+    return arith::AddFOp::create(builder, loc, x, total);
+  });
+  return step({powers, totals}, empty(index, type, sizes),
+              [&](Value x, Value total) -> Value {
+                Value share = arith::DivFOp::create(builder, loc, x, total);
+                return narrow == wide ? share
+                                      : arith::TruncFOp::create(builder, loc,
+                                                                narrow, share);
+              });
+}
+
 /// Null for a scalar or a vector. Any sizes will do for the others.
 Value lower(IndexBuilder &index, ub::PoisonOp op) {
   if (!isa<RankedTensorType, MemRefType>(op.getType()))
@@ -190,73 +304,125 @@ Value lower(IndexBuilder &index, ub::PoisonOp op) {
   return viewAs(index, cast<MemRefType>(type), room, resolveView(index, room));
 }
 
-/// Null unless the array was cast from a ranked one.
-Value rankOf(IndexBuilder &index, Value array) {
-  while (isa_and_nonnull<tensor::CastOp, memref::CastOp>(array.getDefiningOp()))
-    array = array.getDefiningOp()->getOperand(0);
-  auto type = cast<ShapedType>(array.getType());
-  return type.hasRank() ? index.emit(Index(type.getRank())) : Value();
+/// A splat is an expression, which fusion takes into its readers.
+Value lower(IndexBuilder &index, arith::ConstantOp op) {
+  auto values = dyn_cast<DenseElementsAttr>(op.getValue());
+  if (!isa<RankedTensorType>(op.getType()) || !values || !values.isSplat())
+    return {};
+  return fill(
+      index,
+      arith::ConstantOp::create(index.builder, index.loc,
+                                values.getSplatValue<TypedAttr>()),
+      empty(index, resultType(op), asIndices(resultType(op).getShape())));
 }
 
-bool hasStaticShapes(Operation *op) {
-  return llvm::all_of(op->getOperandTypes(), [](Type type) {
-    auto shaped = dyn_cast<ShapedType>(type);
-    return !shaped || shaped.hasStaticShape();
+/// Empty unless `op` applies to each element of some tensors.
+SmallVector<Value> lowerElementwise(IndexBuilder &index, Operation *op) {
+  if (!OpTrait::hasElementwiseMappableTraits(op) ||
+      !isa<RankedTensorType>(op->getResultTypes()[0]))
+    return {};
+  OpBuilder &builder = index.builder;
+  // This picks a whole tensor, with its sizes.
+  if (auto select = dyn_cast<arith::SelectOp>(op);
+      select && select.getCondition().getType().isInteger(1)) {
+    auto give = [](Value tensor) {
+      return [=](OpBuilder &inner, Location loc) {
+        scf::YieldOp::create(inner, loc, tensor);
+      };
+    };
+    return scf::IfOp::create(builder, index.loc, select.getCondition(),
+                             give(select.getTrueValue()),
+                             give(select.getFalseValue()))
+        .getResults();
+  }
+  Indices sizes = sizesOf(index, op->getOperand(0));
+  auto outputs = llvm::map_to_vector(op->getResultTypes(), [&](Type type) {
+    return empty(index, cast<RankedTensorType>(type), sizes);
   });
+  return generic(index, op->getOperands(), outputs, std::ssize(sizes),
+                 [&](ValueRange elements) -> SmallVector<Value> {
+                   Operation *scalar = builder.clone(*op);
+                   scalar->setOperands(elements.drop_back(outputs.size()));
+                   for (Value result : scalar->getResults())
+                     result.setType(getElementTypeOrSelf(result));
+                   return scalar->getResults();
+                 });
 }
 
-/// MLIR's own decompositions, into ops that can be fused and vectorized.
-LogicalResult decomposeStatic(RewriterBase &rewriter, Operation *op) {
-  using namespace linalg;
-  if (!hasStaticShapes(op))
-    return failure();
-  return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case([&](PackOp pack) {
-        return lowerPack(rewriter, pack,
-                         /*lowerPadLikeWithInsertSlice=*/false);
+Value lowerOthers(IndexBuilder &index, Operation *op, bool checks) {
+  OpBuilder &builder = index.builder;
+  auto emptyWith = [&](ValueRange sizes) -> Value {
+    return tensor::EmptyOp::create(builder, index.loc, resultType(op), sizes);
+  };
+  return TypeSwitch<Operation *, Value>(op)
+      .Case<tensor::GatherOp, tensor::ScatterOp>(
+          [&](auto typed) { return lower(index, typed, checks); })
+      .Case<linalg::PackOp, linalg::UnPackOp, tensor::PadOp, tensor::ConcatOp,
+            tensor::ReshapeOp, ub::PoisonOp, arith::ConstantOp>(
+          [&](auto typed) { return lower(index, typed); })
+      .Case([&](tensor::GenerateOp generator) {
+        Indices sizes = asIndices(resultType(op).getShape());
+        for (auto next = op->operand_begin(); Index &size : sizes)
+          if (size.is(ShapedType::kDynamic))
+            size = index.of(OpFoldResult(*next++));
+        return generate(index, op, sizes,
+                        [&](IndexBuilder &, const Indices &coords) {
+                          return evaluateAt(index, generator.getBody(), coords);
+                        });
       })
-      .Case([&](UnPackOp unpack) {
-        return lowerUnPack(rewriter, unpack,
-                           /*lowerUnpadLikeWithExtractSlice=*/false);
+      .Case([&](tensor::SplatOp splat) {
+        return fill(index, splat.getInput(),
+                    emptyWith(splat.getDynamicSizes()));
       })
-      .Case([&](WinogradFilterTransformOp transform) {
-        return decomposeWinogradFilterTransformOp(rewriter, transform);
+      .Case([&](bufferization::AllocTensorOp alloc) {
+        return alloc.getCopy() ? Value(alloc.getCopy())
+                               : emptyWith(alloc.getDynamicSizes());
       })
-      .Case([&](WinogradInputTransformOp transform) {
-        return decomposeWinogradInputTransformOp(rewriter, transform);
+      .Case([&](tensor::BitcastOp bitcast) -> Value {
+        Value from = bitcast.getSource();
+        auto type = dyn_cast<RankedTensorType>(from.getType());
+        if (!type)
+          return {};
+        auto bits = arith::BitcastOp::create(
+            builder, index.loc,
+            type.clone(getElementTypeOrSelf(bitcast.getType())), from);
+        Value result = lowerElementwise(index, bits).front();
+        bits.erase();
+        return castTo(index, bitcast.getType(), result);
       })
-      .Case([&](WinogradOutputTransformOp transform) {
-        return decomposeWinogradOutputTransformOp(rewriter, transform);
+      .Case<tensor::RankOp, memref::RankOp>([&](auto) {
+        auto type = cast<ShapedType>(withoutCasts(op->getOperand(0)).getType());
+        return type.hasRank() ? index.emit(Index(type.getRank())) : Value();
       })
-      .Default(failure());
+      .Default(Value());
+}
+
+void lowerSoftmax(RewriterBase &rewriter, IndexBuilder &index,
+                  linalg::SoftmaxOp op) {
+  Value input = op.getInput();
+  if (isa<MemRefType>(input.getType()))
+    input = bufferization::ToTensorOp::create(
+        rewriter, index.loc,
+        memref::getTensorTypeFromMemRefType(input.getType()), input);
+  Value result = softmax(index, input, static_cast<int64_t>(op.getDimension()));
+  if (op->getNumResults() > 0)
+    return rewriter.replaceOp(op, castTo(index, resultType(op), result));
+  rewriter.replaceOpWithNewOp<bufferization::MaterializeInDestinationOp>(
+      op, Type(), result, op.getOutput(), /*restrict=*/false,
+      /*writable=*/true);
 }
 
 } // namespace
 
-void lowerArrayOp(RewriterBase &rewriter, Operation *op) {
-  if (succeeded(decomposeStatic(rewriter, op)))
-    return;
+void lowerArrayOp(RewriterBase &rewriter, Operation *op, bool checks) {
   FactCache facts;
   IndexBuilder index(rewriter, op->getLoc(), facts);
-  Value result =
-      TypeSwitch<Operation *, Value>(op)
-          .Case<tensor::GatherOp, tensor::ScatterOp, linalg::PackOp,
-                linalg::UnPackOp, ub::PoisonOp>(
-              [&](auto typed) { return lower(index, typed); })
-          .Case([&](tensor::BitcastOp bitcast) {
-            Value from = bitcast.getSource();
-            Type type = bitcast.getType();
-            Value bits =
-                arith::BitcastOp::create(rewriter, index.loc,
-                                         cast<ShapedType>(from.getType())
-                                             .clone(getElementTypeOrSelf(type)),
-                                         from);
-            return rewriter.createOrFold<tensor::CastOp>(index.loc, type, bits);
-          })
-          .Case<tensor::RankOp, memref::RankOp>(
-              [&](auto) { return rankOf(index, op->getOperand(0)); })
-          .Default(Value());
-  if (result)
+  if (auto typed = dyn_cast<linalg::SoftmaxOp>(op))
+    return lowerSoftmax(rewriter, index, typed);
+  if (SmallVector<Value> results = lowerElementwise(index, op);
+      !results.empty())
+    return rewriter.replaceOp(op, results);
+  if (Value result = lowerOthers(index, op, checks))
     rewriter.replaceOp(op, result);
 }
 

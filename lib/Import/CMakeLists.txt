@@ -1,4 +1,15 @@
 add_subdirectory(Types)
 lanewise_compiler_part(LanewiseImport
-  ArrayOps.cpp Constants.cpp Globals.cpp Import.cpp Inline.cpp Limits.cpp Normalize.cpp Refusals.cpp
-  Simplify.cpp Sizes.cpp)
+  Affine.cpp
+  ArrayOps.cpp
+  Constants.cpp
+  Globals.cpp
+  Import.cpp
+  IndexChecks.cpp
+  Inline.cpp
+  Limits.cpp
+  Normalize.cpp
+  Refusals.cpp
+  SizeChecks.cpp
+  Tensors.cpp
+  Winograd.cpp)

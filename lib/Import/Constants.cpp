@@ -1,6 +1,7 @@
 // Work on constants alone is done here, so that no call repeats it: the
-// transposes of a model's weights, and arithmetic on its small arrays.
+// transposes of a model's weights, and arithmetic such as batch norm's scale.
 
+#include "Analysis/Evaluate.h"
 #include "Import/Import.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -8,7 +9,6 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using linalg::LinalgOp;
@@ -16,21 +16,25 @@ using linalg::LinalgOp;
 namespace lanewise {
 namespace {
 
-/// MLIR's folders take about a microsecond for each op and element.
-constexpr int64_t mostEvaluated = 4096;
+/// Larger arrays are resources, which go to the data file as they are.
+constexpr int64_t mostDense = 4096;
+/// Evaluating takes about 0.1 microseconds for each op and element.
+constexpr int64_t mostEvaluated = 1 << 20;
 
-/// 0 unless the elements fill whole bytes.
+unsigned elementBits(ShapedType type) {
+  return bitWidth(type.getElementType());
+}
+
+/// As a resource stores them.
 int64_t elementBytes(ShapedType type) {
-  Type element = type.getElementType();
-  unsigned width = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
-  return width % 8 == 0 ? width / 8 : 0;
+  return llvm::divideCeilSigned(elementBits(type), 8);
 }
 
 /// Empty unless each element has bytes of its own.
 ArrayRef<char> bytesOf(ElementsAttr values) {
   ArrayRef<char> bytes;
   if (auto dense = dyn_cast<DenseElementsAttr>(values))
-    bytes = dense.getRawData();
+    bytes = elementBits(dense.getType()) > 1 ? dense.getRawData() : bytes;
   else if (auto resource = dyn_cast<DenseResourceElementsAttr>(values))
     bytes = resource.getData();
   int64_t wanted =
@@ -38,40 +42,97 @@ ArrayRef<char> bytesOf(ElementsAttr values) {
   return std::ssize(bytes) == wanted ? bytes : ArrayRef<char>();
 }
 
-/// Large tensors stay resources, which go to the data file as they are.
-void densify(arith::ConstantOp constant) {
-  if (auto sparse = dyn_cast<SparseElementsAttr>(constant.getValue()))
-    constant.setValueAttr(DenseElementsAttr::get(
-        sparse.getType(), llvm::to_vector(sparse.getValues<Attribute>())));
-  auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
-  if (resource && !bytesOf(resource).empty() &&
-      (isa<VectorType>(resource.getType()) || resource.size() <= mostEvaluated))
-    constant.setValueAttr(DenseElementsAttr::getFromRawBuffer(
-        resource.getType(), resource.getData()));
-}
+/// The bits of each element of a constant.
+class Elements {
+public:
+  explicit Elements(ElementsAttr values)
+      : dense(dyn_cast<DenseElementsAttr>(values)), bytes(bytesOf(values)),
+        width(elementBits(values.getShapedType())) {}
 
-/// MLIR folds a narrowing only where it is exact. Front ends write constants in
-/// f64 and narrow them, which must not keep a model from devices without f64.
-Attribute narrowed(arith::TruncFOp op, Attribute operand) {
-  auto constant = dyn_cast_or_null<FloatAttr>(operand);
-  if (!constant || op.getRoundingmode())
+  bool areKnown() const { return dense || !bytes.empty(); }
+
+  APInt operator[](int64_t position) const {
+    if (bytes.empty())
+      return isa<FloatType>(dense.getElementType())
+                 ? dense.getValues<APFloat>()[position].bitcastToAPInt()
+                 : dense.getValues<APInt>()[position];
+    uint64_t bits = 0;
+    size_t size = llvm::divideCeil(width, 8);
+    std::memcpy(&bits, &bytes[position * size], size);
+    return APInt(64, bits).trunc(width);
+  }
+
+private:
+  DenseElementsAttr dense;
+  ArrayRef<char> bytes;
+  unsigned width;
+};
+
+/// A constant that is being made. It starts as zeros.
+class NewConstant {
+public:
+  explicit NewConstant(ShapedType type)
+      : type(type),
+        blob(HeapAsmResourceBlob::allocate(
+            type.getNumElements() * elementBytes(type), alignof(int64_t))) {
+    llvm::fill(blob.getMutableData(), 0);
+  }
+
+  char *data() { return blob.getMutableData().data(); }
+
+  void set(int64_t position, const APInt &bits) {
+    std::memcpy(data() + position * elementBytes(type), bits.getRawData(),
+                elementBytes(type));
+  }
+
+  TypedAttr finish(int64_t &resources) {
+    if (isa<TensorType>(type) && type.getNumElements() > mostDense)
+      return DenseResourceElementsAttr::get(
+          type, "folded" + std::to_string(resources++), std::move(blob));
+    if (elementBits(type) > 1)
+      return DenseElementsAttr::getFromRawBuffer(type, blob.getData());
+    return DenseElementsAttr::get(
+        type, ArrayRef<bool>(SmallVector<bool>(blob.getData())));
+  }
+
+private:
+  ShapedType type;
+  AsmResourceBlob blob;
+};
+
+/// A sparse constant in full, and a small resource as a dense one; else null.
+TypedAttr expand(Attribute value, int64_t &resources) {
+  if (auto sparse = dyn_cast_or_null<SparseElementsAttr>(value)) {
+    NewConstant whole(sparse.getType());
+    Elements given(sparse.getValues());
+    // Of two values for one place, the first counts.
+    Elements coords(sparse.getIndices());
+    ArrayRef<int64_t> shape = sparse.getType().getShape();
+    for (int64_t i = sparse.getIndices().getType().getDimSize(0); i-- > 0;) {
+      int64_t position = 0;
+      for (auto [dim, size] : llvm::enumerate(shape))
+        position =
+            position * size + coords[i * shape.size() + dim].getSExtValue();
+      whole.set(position, given[i]);
+    }
+    return whole.finish(resources);
+  }
+  auto resource = dyn_cast_or_null<DenseResourceElementsAttr>(value);
+  if (!resource || bytesOf(resource).empty() ||
+      (isa<TensorType>(resource.getType()) && resource.size() > mostDense))
     return {};
-  APFloat value = constant.getValue();
-  bool inexact = false;
-  value.convert(cast<FloatType>(op.getType()).getFloatSemantics(),
-                APFloat::rmNearestTiesToEven, &inexact);
-  return FloatAttr::get(op.getType(), value);
-}
-
-Attribute constantOf(Value value) {
-  Attribute constant;
-  matchPattern(value, m_Constant(&constant));
-  return constant;
+  NewConstant small(resource.getType());
+  Elements given(resource);
+  for (int64_t position = 0; position < resource.size(); ++position)
+    small.set(position, given[position]);
+  return small.finish(resources);
 }
 
 /// A constant operand, as the op's result walks through it.
 struct Input {
-  Attribute values;
+  /// Null for one value throughout, which is `splat`.
+  ElementsAttr values;
+  APInt splat = APInt();
   /// For each dimension of the result, in elements.
   SmallVector<int64_t> strides;
 };
@@ -81,10 +142,21 @@ std::optional<Input> inputOf(LinalgOp op, OpOperand &operand) {
   while (isa_and_nonnull<tensor::ExpandShapeOp, tensor::CollapseShapeOp>(
       source.getDefiningOp()))
     source = source.getDefiningOp()->getOperand(0);
+  if (auto fill = source.getDefiningOp<linalg::FillOp>();
+      fill && fill.value().getType() == getElementTypeOrSelf(source))
+    source = fill.value();
+  if (std::optional<APInt> bits = constantBits(source))
+    return Input{.splat = *bits};
+
+  auto constant = source.getDefiningOp<arith::ConstantOp>();
   AffineMap map = op.getMatchingIndexingMap(&operand).compose(
       inversePermutation(op.getMatchingIndexingMap(op.getDpsInitOperand(0))));
-  Input input = {constantOf(source), SmallVector<int64_t>(map.getNumDims())};
-  if (!input.values || !map.isProjectedPermutation(/*allowZeroInResults=*/true))
+  if (!constant || !isa<TensorType>(source.getType()) ||
+      !map.isProjectedPermutation(/*allowZeroInResults=*/true))
+    return std::nullopt;
+  Input input = {.values = cast<ElementsAttr>(constant.getValue()),
+                 .strides = SmallVector<int64_t>(map.getNumDims())};
+  if (!Elements(input.values).areKnown())
     return std::nullopt;
   for (auto [index, stride] :
        llvm::zip(map.getResults(), computeStrides(op.getShape(&operand))))
@@ -105,54 +177,58 @@ void rearrange(ArrayRef<int64_t> shape, ArrayRef<int64_t> strides,
               from + i * strides.front() * bytes, to);
 }
 
-/// The value that the body yields, or null.
-Attribute evaluateBody(Block &body, DenseMap<Value, Attribute> &known) {
-  auto valueOf = [&](Value value) {
-    return value.getParentBlock() == &body ? known.lookup(value)
-                                           : constantOf(value);
-  };
-  for (Operation &op : body.without_terminator()) {
-    auto operands = llvm::map_to_vector(op.getOperands(), valueOf);
-    if (llvm::is_contained(operands, nullptr))
-      return {};
-    if (isa<cf::AssertOp>(op) && matchPattern(operands[0], m_One()))
+/// The value that the body yields, unless it needs more than `known`, or an
+/// assertion in it fails.
+std::optional<APInt> evaluateBody(Block &body, DenseMap<Value, APInt> &known) {
+  SmallVector<APInt, 3> operands;
+  for (Operation &op : body) {
+    operands.clear();
+    for (Value operand : op.getOperands()) {
+      auto found = known.find(operand);
+      if (found == known.end()) {
+        std::optional<APInt> bits = constantBits(operand);
+        if (!bits)
+          return std::nullopt;
+        found = known.try_emplace(operand, *bits).first;
+      }
+      operands.push_back(found->second);
+    }
+    if (isa<linalg::YieldOp>(op))
+      break;
+    if (isa<arith::ConstantOp>(op) ||
+        (isa<cf::AssertOp>(op) && operands[0].isOne()))
       continue;
-    SmallVector<OpFoldResult> results;
-    if (auto narrowing = dyn_cast<arith::TruncFOp>(op))
-      results.push_back(narrowed(narrowing, operands[0]));
-    else if (failed(op.fold(operands, results)) || results.empty())
-      return {};
-    for (auto [value, result] : llvm::zip_equal(op.getResults(), results))
-      known[value] = isa_and_present<Value>(result)
-                         ? valueOf(cast<Value>(result))
-                         : dyn_cast_if_present<Attribute>(result);
+    std::optional<APInt> result = evaluate(&op, operands);
+    if (!result)
+      return std::nullopt;
+    known[op.getResult(0)] = *result;
   }
-  return valueOf(body.getTerminator()->getOperand(0));
+  return operands[0];
 }
 
-TypedAttr evaluate(LinalgOp op, ArrayRef<Input> inputs, ShapedType type) {
-  // Folders may change an op.
-  OwningOpRef<LinalgOp> copy = cast<LinalgOp>(op->clone());
-  Block &body = *copy->getBlock();
+LogicalResult evaluateAll(LinalgOp op, ArrayRef<Input> inputs,
+                          NewConstant &result) {
+  Block &body = *op.getBlock();
+  auto type = cast<ShapedType>(op->getResultTypes()[0]);
   SmallVector<int64_t> strides = computeStrides(type.getShape());
-  SmallVector<Attribute> elements;
-  DenseMap<Value, Attribute> known;
+  DenseMap<Value, APInt> known;
   for (int64_t position = 0; position < type.getNumElements(); ++position) {
     SmallVector<int64_t> coords = delinearize(position, strides);
-    for (auto [argument, input] : llvm::zip(body.getArguments(), inputs)) {
-      auto dense = dyn_cast<DenseElementsAttr>(input.values);
+    for (auto [argument, input] : llvm::zip(body.getArguments(), inputs))
       known[argument] =
-          dense ? dense.getValues<Attribute>()[linearize(coords, input.strides)]
-                : input.values;
-    }
-    elements.push_back(evaluateBody(body, known));
-    if (!isa_and_nonnull<IntegerAttr, FloatAttr>(elements.back()))
-      return {};
+          input.values
+              ? Elements(input.values)[linearize(coords, input.strides)]
+              : input.splat;
+    std::optional<APInt> element = evaluateBody(body, known);
+    if (!element)
+      return failure();
+    result.set(position, *element);
   }
-  return DenseElementsAttr::get(type, elements);
+  return success();
 }
 
-/// Null unless `op` maps constants to an array no larger than they are.
+/// Null unless `op` maps constants to an array no larger than they are. So
+/// narrow weights stay narrow, and a broadcast stays an address.
 TypedAttr fold(LinalgOp op, int64_t &resources) {
   if (op->getNumResults() != 1 || !op.hasPureTensorSemantics() ||
       op.hasDynamicShape() ||
@@ -160,54 +236,56 @@ TypedAttr fold(LinalgOp op, int64_t &resources) {
     return {};
   auto type = cast<ShapedType>(op->getResultTypes()[0]);
   SmallVector<Input> inputs;
-  int64_t largest = 0;
+  int64_t count = type.getNumElements(), mostElements = 0, mostBytes = 0;
   for (OpOperand *operand : op.getDpsInputOperands()) {
     std::optional<Input> input = inputOf(op, *operand);
     if (!input)
       return {};
-    if (auto values = dyn_cast<ElementsAttr>(input->values))
-      largest = std::max(largest, values.getNumElements());
+    if (ElementsAttr values = input->values) {
+      mostElements = std::max(mostElements, values.getNumElements());
+      mostBytes = std::max(mostBytes, values.getNumElements() *
+                                          elementBytes(values.getShapedType()));
+    }
     inputs.push_back(*input);
   }
-  if (type.getNumElements() == 0 || type.getNumElements() > largest)
+  // A product's factor is a matrix, and needs its narrow type.
+  bool mayWiden = count <= mostDense && type.getRank() <= 1;
+  if (count == 0 || count > mostElements ||
+      (count * elementBytes(type) > mostBytes && !mayWiden))
     return {};
-  if (largest <= mostEvaluated)
-    return evaluate(op, inputs, type);
 
   Block &body = *op.getBlock();
-  if (inputs.size() != 1 || !llvm::hasSingleElement(body) ||
-      body.front().getOperand(0) != body.getArgument(0))
+  bool onlyMoves = inputs.size() == 1 && llvm::hasSingleElement(body) &&
+                   body.front().getOperand(0) == body.getArgument(0) &&
+                   !bytesOf(inputs[0].values).empty();
+  if (!onlyMoves && count > mostEvaluated)
     return {};
-  ArrayRef<char> from = bytesOf(cast<ElementsAttr>(inputs[0].values));
-  if (from.empty())
+  NewConstant result(type);
+  if (char *to = result.data(); onlyMoves)
+    rearrange(type.getShape(), inputs[0].strides, elementBytes(type),
+              bytesOf(inputs[0].values).data(), to);
+  else if (failed(evaluateAll(op, inputs, result)))
     return {};
-  AsmResourceBlob blob = HeapAsmResourceBlob::allocate(
-      type.getNumElements() * elementBytes(type), alignof(int64_t));
-  char *to = blob.getMutableData().data();
-  rearrange(type.getShape(), inputs[0].strides, elementBytes(type), from.data(),
-            to);
-  return DenseResourceElementsAttr::get(
-      type, "folded" + std::to_string(resources++), std::move(blob));
+  return result.finish(resources);
 }
 
 } // namespace
 
-void foldConstants(func::FuncOp entry) {
-  IRRewriter rewriter(entry.getContext());
+void foldConstants(ModuleOp module) {
+  IRRewriter rewriter(module.getContext());
   int64_t resources = 0;
-  entry.walk([&](Operation *op) {
-    TypedAttr value;
-    if (auto constant = dyn_cast<arith::ConstantOp>(op))
-      densify(constant);
-    else if (auto narrowing = dyn_cast<arith::TruncFOp>(op))
-      value = cast_or_null<TypedAttr>(
-          narrowed(narrowing, constantOf(narrowing.getIn())));
-    else if (auto structured = dyn_cast<LinalgOp>(op))
-      value = fold(structured, resources);
-    if (!value)
-      return;
-    rewriter.setInsertionPoint(op);
-    rewriter.replaceOpWithNewOp<arith::ConstantOp>(op, value);
+  module.walk([&](Operation *op) {
+    if (auto global = dyn_cast<memref::GlobalOp>(op)) {
+      if (TypedAttr whole = expand(global.getInitialValueAttr(), resources))
+        global.setInitialValueAttr(whole);
+    } else if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+      if (TypedAttr whole = expand(constant.getValue(), resources))
+        constant.setValueAttr(whole);
+    } else if (auto structured = dyn_cast<LinalgOp>(op)) {
+      rewriter.setInsertionPoint(op);
+      if (TypedAttr value = fold(structured, resources))
+        rewriter.replaceOpWithNewOp<arith::ConstantOp>(op, value);
+    }
   });
 }
 

@@ -21,18 +21,14 @@ mlir::FailureOr<mlir::func::FuncOp> inlineIntoEntry(mlir::ModuleOp module,
 /// except on the workgroup memory of thread programs.
 void normalize(mlir::ModuleOp module, const Options &options);
 
-/// Replaces a gather, scatter, bitcast, pack, unpack, Winograd transform or
-/// poison array. Leaves any other op alone.
-void lowerArrayOp(mlir::RewriterBase &rewriter, mlir::Operation *op);
+/// Replaces an op on whole arrays by plainer ones, if it is not one of those.
+void lowerArrayOp(mlir::RewriterBase &rewriter, mlir::Operation *op,
+                  bool checks);
+void lowerWinograd(mlir::RewriterBase &rewriter, mlir::Operation *op);
 
-/// Replaces `linalg` ops on constants by their results, where that is cheap.
-void foldConstants(mlir::func::FuncOp entry);
-
-/// Replaces the comparisons that the ranges of their operands decide.
-void decideComparisons(mlir::func::FuncOp entry);
-/// Where sizes are known to be equal, makes operands of what a `linalg.generic`
-/// extracts, and splits or merges of reshapes. False if nothing changes.
-bool useEqualSizes(mlir::func::FuncOp entry);
+/// Replaces `linalg` ops on constants by their results, where that is cheap,
+/// and writes out sparse constants.
+void foldConstants(mlir::ModuleOp module);
 
 /// Before `normalize`: dialects, types and sizes.
 mlir::LogicalResult checkDialectsAndTypes(mlir::func::FuncOp entry,
@@ -40,14 +36,8 @@ mlir::LogicalResult checkDialectsAndTypes(mlir::func::FuncOp entry,
 /// After it: every op, where it stands, and the target's limits.
 mlir::LogicalResult checkOps(mlir::func::FuncOp entry, const Target &target);
 
-/// A new, contiguous buffer with the same contents.
-mlir::Value copyOf(mlir::OpBuilder &builder, mlir::Value memref);
-
 /// Leaves no `affine` op.
 void lowerAffine(mlir::Operation *root);
-
-/// Canonicalizes all but `vector` ops, whose lowering is ours.
-void simplify(mlir::Operation *root);
 
 } // namespace lanewise
 

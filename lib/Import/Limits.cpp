@@ -12,6 +12,7 @@ constexpr int64_t maxOps = 250'000;
 /// Of regions and calls.
 constexpr int64_t maxDepth = 100;
 constexpr int64_t maxRank = 32;
+constexpr int64_t maxSparseElements = 1 << 25;
 /// Of brackets and operators: the parser recurses once for each of either.
 constexpr int64_t maxOpenTokens = 1000;
 
@@ -19,6 +20,18 @@ LogicalResult refuseOps(Location loc) {
   return emitError(loc) << "the program has more than " << maxOps
                         << " ops, counting each call's, which is the limit; "
                            "put repeated work in a loop, or split the program";
+}
+
+LogicalResult checkSparseConstants(Operation *op) {
+  for (NamedAttribute each : op->getAttrDictionary())
+    if (auto sparse = dyn_cast<SparseElementsAttr>(each.getValue());
+        sparse && sparse.getNumElements() > maxSparseElements)
+      return emitError(op->getLoc())
+             << "a sparse constant is stored in full, and this one has "
+             << sparse.getNumElements() << " elements where the limit is "
+             << maxSparseElements
+             << "; pass its indices and values, and scatter them";
+  return success();
 }
 
 LogicalResult checkRanks(Operation *op) {
@@ -137,7 +150,7 @@ public:
     };
     if (above > maxDepth)
       return refuseDepth();
-    if (failed(checkRanks(op)))
+    if (failed(checkRanks(op)) || failed(checkSparseConstants(op)))
       return failure();
     Size size;
     if (Operation *callee = calleeOf(op)) {

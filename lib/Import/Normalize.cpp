@@ -1,21 +1,20 @@
 // Many ops are other spellings of a few. Rewriting them here keeps the later
 // stages small.
 
-#include "Analysis/CleanUp.h"
+#include "Analysis/Evaluate.h"
+#include "Analysis/Simplify.h"
+#include "Analysis/TensorViews.h"
 #include "Analysis/View.h"
+#include "Import/Checks.h"
 #include "Import/Import.h"
 #include "Import/Types/PlainTypes.h"
 
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Affine/Transforms/Transforms.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -142,16 +141,61 @@ void lowerDma(RewriterBase &rewriter, Operation *op) {
   rewriter.eraseOp(op);
 }
 
-bool standsForBuffer(Value tensor) {
+/// A counter that would wrap after its last step counts in `index` instead.
+void widenCounter(RewriterBase &rewriter, Operation *op) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  if (!loop || bitWidth(loop.getStep().getType()) == 64 ||
+      isOneInteger(loop.getStep()))
+    return;
+  Value counter = loop.getInductionVar();
+  Type narrow = counter.getType(), wide = rewriter.getIndexType();
+  for (OpOperand &bound : op->getOpOperands().take_front(3))
+    bound.set(loop.getUnsignedCmp()
+                  ? Value(arith::IndexCastUIOp::create(rewriter, op->getLoc(),
+                                                       wide, bound.get()))
+                  : arith::IndexCastOp::create(rewriter, op->getLoc(), wide,
+                                               bound.get()));
+  loop.setUnsignedCmp(false);
+  counter.setType(wide);
+  rewriter.setInsertionPointToStart(loop.getBody());
+  auto cut =
+      arith::IndexCastOp::create(rewriter, op->getLoc(), narrow, counter);
+  counter.replaceAllUsesExcept(cut, cut);
+}
+
+/// The tensor that `tensor` is a part, another shape or a later state of.
+Value predecessorOf(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   if (auto writer = dyn_cast_or_null<DestinationStyleOpInterface>(op))
-    return standsForBuffer(
-        writer.getTiedOpOperand(cast<OpResult>(tensor))->get());
-  if (isa_and_nonnull<tensor::ExtractSliceOp, tensor::CastOp,
-                      tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op))
-    return standsForBuffer(op->getOperand(0));
-  auto view = dyn_cast_or_null<bufferization::ToTensorOp>(op);
-  return view && view.getWritable();
+    return writer.getTiedOpOperand(cast<OpResult>(tensor))->get();
+  return isa_and_nonnull<tensor::ExtractSliceOp, tensor::CastOp,
+                         tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op)
+             ? op->getOperand(0)
+             : Value();
+}
+
+/// Where a tensor lies is the compiler's choice. So a `materialize` between
+/// tensors does nothing, unless its destination stands for a writable buffer.
+void lowerHint(RewriterBase &rewriter, Operation *op) {
+  auto hint = dyn_cast<bufferization::MaterializeInDestinationOp>(op);
+  if (!hint || !hint.getResult())
+    return;
+  SmallVector<Value> history = {hint.getDest()};
+  while (Value earlier = predecessorOf(history.back()))
+    history.push_back(earlier);
+  Value source = hint.getSource();
+  if (auto origin = history.back().getDefiningOp<bufferization::ToTensorOp>();
+      origin && origin.getWritable()) {
+    Value place = origin.getBuffer();
+    for (Value tensor : llvm::reverse(ArrayRef(history).drop_back()))
+      if (Value view = viewOfBuffer(rewriter, tensor.getDefiningOp(), place))
+        place = view;
+    bufferization::MaterializeInDestinationOp::create(
+        rewriter, op->getLoc(), Type(), source, place, /*restrict=*/false,
+        /*writable=*/true);
+  }
+  rewriter.replaceOpWithNewOp<tensor::CastOp>(op, hint.getResult().getType(),
+                                              source);
 }
 
 void lowerMemoryOp(RewriterBase &rewriter, Operation *op) {
@@ -177,23 +221,8 @@ void lowerMemoryOp(RewriterBase &rewriter, Operation *op) {
         rewriter.replaceOpWithNewOp<memref::CastOp>(
             op, clone.getType(), copyOf(rewriter, clone.getInput()));
       })
-      .Case([&](bufferization::MaterializeInDestinationOp hint) {
-        // Where a tensor lies is the compiler's choice, unless it stands for a
-        // buffer that is to change.
-        if (op->getNumResults() == 0 || standsForBuffer(hint.getDest()))
-          return;
-        rewriter.replaceOp(op,
-                           rewriter.createOrFold<tensor::CastOp>(
-                               loc, op->getResultTypes()[0], hint.getSource()));
-      })
-      .Case([&](bufferization::ToTensorOp snapshot) {
-        // Bufferization needs a buffer that nothing else reaches.
-        Value buffer = snapshot.getBuffer();
-        if (snapshot.getRestrict() || !isa<MemRefType>(buffer.getType()))
-          return;
-        snapshot.getBufferMutable().assign(copyOf(rewriter, buffer));
-        snapshot.setRestrict(true);
-      })
+      // It only permits writes, and a buffer of the user's gets none unasked.
+      .Case([](bufferization::ToTensorOp tensor) { tensor.setWritable(false); })
       .Case([&](memref::ReallocOp realloc) {
         Value old = realloc.getSource();
         Value grown = memref::AllocOp::create(rewriter, loc, realloc.getType(),
@@ -241,7 +270,7 @@ void lowerGpuHostOp(RewriterBase &rewriter, Operation *op) {
 }
 
 void rewriteEach(Operation *root,
-                 void (*rewrite)(RewriterBase &, Operation *)) {
+                 function_ref<void(RewriterBase &, Operation *)> rewrite) {
   IRRewriter rewriter(root->getContext());
   root->walk([&](Operation *op) {
     rewriter.setInsertionPoint(op);
@@ -251,60 +280,31 @@ void rewriteEach(Operation *root,
 
 } // namespace
 
-Value copyOf(OpBuilder &builder, Value memref) {
-  // MLIR's own query crashes on some subviews that drop dimensions.
-  FactCache facts;
-  IndexBuilder index(builder, memref.getLoc(), facts);
-  auto type = cast<MemRefType>(memref.getType());
-  SmallVector<Value> sizes;
-  for (int64_t dim = 0; dim < type.getRank(); ++dim)
-    if (type.isDynamicDim(dim))
-      sizes.push_back(index.emit(sizeOf(index, memref, dim)));
-  Value copy = memref::AllocOp::create(
-      builder, memref.getLoc(),
-      MemRefType::get(type.getShape(), type.getElementType()), sizes);
-  memref::CopyOp::create(builder, memref.getLoc(), memref, copy);
-  return copy;
-}
-
-void lowerAffine(Operation *root) {
-  SmallVector<Operation *> ops;
-  root->walk([&](Operation *op) {
-    if (isa<affine::AffineDialect>(op->getDialect()))
-      ops.push_back(op);
-  });
-  if (ops.empty())
-    return;
-  RewritePatternSet patterns(root->getContext());
-  populateAffineToStdConversionPatterns(patterns);
-  populateAffineToVectorConversionPatterns(patterns);
-  affine::populateAffineExpandIndexOpsPatterns(patterns);
-  (void)applyOpPatternsGreedily(
-      ops, std::move(patterns),
-      GreedyRewriteConfig().enableFolding(false).setStrictness(
-          GreedyRewriteStrictness::ExistingAndNewOps));
-}
-
-void normalize(ModuleOp module, const Options &) {
+void normalize(ModuleOp module, const Options &options) {
   func::FuncOp entry = entryOf(module);
+  rewriteEach(entry, lowerWinograd);
   lowerAffine(entry);
   rewriteEach(entry, lowerIndexOp);
   rewriteEach(entry, lowerSwitch);
+  rewriteEach(entry, widenCounter);
   rewriteEach(entry, lowerDma);
   rewriteEach(entry, lowerGpuHostOp);
   entry.walk(exposeThreadMemory);
   simplifyTypes(module);
-  rewriteEach(entry, lowerArrayOp);
-  lowerAffine(entry);
-  rewriteEach(entry, lowerMemoryOp);
-  rewriteEach(entry, restoreWorkgroupMemory);
-  foldConstants(entry);
-  decideComparisons(entry);
   simplify(entry);
-  if (useEqualSizes(entry)) {
-    eraseDeadOps(entry);
-    simplify(entry);
+  if (options.checks) {
+    insertSizeChecks(entry);
+    insertIndexChecks(entry);
   }
+  rewriteEach(entry, lowerHint);
+  rewriteEach(entry, [&](RewriterBase &rewriter, Operation *op) {
+    lowerArrayOp(rewriter, op, options.checks);
+  });
+  rewriteEach(entry, lowerMemoryOp);
+  simplify(entry);
+  rewriteEach(entry, restoreWorkgroupMemory);
+  foldConstants(module);
+  simplify(entry);
 }
 
 } // namespace lanewise

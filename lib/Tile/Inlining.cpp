@@ -18,12 +18,6 @@ struct Element {
   Predicate inside;
 };
 
-Value withoutCasts(Value memref) {
-  while (auto cast = memref.getDefiningOp<memref::CastOp>())
-    memref = cast.getSource();
-  return memref;
-}
-
 /// `at` lies in the subview's source. This is how a pad or a concatenation
 /// folds into addressing.
 Element inSubview(IndexBuilder &index, memref::SubViewOp part,

@@ -151,13 +151,17 @@ LogicalResult makeSoftmaxOnline(const Nest &nest) {
   builder.setInsertionPointAfter(loop);
   total = arith::AddFOp::create(builder, loop.getResult(1),
                                 softmax->total->op().getInitArgs()[0]);
+  // With no finite maximum, every power was NaN.
+  total = arith::AddFOp::create(
+      builder, total,
+      arith::SubFOp::create(builder, loop.getResult(0), loop.getResult(0)));
   result = arith::DivFOp::create(builder, loop.getResult(2),
                                  widen(builder, total, wide));
   // No steps leave the start as it is, where dividing would give NaN.
-  Value empty = builder.createOrFold<arith::CmpIOp>(
+  Value empty = arith::CmpIOp::create(builder,
       arith::CmpIPredicate::eq, old.getUpperBound(), old.getLowerBound());
   result =
-      builder.createOrFold<arith::SelectOp>(empty, number(wide, 0), result);
+      arith::SelectOp::create(builder,empty, number(wide, 0), result);
   old.getResult(0).replaceAllUsesWith(
       arith::AddFOp::create(builder, result, old.getInitArgs()[0]));
   tidy(nest.op);

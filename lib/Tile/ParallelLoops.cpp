@@ -215,16 +215,6 @@ void lowerReduction(scf::ParallelOp loop) {
   Assignment(loop).toSequence();
 }
 
-bool makesTensors(Operation *loop) {
-  return loop
-      ->walk([](Operation *op) {
-        return llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 } // namespace
 
 void lowerParallelReductions(func::FuncOp entry) {
@@ -234,11 +224,6 @@ void lowerParallelReductions(func::FuncOp entry) {
       reductions.push_back(loop);
   });
   llvm::for_each(reductions, lowerReduction);
-  // Bufferization does not know that an `scf.parallel` repeats its body.
-  entry.walk([](scf::ParallelOp loop) {
-    if (makesTensors(loop))
-      Assignment(loop).toWorkgroups();
-  });
 }
 
 void assignParallelLoops(func::FuncOp entry, const Target &target) {

@@ -1,5 +1,6 @@
 // Any `linalg` op, with any indexing maps and any body, as a nest.
 
+#include "Analysis/LoopSizes.h"
 #include "Analysis/View.h"
 #include "Tile/Nest.h"
 
@@ -84,7 +85,7 @@ public:
     size_t rank = std::max<size_t>(parallel.size(), 1);
     SmallVector<Value> sizes = sizesOf(parallel);
     sizes.resize(rank, one);
-    SmallVector<Value> lengths = sizesOf(sequential);
+    SmallVector<Value> steps = sizesOf(sequential);
     auto nest =
         scf::ParallelOp::create(builder, loc, SmallVector<Value>(rank, zero),
                                 sizes, SmallVector<Value>(rank, one));
@@ -98,8 +99,8 @@ public:
     if (inRegisters)
       places = placesOfOutputs();
     scf::LoopNest sum = scf::buildLoopNest(
-        builder, loc, SmallVector<Value>(lengths.size(), zero), lengths,
-        SmallVector<Value>(lengths.size(), one), loadOutputs(places),
+        builder, loc, SmallVector<Value>(steps.size(), zero), steps,
+        SmallVector<Value>(steps.size(), one), loadOutputs(places),
         [&](OpBuilder &, Location, ValueRange inner, ValueRange carried) {
           return step(inner, carried);
         });
@@ -113,17 +114,8 @@ public:
   }
 
 private:
-  /// A static size is better than a dynamic one that must equal it.
   Index lengthOf(unsigned loop) {
-    SmallVector<std::pair<Value, unsigned>> dims;
-    op.mapIterationSpaceDimToAllOperandDims(loop, dims);
-    auto [shaped, dim] = *llvm::min_element(dims, [](auto a, auto b) {
-      auto isDynamic = [](auto each) {
-        return cast<ShapedType>(each.first.getType()).isDynamicDim(each.second);
-      };
-      return isDynamic(a) < isDynamic(b);
-    });
-    return sizeOf(index, shaped, dim);
+    return sizeOf(index, lengths[loop].operand->get(), lengths[loop].dim);
   }
 
   SmallVector<Value> sizesOf(ArrayRef<unsigned> loops) {
@@ -150,30 +142,8 @@ private:
   }
 
   SmallVector<Value> placeOf(OpOperand *operand) {
-    return llvm::map_to_vector(
-        op.getMatchingIndexingMap(operand).getResults(),
-        [&](AffineExpr each) { return index.emit(evaluate(each)); });
-  }
-
-  Index evaluate(AffineExpr expression) {
-    if (auto loop = dyn_cast<AffineDimExpr>(expression))
-      return index.of(OpFoldResult(counters[loop.getPosition()]));
-    if (auto constant = dyn_cast<AffineConstantExpr>(expression))
-      return constant.getValue();
-    auto binary = cast<AffineBinaryOpExpr>(expression);
-    Index a = evaluate(binary.getLHS()), b = evaluate(binary.getRHS());
-    switch (expression.getKind()) {
-    case AffineExprKind::Add:
-      return a + b;
-    case AffineExprKind::Mul:
-      return index.mul(a, b);
-    case AffineExprKind::Mod:
-      return index.mod(a, b);
-    case AffineExprKind::FloorDiv:
-      return index.floorDiv(a, b);
-    default:
-      return index.ceilDiv(a, b);
-    }
+    return index.emitAll(
+        index.of(op.getMatchingIndexingMap(operand), counters));
   }
 
   SmallVector<SmallVector<Value>> placesOfOutputs() {
@@ -250,6 +220,7 @@ private:
 
   LinalgOp op;
   ArrayRef<OpOperand *> outputs;
+  SmallVector<OperandDim> lengths = loopSizes(op);
   OpBuilder builder;
   Location loc;
   FactCache facts;

@@ -4,7 +4,6 @@
 #include "Analysis/Edges.h"
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
-#include "Import/Import.h"
 #include "Tile/Tile.h"
 
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
@@ -36,28 +35,6 @@ void updateType(func::FuncOp entry) {
                                           returnOf(entry)->getOperandTypes()));
 }
 
-/// A buffer with the layout of `type` and the sizes of `array`. Strides that
-/// the type leaves open are the tightest that do not overlap.
-Value allocateStrided(IndexBuilder &index, MemRefType type, Value array) {
-  auto [declared, declaredOffset] = type.getStridesAndOffset();
-  Indices sizes = resolveView(index, array).sizes;
-  Indices strides(sizes.size());
-  Index span = 0,
-        offset = ShapedType::isStatic(declaredOffset) ? declaredOffset : 0;
-  for (bool open : {false, true})
-    for (size_t dim = sizes.size(); dim-- > 0;)
-      if (ShapedType::isDynamic(declared[dim]) == open) {
-        strides[dim] = open ? span + 1 : declared[dim];
-        span += index.mul(index.max(sizes[dim] - 1, 0),
-                          open ? strides[dim] : std::abs(declared[dim]));
-      }
-  Value room = memref::AllocOp::create(index.builder, index.loc,
-                                       index.fold(offset + span + 1),
-                                       type.getElementType());
-  return viewAs(index, type, room,
-                {.offset = offset, .sizes = sizes, .strides = strides});
-}
-
 bool isContiguous(MemRefType type) {
   auto [strides, offset] = type.getStridesAndOffset();
   auto [plain, zero] = contiguous(type).getStridesAndOffset();
@@ -78,9 +55,7 @@ Value standIn(OpBuilder &builder, func::FuncOp entry, Value buffer, Type type) {
         /*writable=*/isDonated(entry, buffer));
   if (isContiguous(cast<MemRefType>(type)))
     return memref::CastOp::create(builder, loc, type, buffer);
-  FactCache facts;
-  IndexBuilder index(builder, loc, facts);
-  Value strided = allocateStrided(index, cast<MemRefType>(type), buffer);
+  Value strided = allocateAs(builder, cast<MemRefType>(type), buffer);
   memref::CopyOp::create(builder, loc, buffer, strided);
   OpBuilder atEnd(returnOf(entry));
   memref::CopyOp::create(atEnd, loc, strided, buffer);

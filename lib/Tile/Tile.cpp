@@ -1,8 +1,11 @@
 #include "Tile/Tile.h"
 
 #include "Analysis/CleanUp.h"
+#include "Analysis/Effects.h"
+#include "Analysis/LaunchedKernel.h"
+#include "Analysis/Simplify.h"
 #include "Analysis/View.h"
-#include "Import/Import.h"
+#include "Tile/Buffers/Buffers.h"
 #include "Tile/Fusion.h"
 #include "Tile/Tiling.h"
 #include "Vectors/Decompose.h"
@@ -39,7 +42,10 @@ void lowerReshapes(func::FuncOp entry) {
 void lowerCopies(func::FuncOp entry) {
   entry.walk([](memref::CopyOp copy) {
     OpBuilder builder(copy);
-    if (copy.getSource() != copy.getTarget())
+    Value from = withoutCasts(copy.getSource()),
+          to = withoutCasts(copy.getTarget());
+    if (viewSource(from) || viewSource(to) ? from != to
+                                           : bufferOf(from) != bufferOf(to))
       linalg::CopyOp::create(builder, copy.getLoc(), copy.getSource(),
                              copy.getTarget());
     copy.erase();
@@ -106,30 +112,23 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
 
 } // namespace
 
-Level levelOf(Operation *op) {
-  if (op->getParentOfType<gpu::LaunchOp>())
-    return Level::Thread;
-  return op->getParentOfType<scf::ForallOp>() ||
-                 op->getParentOfType<scf::ParallelOp>()
-             ? Level::Workgroup
-             : Level::Host;
-}
-
 LogicalResult runTile(ModuleOp module, const Options &options) {
   func::FuncOp entry = entryOf(module);
   decomposeVectors(entry);
   lowerArguments(entry);
   lowerResults(entry);
-  bool fromTensors = !passesMemrefs(entry);
-  if (failed(bufferize(module)))
-    return failure();
+  lowerParallelReductions(entry);
+  bufferize(entry);
   lowerReshapes(entry);
   isolateResults(entry);
-  if (failed(resolveBufferChoices(entry, fromTensors)))
+  if (failed(resolveBufferChoices(entry)))
     return failure();
   lowerCopies(entry);
-
+  nameSizes(entry);
+  simplify(entry);
   scalarize(entry);
+  simplify(entry);
+
   llvm::SetVector<Block *> blocks;
   entry.walk([&](scf::ParallelOp op) {
     if (!op->hasAttr(sourceOpsAttr) || levelOf(op) == Level::Thread)

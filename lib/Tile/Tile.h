@@ -3,6 +3,7 @@
 #ifndef LANEWISE_TILE_TILE_H
 #define LANEWISE_TILE_TILE_H
 
+#include "Analysis/Levels.h"
 #include "Schedule/Options.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -13,9 +14,6 @@ namespace lanewise {
 
 mlir::LogicalResult runTile(mlir::ModuleOp module, const Options &options);
 
-/// Leaves no tensor.
-mlir::LogicalResult bufferize(mlir::ModuleOp module);
-
 /// Arguments become scalars or contiguous buffers that stand for what they
 /// were.
 void lowerArguments(mlir::func::FuncOp entry);
@@ -24,19 +22,7 @@ void lowerResults(mlir::func::FuncOp entry);
 /// After it: every result becomes an allocation of its own.
 void isolateResults(mlir::func::FuncOp entry);
 
-bool passesMemrefs(mlir::func::FuncOp entry);
-/// Afterwards the only memrefs that an `scf` op passes on are whole buffers,
-/// which the launch plan copies. `fromTensors` says that none was passed before
-/// bufferization.
-mlir::LogicalResult resolveBufferChoices(mlir::func::FuncOp entry,
-                                         bool fromTensors);
-
-/// Who runs an op.
-enum class Level : uint8_t { Host, Workgroup, Thread };
-Level levelOf(mlir::Operation *op);
-
-/// Before bufferization. Afterwards no `scf.parallel` has results, or makes
-/// tensors.
+/// Before bufferization. Afterwards no `scf.parallel` has results.
 void lowerParallelReductions(mlir::func::FuncOp entry);
 
 /// Afterwards an outermost `scf.forall` is a grid of workgroups, an

@@ -20,6 +20,8 @@ Value stridedView(IndexBuilder &index, Value memref, const View &view) {
   auto declared = [](const Index &value) {
     return value.isConstant() ? value.constant() : ShapedType::kDynamic;
   };
+  // Kernels that differ only in the views on the way are then equal.
+  memref = baseOf(memref);
   auto source = cast<MemRefType>(memref.getType());
   auto layout =
       StridedLayoutAttr::get(memref.getContext(), ShapedType::kDynamic,
@@ -209,11 +211,12 @@ std::pair<Value, TileValue> TileBuilder::flatten(const Address &address,
 }
 
 TileValue TileBuilder::load(memref::LoadOp op, Counters loops,
-                            Coordinates indices, const TileValue &condition) {
+                            Coordinates indices, const TileValue &condition,
+                            Value fill) {
   OpBuilder &builder = index.builder;
   const Address &address = addresses.of(op);
   DimMap axes = inMemoryOrder(op, tiledAxes(loops));
-  Value zero = zeroOf(index, op.getType());
+  Value zero = fill ? fill : zeroOf(index, op.getType());
   if (!axes.empty())
     if (std::optional<Window> window = windowOf(address, op.getMemRef(), axes))
       return {vector::TransferReadOp::create(
@@ -236,10 +239,10 @@ TileValue TileBuilder::load(memref::LoadOp op, Counters loops,
   auto [row, offsets] = flatten(address, op.getMemRef(), at);
   Value places = spreadTo(offsets, axes);
   Value mask = maskOf(inside(axes, condition), axes);
-  Value fill = spreadTo({zero}, axes);
+  Value rest = spreadTo({zero}, axes);
   return {vector::GatherOp::create(builder, op.getLoc(),
-                                   cast<VectorType>(fill.getType()), row,
-                                   index.emit(Index(0)), places, mask, fill),
+                                   cast<VectorType>(rest.getType()), row,
+                                   index.emit(Index(0)), places, mask, rest),
           axes};
 }
 

@@ -55,11 +55,11 @@ public:
   /// if that is true everywhere.
   TileValue inside(llvm::ArrayRef<int> axes, TileValue condition = {});
 
-  /// Gives zero past the edges, and where `condition` is false. `indices` is
+  /// Gives `fill`, or else zero, past the edges, and where `condition` is false. `indices` is
   /// asked only if the address is not linear.
   using Coordinates = llvm::function_ref<llvm::SmallVector<TileValue>()>;
   TileValue load(mlir::memref::LoadOp op, Counters loops, Coordinates indices,
-                 const TileValue &condition);
+                 const TileValue &condition, mlir::Value fill = {});
   void store(mlir::memref::StoreOp op, Counters loops, Coordinates indices,
              const TileValue &value);
 

@@ -134,11 +134,15 @@ private:
     return known[scalar];
   }
 
+  TileValue emitLoad(memref::LoadOp load, Value fill = {}) {
+    return tiles.load(
+        load, nest.countersOf(load.getIndices()),
+        [&] { return getAll(load.getIndices()); }, conditionAt(load), fill);
+  }
+
   Tiles emit(Operation *op) {
     if (auto load = dyn_cast<memref::LoadOp>(op))
-      return {tiles.load(
-          load, nest.countersOf(load.getIndices()),
-          [&] { return getAll(load.getIndices()); }, conditionAt(op))};
+      return {emitLoad(load)};
     if (auto branch = dyn_cast<scf::IfOp>(op))
       return emitBranch(branch);
     if (isa<scf::ForOp>(op))
@@ -202,18 +206,24 @@ private:
   }
 
   /// In the order of the memory that it comes from, which staging keeps.
-  TileValue emitFactor(Value factor, const Sum &sum, ArrayRef<int> reduced) {
+  /// Past the end of the sum it is zero, and -0 if `negative`.
+  TileValue emitFactor(Value factor, const Sum &sum, ArrayRef<int> reduced, bool negative) {
     llvm::SaveAndRestore restore(tiles.order);
     for (memref::LoadOp load : nest.loads)
       if (nest.sumAround(load) == &sum && !known.contains(load) &&
           nest.countersOf(load.getResult()) == nest.countersOf(factor))
         tiles.order = tiles.inMemoryOrder(load, tiles.order);
     Value narrow = beforeWidening(factor);
-    TileValue tile = get(narrow);
-    if (!loadBehind(factor))
-      tile = masked(tile, reduced,
-                    arith::ConstantOp::create(
-                        builder, loc, builder.getZeroAttr(narrow.getType())));
+    negative &= isa<FloatType>(narrow.getType()) && tiles.inside(reduced).value;
+    Value zero = negative ? emitIdentity(builder, loc, vector::CombiningKind::ADD, narrow.getType())
+                          : arith::ConstantOp::create(builder, loc, builder.getZeroAttr(narrow.getType()));
+    TileValue tile;
+    if (auto load = narrow.getDefiningOp<memref::LoadOp>(); load && negative)
+      tile = emitLoad(load, zero);
+    else if (loadBehind(factor) && !negative)
+      tile = get(narrow);
+    else
+      tile = masked(get(narrow), reduced, zero);
     if (narrow != factor)
       tile = tiles.apply(factor.getDefiningOp(), tile).front();
     return tile;
@@ -221,8 +231,10 @@ private:
 
   TileValue emitProduct(const Sum &sum, const Factors &factors,
                         const TileValue &start, ArrayRef<int> reduced) {
-    TileValue a = emitFactor(factors.values[0], sum, reduced);
-    TileValue b = emitFactor(factors.values[1], sum, reduced);
+    // Only -0 leaves every sum as it is, so one factor is padded with that.
+    bool isPlain = beforeWidening(factors.values[1]).getDefiningOp<memref::LoadOp>();
+    TileValue a = emitFactor(factors.values[0], sum, reduced, !isPlain);
+    TileValue b = emitFactor(factors.values[1], sum, reduced, isPlain);
     DimMap space = tiles.join(a.axes, b.axes), kept;
     SmallVector<Attribute> kinds;
     for (int axis : space) {

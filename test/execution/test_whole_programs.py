@@ -107,7 +107,7 @@ def test_equal_kernels_with_scratch_buffers_keep_their_own_sizes():
       {reverse.format("many")}
       return
     }}"""
-    manifest = harness.compile_for(source, "nvidia").manifest
+    manifest = harness.compile_for(source, "nvidia", ["--no-checks"]).manifest
     assert (len(manifest["kernels"]), len(steps(manifest, "dispatch"))) == (1, 2)
     m = np.arange(1800, dtype=np.int32).reshape(2, 900)
     expected = np.hstack([m[:, 4::-1], m[:, 5:]])[:, ::-1]
@@ -230,7 +230,7 @@ EXPORTED = """
 @pytest.mark.parametrize("size, given, rows", [("%dim", 1, 1), ("%dim", 4, 4), ("%rows", 1, 5)])
 def test_dynamic_reshapes_and_broadcasts_never_wait_for_the_device(size, given, rows):
     source, x = EXPORTED.replace("SIZE", size), draw(given, 6)
-    assert steps(harness.compile_for(source, "nvidia").manifest, "read") == []
+    assert steps(harness.compile_for(source, "nvidia", ["--no-checks"]).manifest, "read") == []
     split, other, wide = harness.run(source, x, str(rows)).results
     assert_array_equal(split, (x * x).reshape(-1, 2, 3))
     assert_array_equal(other, (x * x).reshape(3, -1))

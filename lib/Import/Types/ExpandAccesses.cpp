@@ -1,7 +1,8 @@
 #include "Import/Types/ExpandAccesses.h"
 
+#include "Analysis/View.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -88,9 +89,10 @@ OpFoldResult Expander::timesElement(OpFoldResult count) {
 
 template <typename Op>
 SmallVector<Value> Expander::affineIndices(Op access) {
-  auto indices = affine::expandAffineMap(rewriter, loc, access.getAffineMap(),
-                                         access.getMapOperands());
-  return llvm::to_vector(indices.value_or(SmallVector<Value, 8>()));
+  FactCache facts;
+  IndexBuilder index(rewriter, loc, facts);
+  return index.emitAll(
+      index.of(access.getAffineMap(), access.getMapOperands()));
 }
 
 void Expander::load(Value base, ValueRange indices) {
@@ -122,6 +124,8 @@ void Expander::expand(vector::TransferReadOp read) {
     return;
 
   VectorType type = read.getVectorType();
+  FactCache facts;
+  IndexBuilder index(rewriter, loc, facts);
   SmallVector<Value> inside;
   for (auto [i, expr] :
        llvm::enumerate(read.getPermutationMap().getResults())) {
@@ -131,8 +135,8 @@ void Expander::expand(vector::TransferReadOp read) {
       continue;
     }
     unsigned dim = cast<AffineDimExpr>(expr).getPosition();
-    inside.push_back(rewriter.createOrFold<arith::SubIOp>(
-        loc, linalg::createOrFoldDimOp(rewriter, loc, read.getBase(), dim),
+    inside.push_back(arith::SubIOp::create(
+        rewriter, loc, index.emit(sizeOf(index, read.getBase(), dim)),
         read.getIndices()[dim]));
   }
   Value mask = vector::CreateMaskOp::create(

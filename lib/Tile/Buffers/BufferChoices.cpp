@@ -3,10 +3,10 @@
 // that uses it branches over the buffers that it can be.
 
 #include "Analysis/Edges.h"
-#include "Analysis/ShapeQueries.h"
+#include "Analysis/Levels.h"
 #include "Analysis/View.h"
-#include "Import/Import.h"
-#include "Tile/Tile.h"
+#include "Tile/Buffers/Buffers.h"
+#include "Tile/Nest.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -18,22 +18,16 @@ namespace {
 
 using Buffers = llvm::SmallSetVector<Value, 4>;
 
-constexpr StringLiteral byValueAttr = "lanewise.by_value";
+/// Beyond so many copies of a `linalg` op, its loads and stores branch instead.
+constexpr size_t mostCopies = 8;
 
 /// Leaves out those that the launch plan copies.
 SmallVector<Edge> memrefEdges(Operation *op) {
-  if (op->hasAttr(byValueAttr))
-    return {};
   return llvm::filter_to_vector(edgesOf(op), [](const Edge &edge) {
-    return isa<MemRefType>(edge.type());
+    Operation *source = edge.sources.front()->get().getDefiningOp();
+    return isa<MemRefType>(edge.type()) &&
+           !(source && source->hasAttr(byValueAttr));
   });
-}
-
-/// Stops at a `memref.view`, which changes the element type.
-Value baseOf(Value memref) {
-  while (viewSource(memref) && !memref.getDefiningOp<memref::ViewOp>())
-    memref = viewSource(memref);
-  return memref;
 }
 
 Buffers candidatesOf(Value memref) {
@@ -75,19 +69,6 @@ void selectToBranch(arith::SelectOp op) {
                                          yield(op.getFalseValue()));
 }
 
-void assertSameSizes(OpBuilder &builder, Value a, Value b) {
-  FactCache facts;
-  IndexBuilder index(builder, a.getLoc(), facts);
-  Predicate same;
-  for (unsigned dim = 0; dim < cast<MemRefType>(a.getType()).getRank(); ++dim) {
-    Index size = sizeOf(index, a, dim);
-    same = index.both(same, index.equal(size, sizeOf(index, b, dim)));
-  }
-  if (!same.isTrue())
-    cf::AssertOp::create(builder, a.getLoc(), index.emit(same),
-                         "an array that a loop carries must keep its size");
-}
-
 bool canPassByValue(Operation *op) {
   return levelOf(op) == Level::Host &&
          !op->getParentOfType<linalg::LinalgOp>() &&
@@ -110,14 +91,7 @@ void passByValue(Operation *op) {
   for (const Edge &edge : edges)
     for (OpOperand *source : edge.sources) {
       OpBuilder builder(source->getOwner());
-      Value whole = source->get();
-      while (auto cast = whole.getDefiningOp<memref::CastOp>())
-        whole = cast.getSource();
-      if (auto alloc = whole.getDefiningOp<memref::AllocOp>();
-          !alloc || !alloc.getType().getLayout().isIdentity())
-        whole = copyOf(builder, whole);
-      send(*source, builder.createOrFold<memref::CastOp>(
-                        op->getLoc(), plainType(edge), whole));
+      send(*source, passedByValue(builder, source->get()));
     }
   for (const Edge &edge : edges)
     for (Value target : edge.targets) {
@@ -125,12 +99,11 @@ void passByValue(Operation *op) {
       Value whole = receive(target, plainType(edge)).front();
       OpBuilder builder(op);
       builder.setInsertionPointAfterValue(whole);
-      Value view = builder.createOrFold<memref::CastOp>(op->getLoc(),
-                                                        edge.type(), whole);
+      Value view =
+          memref::CastOp::create(builder, op->getLoc(), edge.type(), whole);
       for (OpOperand *use : uses)
         use->set(view);
     }
-  op->setAttr(byValueAttr, UnitAttr::get(op->getContext()));
   flattenEdges(op);
 }
 
@@ -161,8 +134,8 @@ bool carryByCopying(Operation *loop) {
   SmallVector<Value> slots, views, next;
   for (const Edge &edge : edges) {
     slots.push_back(copyOf(builder, edge.sources.front()->get()));
-    views.push_back(builder.createOrFold<memref::CastOp>(
-        loop->getLoc(), edge.type(), slots.back()));
+    views.push_back(memref::CastOp::create(builder, loop->getLoc(), edge.type(),
+                                           slots.back()));
     for (Value target : edge.targets)
       target.replaceAllUsesWith(views.back());
   }
@@ -204,16 +177,15 @@ bool hoist(Value value, Operation *op) {
 }
 
 /// An array whose size a region computes has no room before the op, so it is
-/// passed by value. A copy of one from outside would lose the writes to it,
-/// which only a program on tensors is sure not to make.
-void releaseInnerBuffers(Operation *op, bool fromTensors) {
+/// passed by value. A copy of one from outside would lose the writes to it.
+void releaseInnerBuffers(Operation *op) {
   bool stuck = false, allInside = true;
   for (const Edge &edge : memrefEdges(op))
     for (Value buffer : candidatesOf(edge.targets.front())) {
       allInside &= isInside(buffer, op);
       stuck |= !hoist(buffer, op);
     }
-  if (stuck && (fromTensors || allInside) && canPassByValue(op))
+  if (stuck && allInside && canPassByValue(op))
     passByValue(op);
 }
 
@@ -247,6 +219,15 @@ public:
         llvm::for_each(edge.sources,
                        [&](OpOperand *source) { sendNumbers(*source); });
     llvm::for_each(carriers, flattenEdges);
+    entry.walk([&](linalg::LinalgOp op) {
+      size_t copies = 1;
+      for (Value operand : op->getOperands())
+        if (auto found = standIns.find(baseOf(operand));
+            found != standIns.end())
+          copies = llvm::SaturatingMultiply(copies, found->second.size());
+      if (copies > mostCopies)
+        scalarize(op);
+    });
     SmallVector<Operation *> users;
     entry.walk([&](Operation *op) { users.push_back(op); });
     for (Operation *op : users)
@@ -355,17 +336,19 @@ private:
 
 } // namespace
 
-bool passesMemrefs(func::FuncOp entry) {
-  bool found = false;
-  entry.walk([&](Operation *op) { found |= !memrefEdges(op).empty(); });
-  return found;
+Value passedByValue(OpBuilder &builder, Value memref) {
+  Value copy = copyOf(builder, memref);
+  auto marker =
+      memref::CastOp::create(builder, memref.getLoc(), copy.getType(), copy);
+  marker->setAttr(byValueAttr, builder.getUnitAttr());
+  return marker;
 }
 
-LogicalResult resolveBufferChoices(func::FuncOp entry, bool fromTensors) {
+LogicalResult resolveBufferChoices(func::FuncOp entry) {
   entry.walk(selectToBranch);
   entry.walk([&](RegionBranchOpInterface op) {
     if (!isa<scf::ForOp, scf::WhileOp>(*op) || !carryByCopying(op))
-      releaseInnerBuffers(op, fromTensors);
+      releaseInnerBuffers(op);
   });
   Resolver resolver;
   SmallVector<Operation *> ops;
@@ -374,7 +357,6 @@ LogicalResult resolveBufferChoices(func::FuncOp entry, bool fromTensors) {
     if (failed(resolver.findCandidates(op)))
       return failure();
   resolver.run(entry);
-  resolveShapeQueries(entry.front());
   return success();
 }
 

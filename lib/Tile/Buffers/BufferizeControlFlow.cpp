@@ -1,0 +1,339 @@
+// A tensor that a loop carries or a branch gives has a slot, a buffer that is
+// fixed before the op. Only one whose size may change is passed as a memref.
+
+#include "Analysis/Levels.h"
+#include "Analysis/TensorViews.h"
+#include "Analysis/View.h"
+#include "Tile/Buffers/Bufferizer.h"
+#include "Tile/Buffers/Buffers.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+SmallVector<Edge> tensorEdges(Operation *op) {
+  return llvm::filter_to_vector(edgesOf(op), [](const Edge &edge) {
+    return isa<TensorType>(edge.type());
+  });
+}
+
+MemRefType bufferType(const Edge &edge) {
+  auto type = cast<ShapedType>(edge.type());
+  return MemRefType::get(type.getShape(), type.getElementType());
+}
+
+/// Only the launch plan can make a buffer anew, in another size.
+bool isOnHost(Operation *op) {
+  return levelOf(op) == Level::Host && !op->getParentOfType<linalg::LinalgOp>();
+}
+
+Operation *ownerOf(Value value) {
+  return value.getDefiningOp() ? value.getDefiningOp()
+                               : value.getParentBlock()->getParentOp();
+}
+
+} // namespace
+
+void assertSameSizes(OpBuilder &builder, Value a, Value b) {
+  FactCache facts;
+  IndexBuilder index(builder, a.getLoc(), facts);
+  Predicate same;
+  Indices first = sizesOf(index, a);
+  for (auto [size, other] : llvm::zip_equal(first, sizesOf(index, b)))
+    same = index.both(same, index.equal(size, other));
+  if (!same.isTrue())
+    cf::AssertOp::create(builder, a.getLoc(), index.emit(same),
+                         "an array that a loop carries must keep its size");
+}
+
+Value Bufferizer::sizeSource(Value tensor) {
+  SmallVector<Value> chain;
+  while (!sizeSources.contains(tensor)) {
+    chain.push_back(tensor);
+    Operation *op = ownerOf(tensor);
+    Value earlier;
+    auto result = dyn_cast<OpResult>(tensor);
+    if (auto writer = dyn_cast<DestinationStyleOpInterface>(op);
+        writer && result)
+      earlier = writer.getTiedOpOperand(result)->get();
+    for (const Edge &edge : tensorEdges(op)) {
+      // What a loop starts an iteration with is a source of its own.
+      bool starts = !result && edge.sources.front()->getOwner() == op;
+      if (llvm::is_contained(edge.targets, tensor) && !starts &&
+          keepsSize(edge))
+        earlier = edge.sources.front()->get();
+    }
+    if (!earlier) {
+      sizeSources[tensor] = tensor;
+      break;
+    }
+    tensor = earlier;
+  }
+  Value source = sizeSources[tensor];
+  for (Value each : chain)
+    sizeSources[each] = source;
+  return source;
+}
+
+/// Whether all that is sent along the edge has the sizes of its first source.
+bool Bufferizer::keepsSize(const Edge &edge) {
+  Value first = edge.sources.front()->get(), last = edge.sources.back()->get();
+  if (cast<ShapedType>(edge.type()).hasStaticShape() || first == last)
+    return true;
+  Value source = sizeSource(last);
+  return source == sizeSource(first) ||
+         (isa<BlockArgument>(source) && source == edge.targets.front());
+}
+
+void Bufferizer::receiveBuffer(const Edge &edge) {
+  for (Value target : edge.targets) {
+    Value memref = receive(target, bufferType(edge)).front();
+    builder.setInsertionPointAfterValue(memref);
+    bind(target, own(memref));
+  }
+}
+
+void Bufferizer::sendBuffer(OpOperand &source) {
+  Operation *op = source.getOwner();
+  builder.setInsertionPoint(op);
+  Value memref = places.at(source.get()).memref;
+  send(source,
+       isOnHost(op) ? passedByValue(builder, memref) : copyOf(builder, memref));
+}
+
+void Bufferizer::dropEdge(const Edge &edge) {
+  // While the edge can still be followed.
+  sizeSource(edge.targets.back());
+  for (OpOperand *source : edge.sources)
+    send(*source, {});
+  for (Value target : edge.targets)
+    receive(target, {});
+}
+
+void Bufferizer::copyAtOnce(ArrayRef<std::pair<Value, Value>> copies) {
+  DenseSet<Value> changed;
+  for (auto [from, to] : copies)
+    changed.insert(rootOf(to));
+  auto sources = llvm::map_to_vector(copies, [&](auto each) {
+    return changed.contains(rootOf(each.first)) ? copyOf(builder, each.first)
+                                                : each.first;
+  });
+  for (auto [from, each] : llvm::zip_equal(sources, copies))
+    copy(from, each.second);
+}
+
+void Bufferizer::visit(scf::IfOp op) {
+  visit(*op.thenBlock());
+  visit(*op.elseBlock());
+  carriers.push_back(op);
+  for (const Edge &edge : tensorEdges(op)) {
+    Value result = edge.targets.front();
+    Place first = places.at(edge.sources.front()->get());
+    Place second = places.at(edge.sources.back()->get());
+    if (first.memref == second.memref && first.storage == second.storage) {
+      bind(result, {first.memref, first.storage});
+    } else if (bufferType(edge).hasStaticShape() ||
+               (keepsSize(edge) &&
+                sizeSource(result).getParentRegion()->isAncestor(
+                    op->getParentRegion()))) {
+      builder.setInsertionPoint(op);
+      Place slot = own(
+          bufferType(edge).hasStaticShape()
+              ? memref::AllocOp::create(builder, bufferType(edge))
+              : allocateLike(builder, places.at(sizeSource(result)).memref));
+      for (OpOperand *source : edge.sources) {
+        builder.setInsertionPoint(source->getOwner());
+        if (Place given = places.at(source->get()); !given.isUndefined)
+          copy(given.memref, slot.memref);
+      }
+      bind(result, slot);
+    } else {
+      for (OpOperand *source : edge.sources)
+        sendBuffer(*source);
+      receiveBuffer(edge);
+      continue;
+    }
+    dropEdge(edge);
+  }
+}
+
+SmallVector<Bufferizer::Place> Bufferizer::enterLoop(Operation *loop,
+                                                     ArrayRef<Edge> edges) {
+  SmallVector<Place> slots;
+  for (const Edge &edge : edges) {
+    builder.setInsertionPoint(loop);
+    slots.push_back(keepsSize(edge) || !isOnHost(loop)
+                        ? forWriting(*edge.sources.front())
+                        : Place());
+  }
+  for (auto [edge, slot] : llvm::zip_equal(edges, slots)) {
+    if (!slot.memref) {
+      receiveBuffer(edge);
+      continue;
+    }
+    Storage &inside = storages.emplace_back(Storage{loop, true, true});
+    bind(edge.targets.front(), {slot.memref, &inside});
+  }
+  return slots;
+}
+
+void Bufferizer::repeatLoop(ArrayRef<Edge> edges, ArrayRef<Place> slots) {
+  SmallVector<std::pair<Value, Value>> copies;
+  for (auto [edge, slot] : llvm::zip_equal(edges, slots)) {
+    if (!slot.memref) {
+      for (OpOperand *source : edge.sources)
+        sendBuffer(*source);
+      continue;
+    }
+    builder.setInsertionPoint(edge.sources.back()->getOwner());
+    Place next = places.at(edge.sources.back()->get());
+    if (!keepsSize(edge))
+      assertSameSizes(builder, next.memref, slot.memref);
+    bool isNeeded = llvm::any_of(edge.targets, [](Value target) {
+      return llvm::any_of(target.getUses(), Lifetimes::isRead);
+    });
+    if (next.memref != slot.memref && !next.isUndefined && isNeeded)
+      copies.emplace_back(next.memref, slot.memref);
+  }
+  if (!copies.empty())
+    builder.setInsertionPoint(edges.front().sources.back()->getOwner());
+  copyAtOnce(copies);
+}
+
+void Bufferizer::visit(scf::ForOp op) {
+  SmallVector<Edge> edges = tensorEdges(op);
+  SmallVector<Place> slots = enterLoop(op, edges);
+  visit(*op.getBody());
+  repeatLoop(edges, slots);
+  carriers.push_back(op);
+  for (auto [edge, slot] : llvm::zip_equal(edges, slots))
+    if (slot.memref) {
+      bind(edge.targets.back(), slot);
+      dropEdge(edge);
+    }
+}
+
+void Bufferizer::visit(scf::WhileOp op) {
+  SmallVector<Edge> edges, onward;
+  for (const Edge &edge : tensorEdges(op))
+    (edge.sources.size() == 2 ? edges : onward).push_back(edge);
+  SmallVector<Place> slots = enterLoop(op, edges);
+  visit(*op.getBeforeBody());
+
+  // What the condition passes on stays in its slot if it is there, once.
+  SmallVector<Place> unclaimed = slots, results;
+  for (const Edge &edge : onward) {
+    Place given = places.at(edge.sources.front()->get()), slot;
+    auto *same = llvm::find_if(unclaimed, [&](const Place &each) {
+      return each.memref == given.memref;
+    });
+    if (same != unclaimed.end()) {
+      slot = std::exchange(*same, {});
+    } else if (bufferType(edge).hasStaticShape()) {
+      builder.setInsertionPoint(op);
+      slot = own(memref::AllocOp::create(builder, bufferType(edge)));
+      builder.setInsertionPoint(op.getConditionOp());
+      copy(given.memref, slot.memref);
+    }
+    results.push_back(slot);
+    if (!slot.memref) {
+      receiveBuffer(edge);
+      continue;
+    }
+    Storage &inside = storages.emplace_back(Storage{op, true, true});
+    bind(edge.targets.front(), {slot.memref, &inside});
+  }
+  visit(*op.getAfterBody());
+  repeatLoop(edges, slots);
+
+  for (auto [edge, slot] : llvm::zip_equal(onward, results)) {
+    if (!slot.memref) {
+      sendBuffer(*edge.sources.front());
+      continue;
+    }
+    bind(edge.targets.back(), slot);
+    dropEdge(edge);
+  }
+  for (auto [edge, slot] : llvm::zip_equal(edges, slots))
+    if (slot.memref)
+      dropEdge(edge);
+  if (!edges.empty() || !onward.empty())
+    carriers.push_back(op);
+}
+
+void Bufferizer::visit(scf::ForallOp op) {
+  auto inserts = llvm::to_vector(
+      op.getTerminator().getRegion().getOps<tensor::ParallelInsertSliceOp>());
+  SmallVector<Place> outputs;
+  for (auto [start, shared] :
+       llvm::zip_equal(op.getOutputsMutable(), op.getRegionIterArgs())) {
+    // An iteration that reads only what it replaces cannot see another's work.
+    bool keepsToItself = llvm::all_of(shared.getUses(), [&](OpOperand &use) {
+      return !Lifetimes::isRead(use) ||
+             (isa<tensor::ExtractSliceOp>(use.getOwner()) &&
+              llvm::any_of(inserts, [&](tensor::ParallelInsertSliceOp insert) {
+                return insert.getDest() == use.get() &&
+                       isSameSlice(insert, use.getOwner());
+              }));
+    });
+    Place before = places.at(start.get());
+    if (!keepsToItself) {
+      outputs.push_back(own(copyOf(builder, before.memref)));
+      bind(shared, before);
+      before.storage->reads.emplace(lifetimes.end(op), nullptr);
+      continue;
+    }
+    outputs.push_back(forWriting(start));
+    Storage &inside = storages.emplace_back(Storage{op, true, true});
+    // The whole as a destination would be written by all iterations.
+    inside.isHome =
+        llvm::none_of(shared.getUsers(), llvm::IsaPred<linalg::LinalgOp>);
+    bind(shared, {outputs.back().memref, &inside, before.isUndefined});
+  }
+  visit(*op.getBody());
+
+  builder.setInsertionPoint(op.getTerminator());
+  SmallVector<std::pair<Value, Value>> copies;
+  for (tensor::ParallelInsertSliceOp insert : inserts) {
+    replaced.push_back(insert);
+    Place source = places.at(insert.getSource());
+    Value whole = outputs[cast<BlockArgument>(insert.getDest()).getArgNumber() -
+                          op.getRank()]
+                      .memref;
+    if (!source.isUndefined && !isSliceOf(source.memref, whole, insert))
+      copies.emplace_back(source.memref,
+                          sliceOfBuffer(builder, insert,
+                                        insert.getSourceType().getShape(),
+                                        whole));
+  }
+  copyAtOnce(copies);
+  for (auto [result, place] : llvm::zip_equal(op.getResults(), outputs))
+    bind(result, place);
+  for (OpOperand &start : op.getOutputsMutable()) {
+    sizeSource(op.getTiedOpResult(&start));
+    start.drop();
+  }
+  carriers.push_back(op);
+}
+
+/// Takes the tensors out of an op's operands, arguments and results.
+void Bufferizer::finish(Operation *op) {
+  auto grid = dyn_cast<scf::ForallOp>(op);
+  if (!grid) {
+    flattenEdges(op);
+    return;
+  }
+  builder.setInsertionPoint(op);
+  auto plain =
+      scf::ForallOp::create(builder, op->getLoc(), grid.getMixedLowerBound(),
+                            grid.getMixedUpperBound(), grid.getMixedStep(),
+                            ValueRange(), std::nullopt);
+  grid.getBody()->eraseArguments(grid.getRank(), grid.getNumResults());
+  plain.getRegion().takeBody(grid.getRegion());
+  op->erase();
+}
+
+} // namespace lanewise

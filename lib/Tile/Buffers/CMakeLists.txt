@@ -1,0 +1,2 @@
+lanewise_compiler_part(LanewiseTileBuffers
+  BufferChoices.cpp Bufferize.cpp BufferizeControlFlow.cpp Lifetimes.cpp Sizes.cpp)
