@@ -9,8 +9,8 @@
 #include "lanewise/Compiler.h"
 
 #include <cstdint>
+#include <map>
 #include <memory>
-#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -74,12 +74,12 @@ public:
   /// Gives the globals their initial values again.
   void reset();
 
-  /// One call each, as by `runReference` and `checkOutputs`. The outputs named
-  /// in `exact`, such as `result0`, get no tolerance, and in them a zero must
-  /// have the right sign.
+  /// One call each, as by `runReference` and `checkOutputs`. An output that
+  /// `tolerances` names, such as `result0`, may be off by that much in place of
+  /// the usual.
   Compiled<Outputs> run(const std::vector<Array> &inputs);
   Verdict check(const std::vector<Array> &inputs, const Outputs &actual,
-                const std::set<std::string> &exact = {});
+                const std::map<std::string, double> &tolerances = {});
 
 private:
   explicit Reference(std::unique_ptr<reference::Interpreter> interpreter);

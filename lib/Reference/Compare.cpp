@@ -67,7 +67,7 @@ struct Comparison {
 
   Scalar got(int64_t i) const { return cellOf(actual, i, format); }
   std::vector<int64_t> failing(llvm::function_ref<bool(int64_t)> agrees) const;
-  std::vector<int64_t> unequal() const;
+  std::vector<int64_t> furtherThan(double allowed) const;
   std::vector<int64_t> outOfTolerance(double inputScale) const;
   std::string describe(const std::vector<int64_t> &wrong) const;
 };
@@ -82,15 +82,15 @@ Comparison::failing(llvm::function_ref<bool(int64_t)> agrees) const {
 }
 
 /// An integer made from floats may lie on either side of a rounding.
-std::vector<int64_t> Comparison::unequal() const {
+std::vector<int64_t> Comparison::furtherThan(double allowed) const {
   return failing([&](int64_t i) {
-    auto equals = [&](const View *view) {
+    auto isNearTo = [&](const View *view) {
       Scalar other = view ? view->get(i) : undefined;
-      return other.defined && (got(i).bits == other.bits ||
-                               (format.isFloat() && std::isnan(got(i).real()) &&
-                                std::isnan(other.real())));
+      return other.defined &&
+             (format.isFloat() ? isNear(got(i).real(), other.real(), allowed)
+                               : got(i).bits == other.bits);
     };
-    return equals(&wanted) || equals(precise) || equals(flushed);
+    return isNearTo(&wanted) || isNearTo(precise) || isNearTo(flushed);
   });
 }
 
@@ -168,17 +168,21 @@ std::string firstMismatch(const Outputs &actual, const Expectation &expected) {
             answer.cells.cells() * output.format.bytes())
       return llvm::formatv("{0} is {1}, but the reference has {2}", answer.name,
                            array->typeName(), typeNameOf(answer));
-    bool isExact = expected.exact.contains(answer.name);
     auto cellsIn = [&](const std::vector<Answer> *other) {
-      bool counts = !isExact && other && (*other)[i].shape == answer.shape;
-      return counts ? &(*other)[i].cells : nullptr;
+      return other && (*other)[i].shape == answer.shape ? &(*other)[i].cells
+                                                        : nullptr;
     };
-    output.precise = cellsIn(expected.precise);
     output.flushed = cellsIn(expected.flushed);
-    std::vector<int64_t> wrong =
-        isExact || !output.format.isFloat()
-            ? output.unequal()
-            : output.outOfTolerance(expected.inputScale);
+    std::vector<int64_t> wrong;
+    if (auto given = expected.tolerances.find(answer.name);
+        given != expected.tolerances.end()) {
+      wrong = output.furtherThan(given->second);
+    } else {
+      output.precise = cellsIn(expected.precise);
+      wrong = output.format.isFloat()
+                  ? output.outOfTolerance(expected.inputScale)
+                  : output.furtherThan(0);
+    }
     if (!wrong.empty())
       return output.describe(wrong);
   }

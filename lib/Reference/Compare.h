@@ -9,8 +9,8 @@ namespace lanewise::reference {
 
 struct Expectation {
   const std::vector<Answer> &answers;
-  /// The names of those that get no tolerance.
-  const std::set<std::string> &exact;
+  /// By name, for those that do not get the usual ones.
+  const std::map<std::string, double> &tolerances;
   /// The same in `f64`, which shows how far the program's own rounding takes it
   /// from the true answer. Null until that has been computed.
   const std::vector<Answer> *precise = nullptr;

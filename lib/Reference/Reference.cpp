@@ -65,7 +65,7 @@ Compiled<Outputs> Reference::run(const std::vector<Array> &inputs) {
 
 Verdict Reference::check(const std::vector<Array> &inputs,
                          const Outputs &actual,
-                         const std::set<std::string> &exact) {
+                         const std::map<std::string, double> &tolerances) {
   using Kind = Verdict::Kind;
   Globals before = copyOf(interpreter->globals);
   Outcome outcome =
@@ -74,7 +74,7 @@ Verdict Reference::check(const std::vector<Array> &inputs,
     return {outcome.failure->isProgramsFault ? Kind::Differs
                                              : Kind::NoReference,
             outcome.failure->message};
-  Expectation expected{outcome.answers, exact};
+  Expectation expected{outcome.answers, tolerances};
   std::string mismatch = firstMismatch(actual, expected);
   auto tryAgain = [&](Precision precision,
                       const std::vector<Answer> *&answers) {

@@ -6,7 +6,8 @@ add_executable(lanewise-cpu
   Scalars.cpp
   Shader.cpp
   Simulator.cpp
-  Subgroup.cpp)
+  Subgroup.cpp
+  Trials.cpp)
 # Unlike the compiler, the simulator spends its time in its own code.
 target_compile_options(lanewise-cpu PRIVATE -O2)
-target_link_libraries(lanewise-cpu PRIVATE LanewiseReference LanewiseProgram StaticMLIR)
+target_link_libraries(lanewise-cpu PRIVATE LanewiseRuntime LanewiseCompiler StaticMLIR)

@@ -3,6 +3,7 @@
 
 #include "Simulator.h"
 #include "Support/Files.h"
+#include "Trials.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"
 #include "lanewise/Reference.h"
@@ -51,6 +52,11 @@ static Outputs runSource(const std::string &file,
 
 int main(int argc, char **argv) try {
   std::vector<std::string> words(argv + 1, argv + argc);
+  if (words == std::vector<std::string>{"--serve"}) {
+    std::ios::sync_with_stdio(false);
+    cpu::serveTrials();
+    return 0;
+  }
   if (words.size() < 2)
     throw Error(usage);
   auto rest = std::span(words).subspan(2);

@@ -117,21 +117,21 @@ TEST(Compare, DenormalsMayFlush) {
   EXPECT_EQ(check(-126), Verdict::Kind::Differs);
 }
 
-TEST(Compare, AnExactOutputNeedsTheSameBits) {
+TEST(Compare, AnOutputMayHaveItsOwnTolerance) {
   auto program =
-      Reference::load({"copy", "func.func @main(%x: tensor<2xf32>) -> "
-                               "tensor<2xf32> { return %x : tensor<2xf32> }"},
+      Reference::load({"copy", "func.func @main(%x: tensor<1xf32>) -> "
+                               "tensor<1xf32> { return %x : tensor<1xf32> }"},
                       {});
   ASSERT_TRUE(program.value);
-  Array input = arrayOf(f32, {-0.0, 1});
-  for (const Array &near :
-       {arrayOf(f32, {0, 1}), arrayOf(f32, {-0.0, 1 + 0x1p-23})}) {
-    Outputs outputs = {{near}, {std::nullopt}};
-    EXPECT_EQ(program.value->check({input}, outputs).kind,
-              Verdict::Kind::Agrees);
-    EXPECT_EQ(program.value->check({input}, outputs, {"result0"}).kind,
-              Verdict::Kind::Differs);
-  }
+  auto agrees = [&](double got, const std::map<std::string, double> &given) {
+    return program.value
+               ->check({arrayOf(f32, {1})},
+                       {{arrayOf(f32, {got})}, {std::nullopt}}, given)
+               .kind == Verdict::Kind::Agrees;
+  };
+  EXPECT_TRUE(agrees(1 + 0x1p-23, {}));
+  EXPECT_FALSE(agrees(1 + 0x1p-23, {{"result0", 0}}));
+  EXPECT_TRUE(agrees(1.25, {{"result0", 0.5}}));
 }
 
 TEST(Compare, AFailedAssertionIsADifference) {

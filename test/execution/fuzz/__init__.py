@@ -1,1 +1,1 @@
-"""Random valid programs, each compared with stock MLIR on the CPU (docs/testing.md)."""
+"""Random valid programs, each compared with the reference (docs/testing.md)."""

@@ -1,59 +1,83 @@
-"""Runs a range of seeds. A second call with the same --folder goes on where the first stopped."""
+"""Runs one program for each seed. With the same --folder, a second run goes on from the first."""
 
 import argparse
 import json
-import resource
 import sys
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from pathlib import Path
 
-from .trial import BATCH, LEVELS, Fuzzer
+import harness
+
+from .trial import FAMILIES, Fuzzer, family_of
+
+BATCH = 100
+"""Progress is saved after so many seeds."""
 
 
-def cpu_seconds():
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+def parse_options():
+    parser = argparse.ArgumentParser("scripts/fuzz", description=__doc__)
+    add = parser.add_argument
+    add("first", type=int, help="the first seed")
+    add("end", type=int, help="the seed after the last")
+    add("--family", choices=FAMILIES, action="append", help="may be repeated; default: all")
+    add("--tool", type=Path, help="another `lanewise` to compile with")
+    add("--folder", type=Path, default=harness.BIN.parent / "fuzz", help="for the log and failures")
+    add("--profiles", type=int, default=Fuzzer.simulated, help="to simulate for each program")
+    add("--lavapipe", type=float, default=Fuzzer.on_device, help="the share that runs there too")
+    add("--validate", type=float, default=Fuzzer.validated, help="the share for spirv-val")
+    add("--reduce", type=int, default=20, help="how many failures of each family and kind")
+    options = parser.parse_args()
+    if options.tool and not options.tool.is_file():
+        parser.error(f"--tool: there is no file {options.tool}")
+    return options
+
+
+def run_batch(fuzzer, programs, options, reduced):
+    """Gives the counts of each family."""
+    counts = defaultdict(Counter)
+    for family, seed in programs:
+        fuzzer.counts, began = counts[family], time.monotonic()
+        found = fuzzer.trial(family, seed)
+        counts[family]["seconds"] += time.monotonic() - began
+        if not found:
+            continue
+        kind, name = found[1].kind, f"{family}-{seed}"
+        reduced[family, kind] += 1
+        if reduced[family, kind] <= options.reduce:
+            fuzzer.counts, name = Counter(), options.folder / f"{name}.mlir"
+            name.write_text(fuzzer.reduce(family, seed, *found))
+        print(f"{name}: {kind}", flush=True)
+    return counts
 
 
 def main():
-    parser = argparse.ArgumentParser("scripts/fuzz", description=__doc__)
-    parser.add_argument("first", type=int, help="the first seed")
-    parser.add_argument("end", type=int, help="the seed after the last")
-    parser.add_argument("--level", choices=LEVELS, action="append", help="default: all three")
-    parser.add_argument("--bin", type=Path, default=Fuzzer.binaries, help="where the tools are")
-    parser.add_argument("--folder", type=Path, default=Fuzzer.binaries.parent / "fuzz")
-    parser.add_argument("--profiles", type=int, default=1, help="to simulate for each program")
-    parser.add_argument("--lavapipe", type=float, default=0.1, help="the share that runs there too")
-    options = parser.parse_args()
+    options = parse_options()
     options.folder.mkdir(parents=True, exist_ok=True)
     log = options.folder / "done.jsonl"
     log.touch()
     done = [json.loads(line) for line in log.read_text().splitlines()]
-    seen = {(entry["level"], seed) for entry in done for seed in entry["seeds"]}
+    seen = {tuple(program) for entry in done for program in entry["programs"]}
+    families, reduced = options.family or list(FAMILIES), Counter()
 
-    for start in range(options.first // BATCH * BATCH, options.end, BATCH):
-        for level in options.level or LEVELS:
-            seeds = range(max(start, options.first), min(start + BATCH, options.end))
-            seeds = [seed for seed in seeds if (level, seed) not in seen]
-            if not seeds:
-                continue
-            fuzzer, began = Fuzzer(options.bin, options.profiles, options.lavapipe), cpu_seconds()
-            failures = list(fuzzer.batch(level, seeds))
-            fuzzer.counts["CPU seconds"] = round(cpu_seconds() - began, 2)
-            for seed, setup, failure in failures:
-                file = options.folder / f"{level}-{seed}.mlir"
-                file.write_text(fuzzer.reduce(level, seed, setup, failure))
-                print(f"{file}: {failure.args[0]}", flush=True)
-            done.append({"level": level, "seeds": seeds, "counts": fuzzer.counts})
-            with log.open("a") as out:
-                print(json.dumps(done[-1]), file=out)
+    with Fuzzer(options.tool, options.profiles, options.lavapipe, options.validate) as fuzzer:
+        for start in range(options.first, options.end, BATCH):
+            seeds = range(start, min(start + BATCH, options.end))
+            programs = [(family_of(seed, families), seed) for seed in seeds]
+            if programs := [program for program in programs if program not in seen]:
+                counts = run_batch(fuzzer, programs, options, reduced)
+                done.append({"programs": programs, "counts": counts})
+                with log.open("a") as out:
+                    print(json.dumps(done[-1]), file=out)
 
-    totals = {level: Counter() for level in LEVELS}
+    totals = defaultdict(Counter)
     for entry in done:
-        totals[entry["level"]].update(entry["counts"])
-    for level, counts in totals.items():
-        print(f"{level}: {', '.join(f'{round(n)} {what}' for what, n in counts.items())}")
-    return any(counts["failed"] for counts in totals.values())
+        for family, counts in entry["counts"].items():
+            totals[family].update(counts)
+            totals["total"].update(counts)
+    for family in filter(totals.get, [*FAMILIES, "total"]):
+        print(f"{family}: {', '.join(f'{round(n)} {what}' for what, n in totals[family].items())}")
+    return totals["total"]["failed"] > 0
 
 
 sys.exit(main())

@@ -16,16 +16,20 @@ class Arrays(Draft):
 
     def __init__(self, seed, lanes, cuts=frozenset()):
         super().__init__(seed, cuts)
+        self.compose()
+        self.finish()
+
+    def compose(self):
         self.most_elements = self.choose(64, 256, 256, 1024, 1024, 4096)
         self.write(self.menu(), self.between(2, 8))
-        self.finish(lambda p, value: p.results.append(value))
 
     def menu(self):
         nested = {loop: 1, branch: 1, tiled: 1} if self.depth == 0 else {}
         return linalg.STEPS | STEPS | nested
 
     def size_value(self, size):
-        source = next((v for v in reversed(self.pool) if size in v.shape), None)
+        tensors = (v for v in reversed(self.pool) if v.kind == "tensor")
+        source = next((v for v in tensors if size in v.shape), None)
         if size not in self.dynamic or not source:
             return self.hidden(size) if size in self.dynamic else self.number(size)
         dim = self.number(source.shape.index(size))

@@ -9,17 +9,20 @@ import math
 import random
 import re
 import zlib
+from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from launches import DTYPES
 from vector_programs import bits_of, is_float, listed, shaped
 
 ELEMENTS = ["f32"] * 5 + ["i32"] * 3 + "f16 f16 bf16 i8 i8 i16 i64 i1 i4 i24".split()
 SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 13, 16, 16, 17, 24, 31, 32, 33, 64, 67, 130]
 INPUT_BOUND = 4
+INEXACT_SHARE = 2e-5
+"""Of its bound, the error that a value may have after math functions and sums in `f32`."""
 NAME = re.compile(r"%\w+")
+PURE = re.compile(r"(%\w+) = (?!scf\.|gpu\.|memref.atomic|bufferization.materialize)")
 
 
 @dataclass(frozen=True)
@@ -51,23 +54,46 @@ class Value:
 class Argument:
     type: str
     element: str
-    data: np.ndarray
+    data: Callable
+    """Gives the array for the call with this number."""
     result: Value | None = None
     """What the program writes to it, if it is an output."""
 
-    def save(self, file):
-        np.save(file, self.data.astype(DTYPES.get(self.element, np.int32)))
-        return file
-
-    @property
-    def spelling(self):
+    def spelling(self, call):
         """As the command line takes it."""
-        sizes = "".join(f"{size}x" for size in self.data.shape)
-        return f"{sizes}{self.element}={' '.join(map(str, self.data.ravel().tolist()))}"
+        data = np.asarray(self.data(call))
+        sizes = "".join(f"{size}x" for size in data.shape)
+        return f"{sizes}{self.element}={' '.join(map(str, data.ravel().tolist()))}"
+
+
+def literal(data, element):
+    """Nested lists, as in a constant. Infinities and NaN need hexadecimal, so they are left out."""
+    if not is_float(element):
+        return str(np.asarray(data).tolist())
+    finite = np.nan_to_num(np.asarray(data, float), nan=1, posinf=2, neginf=-2)
+    return re.sub(r"(?<![.\d])(\d+)e", r"\1.0e", str(finite.tolist()))
 
 
 def types(*values):
     return listed(value.type for value in values)
+
+
+def declared(values):
+    return listed(f"{value}: {value.type}" for value in values)
+
+
+def with_types(values):
+    return f"{listed(values)} : {types(*values)}" if values else ""
+
+
+def without_dead(lines):
+    kept, used = [], set()
+    for line in reversed(lines):
+        pure = PURE.match(line)
+        if not pure or pure[1] in used:
+            kept.append(line)
+            used.update(NAME.findall(line))
+    return kept[::-1]
 
 
 def dims_map(rank, results):
@@ -77,10 +103,14 @@ def dims_map(rank, results):
 
 
 class Draft:
-    """What the three levels share."""
+    """What the families share."""
 
     kind = "vector"
     most_elements = 128
+    calls = 1
+    """How many sets of inputs are worth running."""
+    spare_outputs = 0.1
+    """The chance that a value is returned although a step has used it."""
 
     def __init__(self, seed, cuts=frozenset()):
         self.seed, self.cuts = seed, cuts
@@ -89,7 +119,8 @@ class Draft:
         self.prologue, self.lines, self.epilogue = [], [], []
         self.pool, self.taken, self.counters = [], set(), []
         self.names = self.steps = self.depth = 0
-        self.needs_lanes = False
+        self.needs_lanes = self.is_isolated = False
+        self.symbols, self.layout = [], "{}"
         self.elements = self.random.choices(ELEMENTS + ["f64"] * self.chance(0.2), k=3)
         share = self.random.choice([0, 0, 0.4, 1])
         self.dynamic = {size for size in range(1, 300) if self.chance(share)}
@@ -167,8 +198,11 @@ class Draft:
     def number(self, number, element="index"):
         return self.constant(number, self.value("scalar", (), element))
 
-    def draw(self, name, shape, element, bound=INPUT_BOUND):
-        numbers = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
+    def numbers_for(self, name, call):
+        return np.random.default_rng([self.seed, zlib.crc32(name.encode()), call])
+
+    def draw(self, name, shape, element, bound=INPUT_BOUND, call=0):
+        numbers = self.numbers_for(name, call)
         if is_float(element):
             bound = int(min(bound, INPUT_BOUND))
             return numbers.integers(-bound, bound + 1, shape)
@@ -177,16 +211,37 @@ class Draft:
         half = 2 ** (numbers.choice([3, bits_of(element)]).item() - 1)
         return numbers.integers(-half, half, shape)
 
-    def declare(self, value):
-        data = self.draw(value.name, value.shape, value.element, value.bound)
-        self.arguments[value.name] = Argument(value.type, value.element, np.asarray(data))
+    def declare(self, value, data=None):
+        """Makes `value` an argument. In a function other than `main`, it is a constant."""
+        data = data or (
+            lambda call: self.draw(value.name, value.shape, value.element, value.bound, call)
+        )
+        if self.is_isolated:
+            self.embed(value, data(0))
+        else:
+            self.arguments[value.name] = Argument(value.type, value.element, data)
         return value
 
-    def hidden(self, number):
-        """An index that the compiler cannot know."""
-        value = self.value("scalar", (), "index")
-        self.arguments[value.name] = Argument("index", "index", np.asarray(number))
-        return value
+    def embed(self, value, data):
+        text = literal(data, value.element)
+        if value.kind == "scalar":
+            return self.emit(f"{value} = arith.constant {text} : {value.type}")
+        static = shaped(value.kind, np.shape(data), value.element)
+        name = value.name + "_static" * (static != value.type)
+        self.emit(f"{name} = arith.constant dense<{text * bool(np.size(data))}> : {static}")
+        if static != value.type:
+            self.emit(f"{value} = tensor.cast {name} : {static} to {value.type}")
+
+    def hidden(self, number, element="index"):
+        """A number that the compiler cannot know."""
+        return self.declare(self.value("scalar", (), element), lambda call: number)
+
+    def varying(self, low, high, element="index"):
+        """An argument that changes from call to call."""
+        value = self.value("scalar", (), element)
+        return self.declare(
+            value, lambda call: self.numbers_for(value.name, call).integers(low, high + 1)
+        )
 
     def index(self, low, high):
         """Any index from `low` to `high`: a constant, an argument, or one that varies."""
@@ -221,15 +276,18 @@ class Draft:
         return found if rank in (None, found.rank) else self.with_rank(found, rank)
 
     def step(self, function, *arguments):
-        number, marks = self.steps, (len(self.lines), len(self.results))
+        """`function` gives a value, a list of them, or None."""
+        number, marks = self.steps, (len(self.lines), len(self.results), len(self.pool))
         self.steps += 1
         value = function(self, *arguments)
+        self.pool += value if isinstance(value, list) else [value] * bool(value)
         if number in self.cuts:
             del self.lines[marks[0] :], self.results[marks[1] :]
-            if value and not self.defines(value):
-                self.provide(value)
-        if value:
-            self.pool.append(value)
+            older = {each.name for each in self.pool[: marks[2]]}
+            for each in self.pool[marks[2] :]:
+                if each.name not in older and not self.defines(each):
+                    self.provide(each)
+        return value
 
     def defines(self, value):
         heads = (line.split(" = ")[0] for line in self.lines)
@@ -251,23 +309,56 @@ class Draft:
         self.pool, self.counters = outside
         self.emit(tail)
 
-    def finish(self, output):
-        for value in list(self.pool):
-            if value.name not in self.taken or self.chance(0.1):
-                self.step(output, value)
-        lines = [*self.prologue, *self.lines, *self.epilogue]
-        lines.append(f"return {listed(self.results)} {':' * bool(self.results)} ")
-        lines[-1] += types(*self.results)
-        self.body, used = [], set()
-        for line in reversed(lines):
-            pure = re.match(r"(%\w+) = (?!scf\.|gpu\.|memref.atomic)", line)
-            if not pure or pure[1] in used:
-                self.body.insert(0, line)
-                used.update(NAME.findall(line))
-        self.arguments = {name: a for name, a in self.arguments.items() if name in used}
-        return self
+    @contextmanager
+    def function(self, name, parameters):
+        """Writes another function. The caller appends what it returns to the list that it gets."""
+        outside = self.lines, self.pool, self.counters, self.is_isolated
+        self.lines, self.pool, self.counters, self.is_isolated = [], list(parameters), [], True
+        self.depth += 1
+        returned = []
+        yield returned
+        self.depth -= 1
+        head = f"func.func private {name}({declared(parameters)}) -> ({types(*returned)}) {{"
+        lines = without_dead([*self.lines, f"return {with_types(returned)}"])
+        self.symbols.append((name, "\n".join([head, *lines, "}"])))
+        self.lines, self.pool, self.counters, self.is_isolated = outside
 
-    def source(self, name="main"):
+    def nest(self):
+        """Puts the program in a module, or next to one whose private symbols have its names."""
+        names = ["@main", *(name for name, _ in self.symbols)]
+        decoys = "\n".join(f"func.func private {name}() {{{{ return }}}}" for name in names)
+        other = f"module @library {{{{\n{decoys}\n}}}}"
+        layouts = ["module {{\n{}\n}}", "module {{ module @inner {{\n{}\n}} }}"]
+        layout = self.choose(*layouts, "{}\n" + other, other + "\n{}")
+        self.layout = self.layout if self.steps - 1 in self.cuts else layout
+
+    def finish(self, output=lambda p, value: p.results.append(value)):
+        for value in list(self.pool):
+            if value.name not in self.taken or self.chance(self.spare_outputs):
+                self.step(output, value)
+        if self.chance(0.05):
+            self.step(Draft.nest)
+        lines = [*self.prologue, *self.lines, *self.epilogue]
+        self.body = without_dead([*lines, f"return {with_types(self.results)}"])
+        used = set(NAME.findall("\n".join(self.body)))
+        self.arguments = {name: a for name, a in self.arguments.items() if name in used}
+
+    def source(self):
         parameters = listed(f"{name}: {a.type}" for name, a in self.arguments.items())
-        head = f"func.func @{name}({parameters}) -> ({types(*self.results)}) {{"
-        return "\n".join([head, *self.body, "}", ""])
+        head = f"func.func @main({parameters}) -> ({types(*self.results)}) {{"
+        text = "\n".join([head, *self.body, "}"])
+        for name, definition in reversed(self.symbols):
+            text = f"{definition}\n{text}" if re.search(rf"{name}\b", text) else text
+        return self.layout.format(text) + "\n"
+
+    def inputs(self, call):
+        return [argument.spelling(call) for argument in self.arguments.values()]
+
+    def tolerances(self):
+        """How far each output may be off, by the name of its file."""
+        outputs = {f"result{i}": value for i, value in enumerate(self.results)}
+        outputs |= {f"arg{i}": a.result for i, a in enumerate(self.arguments.values())}
+        return {
+            name: 0 if not value or value.exact else INEXACT_SHARE * value.bound
+            for name, value in outputs.items()
+        }
