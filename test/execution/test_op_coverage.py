@@ -1,47 +1,41 @@
-"""Every op of the accepted dialects is tested, or refused with a reason."""
+"""Every op of the accepted dialects is run by a test, or refused with a reason.
 
-import ast
+conftest.py applies op_coverage.py when a run of the whole suite ends.
+"""
+
 import re
-import subprocess
-from pathlib import Path
 
 import harness
+import numpy as np
+import op_coverage
 import pytest
-
-DIALECTS = """builtin func arith math index ub vector memref tensor linalg affine scf bufferization
-gpu cf""".split()
-OP = re.compile(rf"\b(?:{'|'.join(DIALECTS)})(?:\.[a-z_0-9]+)+")
-PAGE = (harness.ROOT / "docs" / "ops.md").read_text()
-REFUSED = set(OP.findall("".join(re.findall(r"^\|.*? \|", PAGE.split("\n## ")[1], re.M))))
+from op_coverage import OP
 
 
-@pytest.fixture(scope="module")
-def registered():
-    listed = subprocess.check_output([harness.BIN / "lanewise-opt", "--list-ops"], text=True)
-    return set(filter(OP.fullmatch, listed.split()))
+def test_only_an_op_of_a_program_that_ran_counts(tmp_path, monkeypatch):
+    monkeypatch.setenv(op_coverage.FOLDER, str(tmp_path))
+    source = """// math.sin
+    func.func @main(%x: f32) -> f32 {
+      %y = math.absf %x {note = "math.cos"} : f32
+      return %y : f32
+    }
+    func.func private @unused(%x: f32) -> f32 {
+      %y = math.exp %x : f32
+      return %y : f32
+    }"""
+    assert harness.run(source, np.float32(-2)).results[0] == 2
+    harness.compile_for(source.replace("absf", "tan"), "baseline")
+    harness.refusal(source.replace("absf", "tanh"))
+    missing = op_coverage.never_run(harness.BIN)
+    assert {"math.sin", "math.cos", "math.tan", "math.tanh", "math.exp"} < set(missing)
+    assert not {"math.absf", "func.return", "vector.print"} & set(missing)
 
 
-def strings_in(path):
-    """Those of a Python file's code: comments and docstrings run nothing."""
-    nodes = list(ast.walk(ast.parse(path.read_text())))
-    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
-    constants = [node for node in nodes if isinstance(node, ast.Constant)]
-    return [str(node.value) for node in constants if node not in docstrings]
-
-
-def ops_in_tests():
-    this = Path(__file__)
-    paths = [path for path in this.parent.rglob("*.py") if path != this]
-    return set(OP.findall("\n".join(text for path in paths for text in strings_in(path))))
-
-
-def test_each_op_is_run_or_refused(registered):
-    assert sorted(registered - ops_in_tests() - REFUSED) == []
-
-
-def test_the_tables_list_each_op_once(registered):
-    rows = "\n".join(line for line in PAGE.splitlines() if line.startswith("|"))
-    assert sorted(OP.findall(rows)) == sorted(registered)
+def test_the_tables_list_each_op_once():
+    rows = "\n".join(
+        line for line in op_coverage.PAGE.read_text().splitlines() if line.startswith("|")
+    )
+    assert sorted(OP.findall(rows)) == sorted(op_coverage.registered(harness.BIN))
 
 
 USES = {
@@ -65,7 +59,7 @@ USES = {
 
 @pytest.mark.parametrize("op", USES)
 def test_each_kind_of_refused_op_gets_a_place_and_a_remedy(op):
-    assert op in REFUSED
+    assert op in op_coverage.refused()
     source = f"func.func @main(%m: memref<4xindex>, %n: index) {{\n{USES[op]}\nreturn }}"
     assert re.match(
         r"<stdin>:\d+:\d+: error: .*(; |first)", harness.refusal(source, "4xindex", "0")
