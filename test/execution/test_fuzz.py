@@ -28,8 +28,8 @@ func.func @main(%m: memref<4xi32>) {
 }"""
 
 
-# The compiler still fails on some programs of these.
-FAILING = ["maps", "updates", "buffers", "sizes", "scalars", "attention"]
+# The compiler still fails on loops whose 64-bit counter would overflow.
+FAILING = ["scalars"]
 SEEDS = range(40)
 
 
