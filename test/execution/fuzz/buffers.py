@@ -56,12 +56,12 @@ def to_tensor(p, m, how=""):
     return p.op(f"bufferization.to_tensor {m} {how} : {m.type} to $", p.tensor_like(m))
 
 
-def snapshot(p):
-    return to_tensor(p, p.any_buffer())
+def snapshot(p, m=None):
+    return to_tensor(p, m or p.any_buffer())
 
 
-def store(p):
-    m = p.any_buffer()
+def store(p, m=None):
+    m = m or p.any_buffer()
     p.emit(
         f"memref.store {updates.some_scalar(p, m.element)}, {m}[{updates.place(p, m)}] : {m.type}"
     )
@@ -77,17 +77,17 @@ def load(p):
     return p.op(f"tensor.insert {value} into {x}[{updates.place(p, x)}] : $", x)
 
 
-def overwrite(p):
-    m = p.any_buffer()
+def overwrite(p, m=None):
+    m = m or p.any_buffer()
     if p.chance(0.3):
         value = updates.some_scalar(p, m.element)
         return p.emit(f"linalg.fill ins({value} : {m.element}) outs({m} : {m.type})")
     return write_all(p, p.any_like(p.tensor_like(m)), m)
 
 
-def generate(p):
+def generate(p, m=None):
     """A tensor whose body reads a buffer, as that is now."""
-    m = p.any_buffer()
+    m = m or p.any_buffer()
     if p.chance():
         outs = [(m.shape, list(range(m.rank)))]
 
@@ -106,6 +106,14 @@ def generate(p):
         "} : $",
     ]
     return p.op("\n".join(lines), p.tensor_like(m))
+
+
+def read_after_write(p):
+    """A tensor from a buffer, a write to that buffer, and only then a use of the tensor."""
+    m = p.any_buffer()
+    old = p.choose(snapshot, generate, generate)(p, m)
+    p.choose(store, overwrite)(p, m)
+    return updates.element_of(p, old) if p.chance() else updates.update(p, old)
 
 
 def named_early(p):
@@ -153,6 +161,7 @@ STEPS = {
     load: 2,
     overwrite: 3,
     generate: 3,
+    read_after_write: 3,
     named_early: 1,
     in_place: 1,
     between_buffers: 1,

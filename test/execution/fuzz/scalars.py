@@ -58,7 +58,7 @@ class Scalars(carry.Carrier, Draft):
         if self.kind == "scalar" and self.depth < 2:
             steps |= {narrow_loop: 4} | carry.steps(self)
         if self.kind == "scalar" and self.depth == 0:
-            steps |= {generate: 2, sum_of_zeros: 0.5, long_sum: 0.3}
+            steps |= {generate: 2, sum_of_zeros: 0.7, long_sum: 0.3}
         return steps
 
     def element(self):
@@ -246,7 +246,7 @@ def row_sums(p, a, start):
 
 def sum_of_zeros(p):
     """In any order, a sum is -0 just if its start and all its terms are."""
-    element, (m, k, n) = p.choose(*FLOATS), (p.choose(1, 2, 3, 5, 17, 33) for _ in range(3))
+    element, (m, k, n) = p.choose(*FLOATS), (p.choose(1, 3, 17, 33, most) for most in (40, 70, 130))
     a = of_pattern(p, (m, k), element, p.choose([-0.0], [-0.0] * 4 * k + [0.0]))
     if p.chance():
         return is_negative_zero(p, row_sums(p, a, of_pattern(p, (m,), element, [-0.0, -0.0, 0.0])))

@@ -30,7 +30,7 @@ FAMILIES = {
     "maps": (Maps, 3),
     "updates": (Updates, 4),
     "buffers": (Buffers, 2),
-    "sizes": (Sizes, 2),
+    "sizes": (Sizes, 1),
     "scalars": (Scalars, 5),
     "attention": (Attention, 1),
     "layers": (Layers, 1),

@@ -139,12 +139,12 @@ def fill(p, x=None):
 
 def copy(p):
     """`linalg.copy` converts too."""
-    x = p.any_value()
+    x = fill(p) if p.chance(0.2) else p.any_value()
     if x.element not in ("f32", "i32") or p.chance(0.6):
         return linalg.named(p, "copy", [x], p.any_like(x))
     between = p.choose("f16", "f32", "i32", "i16") if is_float(x.element) else p.choose("i8", "i64")
     there = linalg.named(p, "copy", [x], linalg.empty(p, x.shape, between))
-    return linalg.named(p, "copy", [there], p.any_like(x))
+    return [there, linalg.named(p, "copy", [there], p.any_like(x))][: p.between(1, 2)]
 
 
 def transpose(p):
