@@ -9,6 +9,8 @@ NEAR_MISSES = "start no_maximum other_axis other_sum scores_too probabilities_to
 
 
 class Attention(Export):
+    needs_float_controls = True
+
     def compose(self):
         self.batch, self.groups, self.repeats = (
             self.choose(1, 1, 2),

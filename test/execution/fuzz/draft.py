@@ -109,6 +109,8 @@ class Draft:
     most_elements = 128
     calls = 1
     """How many sets of inputs are worth running."""
+    needs_float_controls = False
+    """Whether NaN, infinities or the signs of zeros matter."""
     spare_outputs = 0.1
     """The chance that a value is returned although a step has used it."""
 

@@ -40,6 +40,7 @@ def awkward(draw, element):
 
 class Scalars(carry.Carrier, Draft):
     calls = 4
+    needs_float_controls = True
 
     def __init__(self, seed, lanes, cuts=frozenset()):
         super().__init__(seed, cuts)

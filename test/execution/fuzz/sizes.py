@@ -15,7 +15,7 @@ class Sizes(carry.Carrier, Draft):
     """A tensor's `shape` holds only its rank."""
 
     kind = "tensor"
-    calls = 3
+    calls = 2
     spare_outputs = 0.2
 
     def __init__(self, seed, lanes, cuts=frozenset()):

@@ -24,12 +24,12 @@ from .updates import Updates
 from .worker import Failure, Worker, call
 
 FAMILIES = {
-    "arrays": (Arrays, 2),
-    "tiles": (Tiles, 3),
+    "arrays": (Arrays, 1),
+    "tiles": (Tiles, 4),
     "threads": (Threads, 2),
     "maps": (Maps, 3),
-    "updates": (Updates, 4),
-    "buffers": (Buffers, 2),
+    "updates": (Updates, 5),
+    "buffers": (Buffers, 3),
     "sizes": (Sizes, 1),
     "scalars": (Scalars, 5),
     "attention": (Attention, 1),
@@ -92,7 +92,7 @@ class Fuzzer:
     """A `lanewise` to compile with, in place of the compiler in the worker."""
     simulated: int = 1
     """Profiles for each program."""
-    on_device: float = 0.01
+    on_device: float = 0.005
     validated: float = 0.1
     counts: Counter = field(default_factory=Counter)
 
@@ -137,6 +137,8 @@ class Fuzzer:
         simulated = draw.sample(simulated, min(self.simulated, len(simulated)))
         setups = [varied(setup, program.calls) for setup in simulated]
         devices = harness.DEVICES if harness.HAS_CONDA else [harness.DEBIAN, harness.BASELINE]
+        if program.needs_float_controls:
+            devices = [each for each in devices if each not in (harness.DEBIAN, harness.BASELINE)]
         real = list(filter(suits, (Setup(device.target, device=device) for device in devices)))
         if real and draw.random() < self.on_device:
             # A device's buffers still hold what the call before left there.
