@@ -28,7 +28,7 @@ func.func @main(%m: memref<4xi32>) {
 }"""
 
 
-# The compiler still fails on loops whose 64-bit counter would overflow.
+# The compiler still fails on long narrow sums, and where a 64-bit counter would overflow.
 FAILING = ["scalars"]
 SEEDS = range(40)
 
