@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp import get_decompositions
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 aten = torch.ops.aten
@@ -61,6 +62,18 @@ def var(x: Tensor, dim: Dims = None, **options: Any) -> Any:
 def addmm(bias: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     product = a @ b if alpha == 1 else (a @ b) * alpha
     return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
+
+
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Any:
+    """A new KV cache starts as an empty list, which is no reason to copy what joins it."""
+    kept = [x for x in tensors if not (x.ndim == 1 and statically_known_true(x.shape[0] == 0))]
+    if len(kept) in (0, len(tensors)) or any(x.dtype != kept[0].dtype for x in tensors):
+        return NotImplemented
+    return (
+        torch.cat(kept, dim)
+        if len(kept) > 1
+        else kept[0].clone(memory_format=torch.contiguous_format)
+    )
 
 
 def power(x: Tensor, exponent: Any) -> Any:
@@ -237,6 +250,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten._native_multi_head_attention.default: multi_head_attention,
         aten._transformer_encoder_layer_fwd.default: encoder_layer,
         aten.addmm.default: addmm,
+        aten.cat.default: cat,
         aten.histc.default: histc,
         aten.mean.default: mean,
         aten.mean.dim: mean,

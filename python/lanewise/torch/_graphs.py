@@ -9,6 +9,8 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+# Of a constant that the compiler should see, so that it can fold it.
+_MOST_INLINE_ELEMENTS = 64
 
 
 def value_of(node: Node) -> Any:
@@ -39,11 +41,11 @@ def attribute_of(node: Node) -> Any:
 
 
 def is_inline(node: Node) -> bool:
-    """Whether it is a single number, which goes into the program's text."""
+    """Whether it is a small constant, which goes into the program's text."""
     if node.op != "get_attr":
         return False
     constant = attribute_of(node)
-    return isinstance(constant, torch.Tensor) and constant.numel() == 1
+    return isinstance(constant, torch.Tensor) and constant.numel() <= _MOST_INLINE_ELEMENTS
 
 
 def layer_of(node: Node) -> str:

@@ -48,11 +48,11 @@ def _import(module: GraphModule, name: str) -> str:
             kind = ir.RankedTensorType.get(
                 list(value.shape), importer._cc.dtype_to_type(value.dtype)
             )
-            digits = bytes_of(value).numpy().tobytes().hex()
+            digits = f'"0x{bytes_of(value).numpy().tobytes().hex()}"' if value.numel() else ""
             return ir.Operation.create(
                 "torch.vtensor.literal",
                 results=[importer._cc.tensor_to_vtensor_type(value)],
-                attributes={"value": ir.Attribute.parse(f'dense<"0x{digits}"> : {kind}')},
+                attributes={"value": ir.Attribute.parse(f"dense<{digits}> : {kind}")},
             ).result
 
     split_dynamic_views(module.graph)
