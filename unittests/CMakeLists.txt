@@ -24,6 +24,7 @@ lanewise_unittest(AnalysisTests LIBRARIES MLIRHeaders LanewiseCompiler StaticMLI
   SOURCES Analysis/IndexTest.cpp)
 lanewise_unittest(InteropTests LIBRARIES LanewiseRuntime LanewiseCompiler StaticMLIR
   SOURCES Runtime/InteropTest.cpp)
+lanewise_unittest(CApiTests LIBRARIES LanewiseSharedCompiler SOURCES Runtime/CApiTest.cpp)
 
 # scripts/fuzz-parsers builds this. The target gives clang-tidy its flags.
 add_library(ParserFuzzer OBJECT EXCLUDE_FROM_ALL Fuzz/Parsers.cpp)

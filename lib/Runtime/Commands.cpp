@@ -25,6 +25,29 @@ void CommandList::clear() {
   parameters = {};
 }
 
+std::vector<CommandList>
+CommandList::dryRuns(const Pipelines &pipelines) const {
+  std::vector<CommandList> lists;
+  std::set<Variant> seen;
+  const BufferRange *range = ranges.data();
+  const uint32_t *word = words.data();
+  for (const Command &command : commands) {
+    if (command.kind == Command::Kind::Dispatch &&
+        !pipelines.has(command.variant) &&
+        seen.insert(command.variant).second) {
+      lists.push_back({{command},
+                       {range, range + command.rangeCount},
+                       {word, word + command.wordCount},
+                       parameters});
+      lists.back().commands[0].workgroups = {};
+      lists.back().commands[0].workgroupsAt = -1;
+    }
+    range += command.rangeCount;
+    word += command.wordCount;
+  }
+  return lists;
+}
+
 static void recordBarrier(VkCommandBuffer into, bool isFull) {
   VkPipelineStageFlags stages =
       VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
@@ -189,6 +212,23 @@ void CommandCache::putFreeEntryFirst() {
   entries.push_front(std::move(entry));
 }
 
+/// A driver for the CPU compiles a kernel only when it is first dispatched,
+/// which would be a long silence in the middle of the first call.
+void CommandCache::compileByDryRuns(const CommandList &list,
+                                    Pipelines &pipelines) {
+  std::vector<CommandList> runs = list.dryRuns(pipelines);
+  std::set<Variant> variants;
+  for (const CommandList &run : runs)
+    variants.insert(run.commands[0].variant);
+  pipelines.build(variants);
+  for (int64_t done = 0; const CommandList &run : runs) {
+    context.progress()("machine code", done, std::ssize(runs));
+    context.queue().wait(
+        context.queue().submit({&entryFor(run, &pipelines).handle, 1}));
+    context.progress()("machine code", ++done, std::ssize(runs));
+  }
+}
+
 CommandCache::Entry &CommandCache::entryFor(const CommandList &list,
                                             Pipelines *pipelines,
                                             Profiler *profiler) {
@@ -197,6 +237,8 @@ CommandCache::Entry &CommandCache::entryFor(const CommandList &list,
     entries.splice(entries.begin(), entries, found);
     return *found;
   }
+  if (pipelines && context.progress() && context.info().kind == DeviceKind::Cpu)
+    compileByDryRuns(list, *pipelines);
   putFreeEntryFirst();
   Entry &entry = entries.front();
   entry.list.clear();

@@ -42,6 +42,9 @@ struct CommandList {
             bool barrier = false);
   void fill(const BufferRange &to, uint32_t word, bool barrier = false);
   void clear();
+  /// For each dispatch of a pipeline that is not built yet, once, a list that
+  /// binds it in the same way and runs no workgroup.
+  std::vector<CommandList> dryRuns(const Pipelines &pipelines) const;
 
   bool operator==(const CommandList &) const = default;
 };
@@ -80,6 +83,7 @@ public:
                   Profiler *profiler = nullptr);
 
 private:
+  void compileByDryRuns(const CommandList &list, Pipelines &pipelines);
   void putFreeEntryFirst();
 
   Context &context;

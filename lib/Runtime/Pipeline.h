@@ -52,6 +52,7 @@ public:
 
   /// Builds the missing ones on all cores.
   void build(const std::set<Variant> &needed);
+  bool has(const Variant &variant) const { return built.contains(variant); }
   const Pipeline &get(const Variant &variant) const {
     return *built.at(variant);
   }

@@ -22,6 +22,8 @@ Progress ProgressLine::callback() {
 }
 
 Progress ProgressLine::whenNeeded(const std::string &activity) {
+  if (!isatty(STDERR_FILENO))
+    return nullptr;
   struct Shared {
     std::mutex mutex;
     std::unique_ptr<ProgressLine> line;

@@ -19,6 +19,7 @@ public:
 
   Progress callback();
   /// For work that comes and goes: has a line from its first part to its last.
+  /// Empty unless standard error is a terminal.
   static Progress whenNeeded(const std::string &activity);
 
 private:

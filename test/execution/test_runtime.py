@@ -1,6 +1,8 @@
 """The runtime, on plans written by hand."""
 
 import json
+import os
+import subprocess
 
 import harness
 import numpy as np
@@ -166,3 +168,13 @@ def test_names_all_that_the_device_lacks(tmp_path):
 def test_debians_lavapipe_runs_no_unguarded_loops(tmp_path):
     folder = write_folder(tmp_path, [], safe_under_loop_limit=False)
     assert "65,535 iterations" in failure(folder, device=harness.DEBIAN)
+
+
+def test_a_first_call_on_a_terminal(tmp_path, device):
+    """There each kernel is first dispatched with no workgroups, to show the driver's progress."""
+    terminal, stderr = os.openpty()
+    command = [harness.BIN / "lanewise", "run", write_folder(tmp_path, CHAIN), "--input", "2xi32=1"]
+    printed = subprocess.check_output(command, env=harness.environment(device), stderr=stderr)
+    os.close(terminal)
+    os.close(stderr)
+    assert printed == b"arg0: 2xi32=8 8\n"

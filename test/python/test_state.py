@@ -1,5 +1,8 @@
 """Functions that share state, donated arguments, and failures that arrive with the results."""
 
+import json
+from pathlib import Path
+
 import lanewise
 import numpy as np
 import pytest
@@ -142,3 +145,20 @@ def test_an_array_outlives_its_program_and_a_call_its_arguments():
         accumulate(lanewise.to_device(np.full((300, 300), i, np.float32)), total)
     del accumulate
     assert (lanewise.compile(identity("tensor<?x?xf32>"))(total) == 190).all()
+
+
+def test_a_stored_folder_of_format_2():
+    folder = Path(__file__).parents[1] / "fixtures" / "manifest2" / "compiled"
+    model = lanewise.load(folder, weights={"scale": np.int32([2, 3])})
+    assert model["add"]([1, 10]).tolist() == [2, 30]
+    assert model["total"]().tolist() == [102, 230]
+
+
+def test_a_cache_is_updated_in_place(tmp_path):
+    """A donated argument is its own result, and neither it nor a global is copied."""
+    put = STATE.replace("extract_slice %old", "extract_slice %new")
+    for source, options in [(SET_ROW, {"donate": 0}), (put, {"entry": "put"})]:
+        lanewise.compile(source, **options).save(tmp_path)
+        manifest = json.loads((tmp_path / "manifest.json").read_text())
+        sizes = [step["bytes"] for step in manifest["plan"] if step["step"] == "allocate"]
+        assert all(isinstance(size, int) and size <= ROW.nbytes for size in sizes)

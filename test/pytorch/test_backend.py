@@ -199,3 +199,13 @@ def test_views_of_dynamic_shapes():
     for shape in [(3, 5, 4), (7, 3, 6)]:
         x = torch.randn(shape)
         assert_close(compiled(x), function(x))
+
+
+def test_an_op_that_torch_mlir_gets_wrong_runs_in_pytorch():
+    ids, table, offsets = torch.tensor([0, 2, 1]), torch.randn(3, 4), torch.tensor([0, 2])
+
+    def function():
+        return F.embedding_bag(ids, table, offsets, mode="sum", per_sample_weights=table[:, 0])
+
+    with pytest.warns(FallbackWarning, match="embedding_bag"):
+        assert_close(fast(function)(), function())

@@ -12,6 +12,7 @@
 #include "lanewise/Folder.h"
 #include "lanewise/Tuning.h"
 #include "lanewise/Values.h"
+#include "lanewise/Weights.h"
 
 #include <nlohmann/json.hpp>
 
@@ -92,6 +93,11 @@ static void fuzzTuning(const std::string &input) {
   });
 }
 
+static void fuzzWeights(const std::string &input) {
+  for (const auto &[name, weight] : loadWeights(saved("in.safetensors", input)))
+    checksum(weight.data);
+}
+
 static void fuzzExport(const std::string &input) {
   describeIfNotMlir(input);
   remedyForDialect(input);
@@ -99,11 +105,13 @@ static void fuzzExport(const std::string &input) {
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
-  static const auto fuzz = std::map<std::string, void (*)(const std::string &)>{
-      {"npy", fuzzNpy},           {"value", fuzzValue},
-      {"manifest", fuzzManifest}, {"spirv", fuzzSpirv},
-      {"profile", fuzzProfile},   {"tuning", fuzzTuning},
-      {"export", fuzzExport}}.at(std::getenv("PARSER"));
+  static const auto fuzz =
+      std::map<std::string, void (*)(const std::string &)>{
+          {"npy", fuzzNpy},           {"value", fuzzValue},
+          {"manifest", fuzzManifest}, {"spirv", fuzzSpirv},
+          {"profile", fuzzProfile},   {"tuning", fuzzTuning},
+          {"weights", fuzzWeights},   {"export", fuzzExport}}
+          .at(std::getenv("PARSER"));
   try {
     fuzz({data, size});
   } catch (const Error &error) {

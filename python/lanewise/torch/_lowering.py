@@ -27,6 +27,14 @@ def _source_line(node: Node) -> tuple[str, int]:
     return (own[-1][0], int(own[-1][1])) if own else ("<graph>", 0)
 
 
+def _is_lowered_wrongly(node: Node) -> bool:
+    """torch-mlir ignores the options of an embedding bag, which follow its three tensors."""
+    options = *node.args[3:], *node.kwargs.values()
+    return "embedding_bag" in str(node.target) and any(
+        each not in (None, 0, -1) for each in options
+    )
+
+
 def _import(module: GraphModule, name: str) -> str:
     """The graph in torch-mlir's own dialect. Each op's location names its layer."""
     from torch_mlir import ir
@@ -72,6 +80,8 @@ def lower(module: GraphModule, name: str = "main") -> str:
     """A module with the one function `name`. It is text: MLIR 22 cannot read newer bytecode."""
     import torch_mlir._mlir_libs
 
+    if any(map(_is_lowered_wrongly, module.graph.nodes)):
+        raise Error("torch-mlir lowers it wrongly")
     try:
         imported = _import(module, name)
     except Exception as error:
@@ -91,6 +101,9 @@ def lower(module: GraphModule, name: str = "main") -> str:
         errors="replace",
     )
     if done.returncode:
-        cause = re.search(r"error: (.{1,200}?)(: %|$)", done.stderr, re.MULTILINE)
-        raise Error(f"torch-mlir cannot lower it: {cause[1] if cause else 'it crashed'}")
+        found = re.search(r"error: (.{1,200})", done.stderr)
+        cause = found[1] if found else "it crashed"
+        # That message would name some constant that the op left behind.
+        lacks = cause.startswith("failed to legalize")
+        raise Error("torch-mlir cannot lower it" + ("" if lacks else f": {cause}"))
     return done.stdout
