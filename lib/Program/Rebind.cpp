@@ -258,6 +258,7 @@ void lanewise::passByAddress(Kernel &kernel,
 /// For each buffer, the most bytes that it is known to take.
 static std::vector<double> constantSizes(const Program &program) {
   std::vector<double> sizes;
+  sizes.reserve(program.buffers.size());
   for (const Buffer &buffer : program.buffers)
     sizes.push_back(
         buffer.kind == Buffer::Kind::Global

@@ -84,15 +84,15 @@ void Outcomes::assign(Origin &origin, Origin value) {
 
 void Outcomes::report(const Origin &origin) {
   std::unique_lock held(lock);
-  Origin copy = origin;
-  if (!mayFail(copy))
+  if (!mayFail(origin))
     return;
+  std::shared_ptr<Outcome> outcome = origin.outcome;
   held.unlock();
-  queue.wait(copy.outcome->serial);
+  queue.wait(outcome->serial);
   held.lock();
   settleFinished();
-  if (copy.outcome->failure)
-    throwFailure(*copy.outcome->failure);
+  if (outcome->failure)
+    throwFailure(*outcome->failure);
 }
 
 void Outcomes::reportAny() {

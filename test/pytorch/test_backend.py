@@ -57,6 +57,17 @@ def test_training_follows_eager_pytorch():
     assert list(losses(model, fast)) == pytest.approx(wanted, rel=1e-3)
 
 
+def test_gradients_through_attention_and_dropout():
+    layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0.1, batch_first=True)
+    x = torch.randn(3, 5, 16)
+
+    def gradients(net):
+        torch.manual_seed(1)
+        return torch.autograd.grad(net(x).pow(3).sum(), list(layer.parameters()))
+
+    assert_close(gradients(fast(layer)), gradients(layer), atol=1e-3, rtol=1e-3)
+
+
 def test_one_program_serves_every_length(sources):
     layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0, batch_first=True).eval()
     compiled = fast(lambda x: (layer(x) / x.shape[1] ** 0.5).flatten(0, 1), dynamic=True)

@@ -100,7 +100,7 @@ def backend(
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch.partitioners import min_cut_rematerialization_partition
 
-    from ._decompositions import attention, decompositions
+    from ._decompositions import attention, decompositions, native_dropout
 
     # Autograd would pick the CPU's own attention kernels before any decomposition is asked.
     for node in module.graph.nodes:
@@ -118,7 +118,7 @@ def backend(
         inference_compiler=for_inference,
         fw_compiler=lambda graph, _: PartitionedGraph(graph, settings, trains=True).boxed(),
         partition_fn=min_cut_rematerialization_partition,
-        decompositions=decompositions(),
+        decompositions=decompositions() | {torch.ops.aten.native_dropout.default: native_dropout},
     )
     # For the calls inside PyTorch's own functions.
     with sdpa_kernel(SDPBackend.MATH):

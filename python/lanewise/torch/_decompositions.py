@@ -228,8 +228,10 @@ def native_dropout(x: Tensor, p: float, train: bool | None) -> Any:
     """The mask does not depend on `x`, so PyTorch can draw it before the device starts."""
     if train is False or p in (0, 1):
         return NotImplemented
-    layout = torch._prims_common.compute_elementwise_output_logical_to_physical_perm(x)[0]
-    kept = aten.bernoulli.p(torch.empty_permuted(x.shape, layout, dtype=x.dtype), 1 - p) != 0
+    # Eager PyTorch draws in the order of memory.
+    order = list(torch._prims_common.compute_elementwise_output_logical_to_physical_perm(x)[0])
+    drawn = aten.bernoulli.p(torch.empty([x.shape[dim] for dim in order], dtype=x.dtype), 1 - p)
+    kept = drawn.permute([order.index(dim) for dim in range(x.ndim)]) != 0
     return x * kept * (1 / (1 - p)), kept
 
 
@@ -254,7 +256,6 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.histc.default: histc,
         aten.mean.default: mean,
         aten.mean.dim: mean,
-        aten.native_dropout.default: native_dropout,
         aten.nll_loss_backward.default: nll_loss_backward,
         aten.pow.Tensor_Scalar: power,
         aten.scaled_dot_product_attention.default: attention,

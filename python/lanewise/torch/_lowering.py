@@ -28,7 +28,10 @@ def _source_line(node: Node) -> tuple[str, int]:
 
 
 def _is_lowered_wrongly(node: Node) -> bool:
-    """torch-mlir ignores the options of an embedding bag, which follow its three tensors."""
+    if node.target is torch.ops.aten.convolution_backward.default:
+        groups = node.args[9]
+        return bool(groups != 1)
+    # It ignores the options of an embedding bag, which follow its three tensors.
     options = *node.args[3:], *node.kwargs.values()
     return "embedding_bag" in str(node.target) and any(
         each not in (None, 0, -1) for each in options

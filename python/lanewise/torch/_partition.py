@@ -26,7 +26,6 @@ from ._graphs import (
 from ._tensors import TensorFunction
 
 aten = torch.ops.aten
-_UNINITIALIZED = (aten.empty.memory_format, aten.empty_permuted.default, aten.empty_strided.default)
 _SIZE_OPS = (
     aten.sym_size.int,
     aten.sym_numel.default,
@@ -135,7 +134,9 @@ class PartitionedGraph:
         if is_size(node) or node.target is operator.getitem:
             return
         # Random numbers come from PyTorch's generator, so that `manual_seed` holds.
-        if _is_random(node) or (node.target in _UNINITIALIZED and self._on_host >= set(node.users)):
+        if _is_random(node) or (
+            node.target is aten.empty.memory_format and self._on_host >= set(node.users)
+        ):
             self._on_host.update(_with_items(node))
         elif cause := _obstacle(node):
             self._fall_back(node, cause)
