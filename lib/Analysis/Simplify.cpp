@@ -58,8 +58,9 @@ Value indexBehind(Value value) {
 
 class Simplifier {
 public:
-  explicit Simplifier(Operation *root)
-      : builder(root->getContext()), bounds(root->getContext(), facts) {}
+  Simplifier(Operation *root, bool sharesReads)
+      : sharesReads(sharesReads), builder(root->getContext()),
+        bounds(root->getContext(), facts) {}
 
   ~Simplifier() {
     for (Operation *op : replaced)
@@ -101,17 +102,23 @@ private:
         next = before ? std::next(before->getIterator()) : block.begin();
         continue;
       }
-      if (op->getNumRegions() > 0)
-        visitRegions(op);
-      else if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
-               isa<tensor::DimOp, memref::DimOp>(op))
+      visitRegions(op);
+      if (isShared(op))
         share(op);
     }
   }
 
+  bool isShared(Operation *op) const {
+    if (!llvm::all_of(op->getResultTypes(),
+                      [](Type type) { return type.isIntOrIndexOrFloat(); }))
+      return false;
+    return isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+           isa<tensor::DimOp, memref::DimOp>(op) ||
+           (sharesReads &&
+            isa<memref::LoadOp, cf::AssertOp, scf::IfOp, scf::ForOp>(op));
+  }
+
   void share(Operation *op) {
-    if (!op->getResultTypes()[0].isIntOrIndexOrFloat())
-      return;
     if (Operation *first = computed.lookup(op))
       replace(op, first->getResults());
     else
@@ -142,8 +149,13 @@ private:
         assume(condition, true);
       return false;
     }
+    // A later step relies on the form of an op that it has marked.
+    auto isMark = [](NamedAttribute each) {
+      return each.getName().strref().starts_with("lanewise.");
+    };
     if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
-        isa<arith::ConstantOp>(op))
+        isa<arith::ConstantOp>(op) ||
+        llvm::any_of(op->getRawDictionaryAttrs(), isMark))
       return false;
     Value result = isa<arith::ArithDialect, math::MathDialect>(op->getDialect())
                        ? simplifyScalar(op)
@@ -429,6 +441,7 @@ private:
         Op::create(builder, alloc.getLoc(), type.clone(*sizes)));
   }
 
+  bool sharesReads;
   OpBuilder builder;
   FactCache facts;
   Bounds bounds;
@@ -441,8 +454,8 @@ private:
 
 } // namespace
 
-void simplify(Operation *root) {
-  Simplifier(root).visitRegions(root);
+void simplify(Operation *root, bool sharesReads) {
+  Simplifier(root, sharesReads).visitRegions(root);
   eraseDeadOps(root);
 }
 

@@ -11,7 +11,9 @@ namespace lanewise {
 /// One pass over the scalars in `root`, in order. It folds constants, drops
 /// identities, decides comparisons and branches, computes equal ops once, and
 /// erases dead ops. What the host has asserted is taken to hold from there on.
-void simplify(mlir::Operation *root);
+/// `sharesReads` says that nothing in `root` writes before it has read, so that
+/// equal loads, branches and loops are computed once too.
+void simplify(mlir::Operation *root, bool sharesReads = false);
 
 } // namespace lanewise
 

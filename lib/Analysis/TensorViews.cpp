@@ -33,6 +33,20 @@ Value sliceOfBuffer(OpBuilder &builder, OffsetSizeAndStrideOpInterface slice,
       slice.getStaticSizes(), slice.getStaticStrides());
   auto [all, offset] = full.getStridesAndOffset();
   llvm::SmallBitVector dropped = droppedDims(slice.getStaticSizes(), kept);
+  // Among several unit dimensions, a subview's verifier may pick the wrong one.
+  if (dropped.any() && llvm::is_contained(kept, 1)) {
+    SmallVector<ReassociationIndices> groups(1);
+    for (int64_t dim = 0; dim < full.getRank(); ++dim) {
+      if (!dropped[dim] && llvm::any_of(groups.back(), [&](int64_t other) {
+            return !dropped[other];
+          }))
+        groups.emplace_back();
+      groups.back().push_back(dim);
+    }
+    return memref::CollapseShapeOp::create(
+        builder, slice.getLoc(),
+        sliceOfBuffer(builder, slice, full.getShape(), buffer), groups);
+  }
   SmallVector<int64_t> strides;
   for (auto [dim, stride] : llvm::enumerate(all))
     if (!dropped[dim])

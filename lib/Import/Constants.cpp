@@ -1,6 +1,7 @@
 // Work on constants alone is done here, so that no call repeats it: the
 // transposes of a model's weights, and arithmetic such as batch norm's scale.
 
+#include "Analysis/ConstantArrays.h"
 #include "Analysis/Evaluate.h"
 #include "Import/Import.h"
 
@@ -8,7 +9,6 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 
 using namespace mlir;
 using linalg::LinalgOp;
@@ -16,89 +16,8 @@ using linalg::LinalgOp;
 namespace lanewise {
 namespace {
 
-/// Larger arrays are resources, which go to the data file as they are.
-constexpr int64_t mostDense = 4096;
 /// Evaluating takes about 0.1 microseconds for each op and element.
 constexpr int64_t mostEvaluated = 1 << 20;
-
-unsigned elementBits(ShapedType type) {
-  return bitWidth(type.getElementType());
-}
-
-/// As a resource stores them.
-int64_t elementBytes(ShapedType type) {
-  return llvm::divideCeilSigned(elementBits(type), 8);
-}
-
-/// Empty unless each element has bytes of its own.
-ArrayRef<char> bytesOf(ElementsAttr values) {
-  ArrayRef<char> bytes;
-  if (auto dense = dyn_cast<DenseElementsAttr>(values))
-    bytes = elementBits(dense.getType()) > 1 ? dense.getRawData() : bytes;
-  else if (auto resource = dyn_cast<DenseResourceElementsAttr>(values))
-    bytes = resource.getData();
-  int64_t wanted =
-      values.getNumElements() * elementBytes(values.getShapedType());
-  return std::ssize(bytes) == wanted ? bytes : ArrayRef<char>();
-}
-
-/// The bits of each element of a constant.
-class Elements {
-public:
-  explicit Elements(ElementsAttr values)
-      : dense(dyn_cast<DenseElementsAttr>(values)), bytes(bytesOf(values)),
-        width(elementBits(values.getShapedType())) {}
-
-  bool areKnown() const { return dense || !bytes.empty(); }
-
-  APInt operator[](int64_t position) const {
-    if (bytes.empty())
-      return isa<FloatType>(dense.getElementType())
-                 ? dense.getValues<APFloat>()[position].bitcastToAPInt()
-                 : dense.getValues<APInt>()[position];
-    uint64_t bits = 0;
-    size_t size = llvm::divideCeil(width, 8);
-    std::memcpy(&bits, &bytes[position * size], size);
-    return APInt(64, bits).trunc(width);
-  }
-
-private:
-  DenseElementsAttr dense;
-  ArrayRef<char> bytes;
-  unsigned width;
-};
-
-/// A constant that is being made. It starts as zeros.
-class NewConstant {
-public:
-  explicit NewConstant(ShapedType type)
-      : type(type),
-        blob(HeapAsmResourceBlob::allocate(
-            type.getNumElements() * elementBytes(type), alignof(int64_t))) {
-    llvm::fill(blob.getMutableData(), 0);
-  }
-
-  char *data() { return blob.getMutableData().data(); }
-
-  void set(int64_t position, const APInt &bits) {
-    std::memcpy(data() + position * elementBytes(type), bits.getRawData(),
-                elementBytes(type));
-  }
-
-  TypedAttr finish(int64_t &resources) {
-    if (isa<TensorType>(type) && type.getNumElements() > mostDense)
-      return DenseResourceElementsAttr::get(
-          type, "folded" + std::to_string(resources++), std::move(blob));
-    if (elementBits(type) > 1)
-      return DenseElementsAttr::getFromRawBuffer(type, blob.getData());
-    return DenseElementsAttr::get(
-        type, ArrayRef<bool>(SmallVector<bool>(blob.getData())));
-  }
-
-private:
-  ShapedType type;
-  AsmResourceBlob blob;
-};
 
 /// A sparse constant in full, and a small resource as a dense one; else null.
 TypedAttr expand(Attribute value, int64_t &resources) {
@@ -118,8 +37,9 @@ TypedAttr expand(Attribute value, int64_t &resources) {
     return whole.finish(resources);
   }
   auto resource = dyn_cast_or_null<DenseResourceElementsAttr>(value);
-  if (!resource || bytesOf(resource).empty() ||
-      (isa<TensorType>(resource.getType()) && resource.size() > mostDense))
+  if (!resource || !Elements(resource).areKnown() ||
+      (isa<TensorType>(resource.getType()) &&
+       resource.size() > mostDenseElements))
     return {};
   NewConstant small(resource.getType());
   Elements given(resource);
@@ -163,18 +83,6 @@ std::optional<Input> inputOf(LinalgOp op, OpOperand &operand) {
     if (auto dim = dyn_cast<AffineDimExpr>(index))
       input.strides[dim.getPosition()] = stride;
   return input;
-}
-
-/// Appends the elements of `from` to `to`, in the order that the strides give.
-void rearrange(ArrayRef<int64_t> shape, ArrayRef<int64_t> strides,
-               int64_t bytes, const char *from, char *&to) {
-  if (shape.empty()) {
-    to = std::copy_n(from, bytes, to);
-    return;
-  }
-  for (int64_t i = 0; i < shape.front(); ++i)
-    rearrange(shape.drop_front(), strides.drop_front(), bytes,
-              from + i * strides.front() * bytes, to);
 }
 
 /// The value that the body yields, unless it needs more than `known`, or an
@@ -249,7 +157,7 @@ TypedAttr fold(LinalgOp op, int64_t &resources) {
     inputs.push_back(*input);
   }
   // A product's factor is a matrix, and needs its narrow type.
-  bool mayWiden = count <= mostDense && type.getRank() <= 1;
+  bool mayWiden = count <= mostDenseElements && type.getRank() <= 1;
   if (count == 0 || count > mostElements ||
       (count * elementBytes(type) > mostBytes && !mayWiden))
     return {};
@@ -257,14 +165,11 @@ TypedAttr fold(LinalgOp op, int64_t &resources) {
   Block &body = *op.getBlock();
   bool onlyMoves = inputs.size() == 1 && llvm::hasSingleElement(body) &&
                    body.front().getOperand(0) == body.getArgument(0) &&
-                   !bytesOf(inputs[0].values).empty();
-  if (!onlyMoves && count > mostEvaluated)
-    return {};
+                   inputs[0].values;
+  if (onlyMoves)
+    return rearranged(inputs[0].values, type, inputs[0].strides, resources);
   NewConstant result(type);
-  if (char *to = result.data(); onlyMoves)
-    rearrange(type.getShape(), inputs[0].strides, elementBytes(type),
-              bytesOf(inputs[0].values).data(), to);
-  else if (failed(evaluateAll(op, inputs, result)))
+  if (count > mostEvaluated || failed(evaluateAll(op, inputs, result)))
     return {};
   return result.finish(resources);
 }

@@ -4,6 +4,7 @@
 #include "Import/Globals.h"
 #include "Import/Limits.h"
 #include "Import/Types/ExpandVectorMemrefs.h"
+#include "Import/Types/F64AsF32.h"
 #include "Import/Types/FixVscale.h"
 
 using namespace mlir;
@@ -43,6 +44,8 @@ LogicalResult runImport(ModuleOp module, const Options &options) {
     return failure();
   FunctionType declared = entry->getFunctionType();
   if (failed(expandVectorMemrefs(module, /*changeSignatures=*/true)))
+    return failure();
+  if (options.f64AsF32 && failed(computeF64AsF32(module, *entry)))
     return failure();
   normalize(module, options);
   recordSignature(*entry, declared);

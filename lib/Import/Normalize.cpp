@@ -141,12 +141,49 @@ void lowerDma(RewriterBase &rewriter, Operation *op) {
   rewriter.eraseOp(op);
 }
 
+/// Numbers the steps of a loop whose 64-bit counter may wrap after the last.
+void countSteps(RewriterBase &rewriter, scf::ForOp loop) {
+  // From a low start, no loop lives to take enough small steps.
+  constexpr int64_t farFromWrapping = int64_t{1} << 32;
+  FactCache facts;
+  Value first = loop.getLowerBound(), end = loop.getUpperBound(),
+        step = loop.getStep();
+  bool isUnsigned = loop.getUnsignedCmp();
+  auto isLow = [&](Value value) {
+    return facts.of(value).within(isUnsigned ? 0 : INT64_MIN, farFromWrapping);
+  };
+  if (isLow(step) && (isLow(first) || isLow(end)))
+    return;
+  ImplicitLocOpBuilder builder(loop.getLoc(), rewriter);
+  Value zero =
+      emitConstant(builder, loop.getLoc(), step.getType(), APInt(64, 0));
+  Value one =
+      emitConstant(builder, loop.getLoc(), step.getType(), APInt(64, 1));
+  Value runs = arith::CmpIOp::create(builder,
+                                     isUnsigned ? arith::CmpIPredicate::ult
+                                                : arith::CmpIPredicate::slt,
+                                     first, end);
+  Value span = arith::SubIOp::create(
+      builder, arith::SubIOp::create(builder, end, first), one);
+  Value count = arith::AddIOp::create(
+      builder, arith::DivUIOp::create(builder, span, step), one);
+  loop.setLowerBound(zero);
+  loop.setUpperBound(arith::SelectOp::create(builder, runs, count, zero));
+  loop.setStep(one);
+  loop.setUnsignedCmp(true);
+  builder.setInsertionPointToStart(loop.getBody());
+  auto distance = arith::MulIOp::create(builder, loop.getInductionVar(), step);
+  loop.getInductionVar().replaceAllUsesExcept(
+      arith::AddIOp::create(builder, first, distance), distance);
+}
+
 /// A counter that would wrap after its last step counts in `index` instead.
 void widenCounter(RewriterBase &rewriter, Operation *op) {
   auto loop = dyn_cast<scf::ForOp>(op);
-  if (!loop || bitWidth(loop.getStep().getType()) == 64 ||
-      isOneInteger(loop.getStep()))
+  if (!loop || isOneInteger(loop.getStep()))
     return;
+  if (bitWidth(loop.getStep().getType()) == 64)
+    return countSteps(rewriter, loop);
   Value counter = loop.getInductionVar();
   Type narrow = counter.getType(), wide = rewriter.getIndexType();
   for (OpOperand &bound : op->getOpOperands().take_front(3))
@@ -286,17 +323,17 @@ void normalize(ModuleOp module, const Options &options) {
   lowerAffine(entry);
   rewriteEach(entry, lowerIndexOp);
   rewriteEach(entry, lowerSwitch);
-  rewriteEach(entry, widenCounter);
   rewriteEach(entry, lowerDma);
   rewriteEach(entry, lowerGpuHostOp);
   entry.walk(exposeThreadMemory);
   simplifyTypes(module);
+  rewriteEach(entry, lowerHint);
   simplify(entry);
+  rewriteEach(entry, widenCounter);
   if (options.checks) {
     insertSizeChecks(entry);
     insertIndexChecks(entry);
   }
-  rewriteEach(entry, lowerHint);
   rewriteEach(entry, [&](RewriterBase &rewriter, Operation *op) {
     lowerArrayOp(rewriter, op, options.checks);
   });

@@ -160,11 +160,6 @@ LogicalResult checkOp(Operation *op, const Target &target) {
   if (StringRef why = whyRefused(name); !why.empty())
     return refuse() << why;
   for (Value value : valuesMadeBy(op)) {
-    // Not among the first checks, since folding constants removes many.
-    if (getElementTypeOrSelf(value).isF64() && !target.has(Feature::Float64))
-      return emitError(value.getLoc())
-             << "cannot use 'f64': the target '" << target.name
-             << "' has no f64; use f32, or a device with shaderFloat64";
     if (auto shaped = dyn_cast<ShapedType>(value.getType());
         shaped && !shaped.hasRank())
       return emitError(value.getLoc())

@@ -6,7 +6,8 @@
 // A running `maximumf` stays NaN once it is, and nothing beats it. So then a
 // fold before these finds the first NaN, and they end there.
 
-#include "Tile/Nest.h"
+#include "Tile/Split.h"
+#include "Tile/Tiling.h"
 #include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -33,16 +34,35 @@ struct Search {
   Operation *combiner = nullptr;
 };
 
-/// How an ordered comparison that is true for a winning element combines.
-std::optional<CombiningKind> kindOf(StringRef predicate, bool elementFirst) {
-  if (predicate.size() != 3 || !StringRef("gl").contains(predicate[1]))
+/// An ordered comparison, as the fold that finds its winner.
+struct Order {
+  CombiningKind kind;
+  bool isStrict;
+};
+
+/// Of `element > extreme` if `elementFirst`, else of `extreme > element`.
+std::optional<Order> orderOf(Operation *comparison, bool elementFirst) {
+  using enum CombiningKind;
+  auto order = [&](bool isGreater, bool isStrict, CombiningKind maximum,
+                   CombiningKind minimum) {
+    return Order{isGreater == elementFirst ? maximum : minimum, isStrict};
+  };
+  if (auto floats = dyn_cast<arith::CmpFOp>(comparison)) {
+    using enum arith::CmpFPredicate;
+    arith::CmpFPredicate is = floats.getPredicate();
+    if (!llvm::is_contained({OGT, OGE, OLT, OLE}, is))
+      return std::nullopt;
+    return order(is == OGT || is == OGE, is == OGT || is == OLT, MAXNUMF,
+                 MINNUMF);
+  }
+  using enum arith::CmpIPredicate;
+  arith::CmpIPredicate is = cast<arith::CmpIOp>(comparison).getPredicate();
+  if (is == eq || is == ne)
     return std::nullopt;
-  bool isMaximum = (predicate[1] == 'g') == elementFirst;
-  if (predicate[0] == 'o')
-    return isMaximum ? CombiningKind::MAXNUMF : CombiningKind::MINNUMF;
-  if (predicate[0] == 's')
-    return isMaximum ? CombiningKind::MAXSI : CombiningKind::MINSI;
-  return isMaximum ? CombiningKind::MAXUI : CombiningKind::MINUI;
+  bool isSigned = llvm::is_contained({sgt, sge, slt, sle}, is);
+  return order(llvm::is_contained({sgt, sge, ugt, uge}, is),
+               llvm::is_contained({sgt, slt, ugt, ult}, is),
+               isSigned ? MAXSI : MAXUI, isSigned ? MINSI : MINUI);
 }
 
 std::optional<Search> match(scf::ForOp loop, unsigned side) {
@@ -52,27 +72,22 @@ std::optional<Search> match(scf::ForOp loop, unsigned side) {
       loop.getYieldedValues()[1 - side].getDefiningOp<arith::SelectOp>();
   Operation *next = loop.getYieldedValues()[side].getDefiningOp();
   Operation *beats = choice ? choice.getCondition().getDefiningOp() : nullptr;
-  StringRef predicate;
-  if (auto floats = dyn_cast_or_null<arith::CmpFOp>(beats))
-    predicate = stringifyEnum(floats.getPredicate());
-  else if (auto integers = dyn_cast_or_null<arith::CmpIOp>(beats))
-    predicate = stringifyEnum(integers.getPredicate());
-  if (!next || predicate.empty() || choice.getFalseValue() != label ||
-      !label.hasOneUse() || !choice->hasOneUse() || !next->hasOneUse() ||
-      !extreme.hasNUses(2) ||
-      !llvm::is_contained(beats->getOperands(), extreme) ||
-      (isa<arith::CmpFOp>(beats) && predicate[0] != 'o'))
+  if (!next || !isa_and_nonnull<arith::CmpFOp, arith::CmpIOp>(beats) ||
+      choice.getFalseValue() != label || !label.hasOneUse() ||
+      !choice->hasOneUse() || !next->hasOneUse() || !extreme.hasNUses(2) ||
+      !llvm::is_contained(beats->getOperands(), extreme))
     return std::nullopt;
   bool elementFirst = beats->getOperand(1) == extreme;
-  std::optional<CombiningKind> kind = kindOf(predicate, elementFirst);
-  if (!kind)
+  std::optional<Order> order = orderOf(beats, elementFirst);
+  if (!order)
     return std::nullopt;
+  CombiningKind kind = order->kind;
   Search search{side,
                 beats,
                 beats->getOperand(!elementFirst),
                 choice.getTrueValue(),
-                *kind,
-                predicate[2] == 't'};
+                kind,
+                order->isStrict};
   if (isa<arith::SelectOp>(next))
     return beats->getResult(0).hasNUses(2) &&
                    llvm::equal(next->getOperands(),
@@ -81,9 +96,9 @@ std::optional<Search> match(scf::ForOp loop, unsigned side) {
                ? std::optional(search)
                : std::nullopt;
   CombiningKind keepingNan =
-      *kind == CombiningKind::MAXNUMF   ? CombiningKind::MAXIMUMF
-      : *kind == CombiningKind::MINNUMF ? CombiningKind::MINIMUMF
-                                        : *kind;
+      kind == CombiningKind::MAXNUMF   ? CombiningKind::MAXIMUMF
+      : kind == CombiningKind::MINNUMF ? CombiningKind::MINIMUMF
+                                       : kind;
   search.combiner = next;
   return beats->hasOneUse() && linalg::getCombinerOpKind(next) == keepingNan &&
                  llvm::is_contained(next->getOperands(), extreme) &&
@@ -98,7 +113,8 @@ public:
       : loop(loop), search(search), builder(loop.getLoc(), loop),
         first(loop.getInitArgs()[search.side]) {}
 
-  void run() {
+  /// Returns the extreme of the elements before any NaN.
+  Value run() {
     using arith::CmpIPredicate;
     bool isFloat = isa<FloatType>(first.getType());
     Value none = number(search.keepsFirst ? INT32_MAX : -1),
@@ -142,6 +158,7 @@ public:
                 ? fold(*linalg::getCombinerOpKind(search.combiner), first,
                        [](Value, Value element) { return element; })
                 : valueAt(place, search.element, found, first));
+    return best;
   }
 
 private:
@@ -167,9 +184,8 @@ private:
 
   Value fold(CombiningKind kind, Value start,
              function_ref<Value(Value, Value)> termOf) {
-    auto sum = scf::ForOp::create(builder, loop.getLowerBound(),
-                                  loop.getUpperBound(), loop.getStep(), start);
-    sum->setAttr(sumAttr, builder.getUnitAttr());
+    scf::ForOp sum =
+        createSumLoop(builder, builder.getLoc(), loop.getUpperBound(), start);
     OpBuilder::InsertionGuard restore(builder);
     builder.setInsertionPointToStart(sum.getBody());
     Value at = arith::IndexCastOp::create(builder, builder.getI32Type(),
@@ -177,7 +193,7 @@ private:
     Value term = termOf(at, recompute(search.element, sum.getInductionVar()));
     Value next =
         combine(builder, builder.getLoc(), kind, sum.getRegionIterArg(0), term);
-    Fold::mark(next.getDefiningOp(), term);
+    Fold::mark(next, term);
     scf::YieldOp::create(builder, next);
     return sum.getResult(0);
   }
@@ -200,20 +216,60 @@ private:
   Value first;
 };
 
+/// Each part gives its extreme twice, up to any NaN and after it. The same
+/// search over those finds what it would have found in the whole.
+void splitSearch(const Nest &nest, const Search &search, int64_t count) {
+  const Sum &sum = nest.sums.front();
+  Parts parts(nest, sum, count);
+  Value label = parts.sum.getResult(1 - search.side);
+  Value labels = parts.keep({label, label});
+  Value extreme = parts.sum.getResult(search.side);
+  Value extremes = parts.keep({extreme, extreme});
+  auto firstStore = *std::next(parts.op.getOps<memref::StoreOp>().begin(), 2);
+  Value best = Rewriter(parts.sum, *match(parts.sum, search.side)).run();
+  if (search.combiner)
+    firstStore.getValueMutable().assign(best);
+  tidy(parts.op);
+
+  scf::ForOp loop = sum.op();
+  OpBuilder builder(nest.op);
+  loop.setUpperBound(
+      arith::ConstantIndexOp::create(builder, loop.getLoc(), 2 * parts.count));
+  builder.setInsertionPointToStart(loop.getBody());
+  Value counter = loop.getInductionVar();
+  Value element = parts.load(builder, extremes, counter);
+  Operation *choice = loop.getYieldedValues()[1 - search.side].getDefiningOp();
+  choice->setOperand(1, parts.load(builder, labels, counter));
+  for (Operation *user :
+       {search.beats, loop.getYieldedValues()[search.side].getDefiningOp()})
+    user->replaceUsesOfWith(search.element, element);
+  tidy(nest.op);
+}
+
 } // namespace
 
-void splitSearch(const Nest &nest) {
-  if (nest.sums.size() != 1)
+void foldSearch(const Nest &nest, const Target &target, bool maySplit) {
+  if (nest.sums.size() != 1 || !nest.checks.empty())
     return;
   const Sum &sum = nest.sums.front();
+  int64_t length = nest.mostIterations(sum.own);
   if (sum.loops.size() != 1 || sum.op().getNumResults() != 2 ||
-      !sum.folds.empty() || nest.mostIterations(sum.own) < shortestSearch)
+      !sum.folds.empty() || length < shortestSearch)
     return;
-  for (unsigned side : {0, 1})
-    if (std::optional<Search> search = match(sum.op(), side)) {
-      Rewriter(sum.op(), *search).run();
-      return tidy(nest.op);
-    }
+  std::optional<Search> search = match(sum.op(), 0);
+  if (!search)
+    search = match(sum.op(), 1);
+  if (!search)
+    return;
+  // The folds each read the row, so a part is what registers hold.
+  int64_t longest = longestRowInRegisters(target);
+  if (maySplit && search->keepsFirst && length > 2 * longest &&
+      length < maxDimension / 2 && target.hardware.hidesLatency()) {
+    splitSearch(nest, *search, llvm::divideCeilSigned(length, longest));
+    return foldSearch(*Nest::of(nest.op), target, /*maySplit=*/false);
+  }
+  Rewriter(sum.op(), *search).run();
+  tidy(nest.op);
 }
 
 } // namespace lanewise

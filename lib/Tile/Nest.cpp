@@ -1,7 +1,11 @@
 #include "Tile/Nest.h"
 
 #include "Analysis/CleanUp.h"
+#include "Analysis/Effects.h"
+#include "Analysis/Evaluate.h"
 #include "Analysis/Facts.h"
+#include "Analysis/Simplify.h"
+#include "lanewise/Program.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -68,26 +72,6 @@ private:
   std::map<std::vector<const void *>, Value> first;
 };
 
-/// MLIR's own elimination leaves loops that read.
-void mergeEqualSums(Block &block) {
-  SmallVector<Operation *> kept;
-  for (scf::ForOp loop :
-       llvm::make_early_inc_range(block.getOps<scf::ForOp>())) {
-    auto *same = llvm::find_if(kept, [&](Operation *other) {
-      return OperationEquivalence::isEquivalentTo(
-          other, loop, OperationEquivalence::IgnoreLocations);
-    });
-    if (same == kept.end()) {
-      kept.push_back(loop);
-      continue;
-    }
-    loop->replaceAllUsesWith(*same);
-    loop.erase();
-    cleanUp(block.getParentOp());
-    return mergeEqualSums(block);
-  }
-}
-
 } // namespace
 
 std::optional<Fold> Fold::of(Operation *op) {
@@ -99,9 +83,20 @@ std::optional<Fold> Fold::of(Operation *op) {
               op->getOperand(side.getValue())};
 }
 
-void Fold::mark(Operation *op, Value term) {
+Value Fold::mark(Value next, Value term) {
+  Operation *op = next.getDefiningOp();
   op->setAttr(foldAttr,
               BoolAttr::get(op->getContext(), op->getOperand(1) == term));
+  return next;
+}
+
+bool Fold::isDotProduct() const {
+  Operation *product = term.getDefiningOp();
+  return kind == vector::CombiningKind::ADD &&
+         isa_and_nonnull<arith::MulFOp, arith::MulIOp>(product) &&
+         llvm::all_of(product->getOperands(), [&](Value factor) {
+           return factor.getParentBlock() == op->getBlock();
+         });
 }
 
 std::optional<Nest> Nest::of(Operation *op) {
@@ -117,6 +112,10 @@ std::optional<Nest> Nest::of(Operation *op) {
   for (auto [number, counter] : llvm::enumerate(nest.counters))
     nest.varying[counter] = counterBit(number);
   nest.trace(*nest.op.getBody());
+  if (auto side = op->getAttrOfType<BoolAttr>(fewRowsAttr))
+    for (const Sum *sum : nest.mainSums())
+      if (std::optional<Factors> factors = nest.factorsOf(*sum))
+        nest.fewRows = nest.unknownAmong(factors->alone[side.getValue()]);
   return nest;
 }
 
@@ -134,8 +133,10 @@ bool Nest::collect(Block &block) {
       return false;
     if (auto load = dyn_cast<memref::LoadOp>(each)) {
       loads.push_back(load);
+    } else if (auto check = dyn_cast<cf::AssertOp>(each)) {
+      checks.push_back(check);
     } else if (auto branch = dyn_cast<scf::IfOp>(each)) {
-      if (!branch.elseBlock() || !collect(*branch.thenBlock()) ||
+      if (branch.getNumResults() == 0 || !collect(*branch.thenBlock()) ||
           !collect(*branch.elseBlock()))
         return false;
     } else if (each.hasAttr(sumAttr)) {
@@ -161,6 +162,11 @@ bool Nest::collectSum(scf::ForOp loop) {
   for (Value next : sum.body().getTerminator()->getOperands())
     if (std::optional<Fold> fold = Fold::of(next.getDefiningOp()))
       sum.folds.push_back(*fold);
+  if (sum.folds.size() < sum.op().getNumResults())
+    sum.folds.clear();
+  // With no result, it only holds assertions.
+  if (sum.op().getNumResults() == 0)
+    return false;
   sums.push_back(sum);
   return collect(sum.body());
 }
@@ -214,10 +220,18 @@ Counters Nest::countersOf(ValueRange values) const {
 int64_t Nest::mostIterations(Counters loops) const {
   FactCache facts;
   uint64_t count = 1;
-  for (unsigned loop : loopsIn(loops))
+  for (unsigned loop : loopsIn(loops & ~fewRows))
     count = llvm::SaturatingMultiply<uint64_t>(
         count, std::max<int64_t>(facts.of(sizes[loop]).max, 0));
   return static_cast<int64_t>(std::min<uint64_t>(count, INT32_MAX));
+}
+
+Counters Nest::unknownAmong(Counters loops) const {
+  Counters unknown = 0;
+  for (unsigned loop : loopsIn(loops))
+    if (mostIterations(counterBit(loop)) >= maxDimension / 2)
+      unknown |= counterBit(loop);
+  return unknown;
 }
 
 const Sum *Nest::sumAround(Operation *inner) const {
@@ -227,28 +241,49 @@ const Sum *Nest::sumAround(Operation *inner) const {
   return nullptr;
 }
 
+SmallVector<const Sum *, 2> Nest::mainSums() const {
+  SmallVector<const Sum *, 2> main;
+  for (const Sum &sum : sums)
+    if (!sum.isPrologue() && !sumAround(sum.op()))
+      main.push_back(&sum);
+  return main;
+}
+
+bool Nest::defines(Value value) const {
+  return op->isAncestor(value.getParentBlock()->getParentOp());
+}
+
 std::optional<Factors> Nest::factorsOf(const Sum &sum) const {
-  if (sum.folds.empty() || (sum.folds.size() > 1 && !sum.isOnline()))
+  if (!sum.endsInDotProduct() || (sum.folds.size() > 1 && !sum.isOnline()))
     return std::nullopt;
-  const Fold &fold = sum.folds.back();
-  Operation *product = fold.term.getDefiningOp();
-  if (fold.kind != vector::CombiningKind::ADD ||
-      !isa_and_nonnull<arith::MulFOp, arith::MulIOp>(product))
-    return std::nullopt;
+  Operation *product = sum.folds.back().term.getDefiningOp();
   Value a = product->getOperand(0), b = product->getOperand(1);
   Counters left = countersOf(a), right = countersOf(b);
   Factors factors{{a, b}, {left & ~right, right & ~left}};
-  if (!factors.alone[0] || !factors.alone[1] || (sum.own & ~(left & right)))
+  if (!(factors.alone[0] & ~fewRows) || !(factors.alone[1] & ~fewRows) ||
+      (sum.own & ~(left & right)))
     return std::nullopt;
   return factors;
 }
 
 void hoistInvariants(Operation *loop, Block &body) {
-  hoistIf(loop, body, [](Operation *) { return true; });
+  hoistIf(loop, body, wouldOpBeTriviallyDead);
 }
 
 void tidy(scf::ParallelOp nest) {
-  nest.walk([](Operation *op) {
+  // A body of the user's may store, and then its loads have to stay.
+  bool storesLast = true;
+  for (Operation &op : nest.getBody()->without_terminator())
+    storesLast &= isa<memref::StoreOp>(op)
+                      ? isa<memref::StoreOp, scf::ReduceOp>(op.getNextNode())
+                      : Effects::of(&op).writes.empty();
+  auto isMovable = [&](Operation *op) {
+    if (op->hasAttr(unconditionalAttr) || isMemoryEffectFree(op))
+      return true;
+    return storesLast && !isa<memref::AllocOp, memref::AllocaOp>(op) &&
+           wouldOpBeTriviallyDead(op);
+  };
+  nest.walk([&](Operation *op) {
     if (isa<scf::IfOp>(op)) {
       for (Region &arm : op->getRegions())
         for (Block &block : arm)
@@ -259,22 +294,109 @@ void tidy(scf::ParallelOp nest) {
       auto last = cast<scf::ForOp>(op);
       while (scf::ForOp inner = innerLoop(last))
         last = inner;
-      hoistIf(op, *last.getBody(), [](Operation *each) {
-        return isa<memref::LoadOp>(each) || each->hasAttr(sumAttr) ||
-               isa<scf::IfOp>(each) || isMemoryEffectFree(each);
-      });
+      hoistIf(op, *last.getBody(), isMovable);
     }
   });
+  auto shareInvariants = [&](bool isLast) {
+    hoistIf(nest, *nest.getBody(), [&](Operation *op) {
+      // What can be folded stays until it is.
+      auto isConstant = [](Value operand) {
+        return constantBits(operand).has_value();
+      };
+      return isPureLeaf(op) && (isLast || op->getNumOperands() == 0 ||
+                                !llvm::all_of(op->getOperands(), isConstant));
+    });
+    Representatives representatives;
+    nest.walk([&](Operation *op) {
+      for (OpOperand &operand : op->getOpOperands())
+        if (!nest->isAncestor(operand.get().getParentBlock()->getParentOp()))
+          operand.set(representatives.of(operand.get()));
+    });
+  };
   eraseDeadOps(nest);
-  hoistIf(nest, *nest.getBody(), isPureLeaf);
-  Representatives representatives;
-  nest.walk([&](Operation *op) {
-    for (OpOperand &operand : op->getOpOperands())
-      if (!nest->isAncestor(operand.get().getParentBlock()->getParentOp()))
-        operand.set(representatives.of(operand.get()));
-  });
-  cleanUp(nest);
-  mergeEqualSums(*nest.getBody());
+  shareInvariants(/*isLast=*/false);
+  simplify(nest, /*sharesReads=*/storesLast);
+  // Simplifying leaves new constants between loops that belong together.
+  nest.walk([&](arith::ConstantOp constant) { constant->moveBefore(nest); });
+  shareInvariants(/*isLast=*/true);
+}
+
+scf::ForOp createSumLoop(OpBuilder &builder, Location loc, Value size,
+                         ValueRange starts) {
+  OpBuilder outside = builder;
+  Operation *around = builder.getInsertionBlock()->getParentOp();
+  if (auto nest = around->getParentOfType<scf::ParallelOp>();
+      nest || isa<scf::ParallelOp>(around))
+    outside.setInsertionPoint(isa<scf::ParallelOp>(around) ? around : nest);
+  Value zero = arith::ConstantIndexOp::create(outside, loc, 0);
+  Value one = arith::ConstantIndexOp::create(outside, loc, 1);
+  auto loop = scf::ForOp::create(builder, loc, zero, size, one, starts);
+  loop->setAttr(sumAttr, builder.getUnitAttr());
+  return loop;
+}
+
+scf::ParallelOp createNest(OpBuilder &builder, Operation *origin,
+                           ValueRange sizes) {
+  Location loc = origin->getLoc();
+  Value zero = arith::ConstantIndexOp::create(builder, loc, 0);
+  Value one = arith::ConstantIndexOp::create(builder, loc, 1);
+  auto nest = scf::ParallelOp::create(
+      builder, loc, SmallVector<Value>(sizes.size(), zero), sizes,
+      SmallVector<Value>(sizes.size(), one));
+  nest->setAttr(sourceOpsAttr, origin->getAttr(sourceOpsAttr));
+  return nest;
+}
+
+scf::ForOp mergeSums(ArrayRef<const Sum *> sums) {
+  OpBuilder builder(sums.back()->op()->getNextNode());
+  Location loc = sums.back()->op().getLoc();
+  SmallVector<Value> carried;
+  for (const Sum *sum : sums)
+    llvm::append_range(carried, sum->op().getInitArgs());
+  SmallVector<scf::ForOp> loops;
+  for (scf::ForOp model : sums.front()->loops) {
+    scf::ForOp loop =
+        createSumLoop(builder, loc, model.getUpperBound(), carried);
+    if (!loops.empty())
+      scf::YieldOp::create(builder, loc, loop.getResults());
+    carried.assign(loop.getRegionIterArgs().begin(),
+                   loop.getRegionIterArgs().end());
+    builder.setInsertionPointToStart(loops.emplace_back(loop).getBody());
+  }
+
+  SmallVector<Value> next;
+  for (const Sum *sum : sums) {
+    IRMapping values;
+    for (auto [own, common] : llvm::zip_equal(sum->loops, loops))
+      values.map(scf::ForOp(own).getInductionVar(), common.getInductionVar());
+    values.map(sum->body().getArguments().drop_front(),
+               ArrayRef(carried).drop_front(next.size()));
+    for (Operation &op : sum->body().without_terminator()) {
+      Operation *copy = builder.clone(op, values);
+      Operation &first =
+          *llvm::find_if(*copy->getBlock(), [&](Operation &other) {
+            return OperationEquivalence::isEquivalentTo(
+                &other, copy, OperationEquivalence::IgnoreLocations);
+          });
+      if (&first != copy) {
+        values.map(op.getResults(), first.getResults());
+        copy->erase();
+      }
+    }
+    for (Value value : sum->body().getTerminator()->getOperands())
+      next.push_back(values.lookupOrDefault(value));
+  }
+  scf::YieldOp::create(builder, loc, next);
+  return loops.front();
+}
+
+void addNote(Operation *nest, const Twine &text) {
+  llvm::SetVector<Attribute> notes;
+  if (auto earlier = nest->getAttrOfType<ArrayAttr>(notesAttr))
+    notes.insert_range(earlier);
+  notes.insert(StringAttr::get(nest->getContext(), text));
+  nest->setAttr(notesAttr,
+                ArrayAttr::get(nest->getContext(), notes.getArrayRef()));
 }
 
 SmallVector<unsigned> loopsIn(Counters loops) {

@@ -12,6 +12,7 @@
 #ifndef LANEWISE_TILE_NEST_H
 #define LANEWISE_TILE_NEST_H
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -23,8 +24,18 @@ namespace lanewise {
 constexpr llvm::StringLiteral sourceOpsAttr = "lanewise.ops";
 /// On the loops of a sum.
 constexpr llvm::StringLiteral sumAttr = "lanewise.sum";
-/// On a sum whose folds may use each other's results so far.
+/// On a sum that rescales as it goes. Its first fold is a maximum `m`, and some
+/// others are kept relative to `exp(rate * m)`. The attribute is that rate.
 constexpr llvm::StringLiteral onlineAttr = "lanewise.online";
+/// On a sum so short that each workgroup computes it for itself.
+constexpr llvm::StringLiteral prologueAttr = "lanewise.prologue";
+/// On an op with an assertion, which holds whether or not the loops around it
+/// have steps.
+constexpr llvm::StringLiteral unconditionalAttr = "lanewise.unconditional";
+/// On a product that only runs with very few rows: which factor has those.
+constexpr llvm::StringLiteral fewRowsAttr = "lanewise.few_rows";
+/// On a nest: what `explain` should say of it.
+constexpr llvm::StringLiteral notesAttr = "lanewise.notes";
 
 /// A set of a nest's loops, one bit each.
 using Counters = uint64_t;
@@ -37,7 +48,12 @@ struct Fold {
   mlir::Value partial, term;
 
   static std::optional<Fold> of(mlir::Operation *op);
-  static void mark(mlir::Operation *op, mlir::Value term);
+  /// Marks the op that defines `next`, and returns `next`.
+  static mlir::Value mark(mlir::Value next, mlir::Value term);
+
+  /// Whether it adds up products of two values that change from step to step.
+  bool isDotProduct() const;
+  bool isRescaled() const { return !mlir::isa<mlir::BlockArgument>(partial); }
 };
 
 /// Loops nested with nothing between them, which carry values.
@@ -53,6 +69,10 @@ struct Sum {
     return *mlir::scf::ForOp(loops.back()).getBody();
   }
   bool isOnline() const { return op()->hasAttr(onlineAttr); }
+  bool isPrologue() const { return op()->hasAttr(prologueAttr); }
+  bool endsInDotProduct() const {
+    return !folds.empty() && folds.back().isDotProduct();
+  }
 };
 
 /// A sum of products whose factors each serve many results.
@@ -73,9 +93,15 @@ public:
   Counters parallel() const { return counterBit(rank) - 1; }
   /// The most iterations of these loops together, saturating.
   int64_t mostIterations(Counters loops) const;
+  /// Those of the loops whose size has no useful bound.
+  Counters unknownAmong(Counters loops) const;
   /// The innermost sum around `op`, or null.
   const Sum *sumAround(mlir::Operation *op) const;
+  /// Those that are in no other, and are no prologue.
+  llvm::SmallVector<const Sum *, 2> mainSums() const;
   std::optional<Factors> factorsOf(const Sum &sum) const;
+  /// Whether a value is computed in the nest.
+  bool defines(mlir::Value value) const;
 
   mlir::scf::ParallelOp op;
   /// Of each loop: the `rank` parallel ones, then those of the sums.
@@ -85,6 +111,9 @@ public:
   llvm::SmallVector<Sum, 2> sums;
   llvm::SmallVector<mlir::memref::LoadOp> loads;
   llvm::SmallVector<mlir::memref::StoreOp, 2> stores;
+  llvm::SmallVector<mlir::cf::AssertOp, 2> checks;
+  /// The loops that count as having one step, by `fewRowsAttr`.
+  Counters fewRows = 0;
 
 private:
   bool collect(mlir::Block &block);
@@ -95,12 +124,30 @@ private:
   llvm::DenseMap<mlir::Value, Counters> varying;
 };
 
+/// A copy of a nest to try changes on, which goes unless it is taken.
+class Draft {
+public:
+  explicit Draft(mlir::Operation *original)
+      : copy(mlir::cast<mlir::scf::ParallelOp>(
+            mlir::OpBuilder(original).clone(*original))) {}
+  Draft(const Draft &) = delete;
+  ~Draft() {
+    if (copy)
+      copy.erase();
+  }
+
+  mlir::scf::ParallelOp take() { return std::exchange(copy, nullptr); }
+
+  mlir::scf::ParallelOp copy;
+};
+
 /// Replaces each `linalg` op by a nest, which stores only what may be read
 /// later.
 void scalarize(mlir::Operation *root);
 
-/// Rewrites a long argmax or argmin as folds. Leaves any other nest alone.
-void splitSearch(const Nest &nest);
+/// Marks the folds of a new nest's sum, and makes those that add 16-bit floats
+/// add in `f32`.
+void findFolds(mlir::scf::ParallelOp nest);
 
 /// Computes each value once, and outside the loops that it does not vary with.
 void tidy(mlir::scf::ParallelOp nest);
@@ -108,6 +155,21 @@ void tidy(mlir::scf::ParallelOp nest);
 /// Moves before `loop` the ops of `body` that need nothing from it. No op in
 /// the loop may write.
 void hoistInvariants(mlir::Operation *loop, mlir::Block &body);
+
+/// A loop of a sum, from 0 to `size`. Its body is empty.
+mlir::scf::ForOp createSumLoop(mlir::OpBuilder &builder, mlir::Location loc,
+                               mlir::Value size, mlir::ValueRange starts);
+
+/// An empty nest over loops of these sizes, from the same ops as `origin`.
+mlir::scf::ParallelOp createNest(mlir::OpBuilder &builder,
+                                 mlir::Operation *origin,
+                                 mlir::ValueRange sizes);
+
+/// One sum that carries the values of all these, which have the same loops. It
+/// comes after the last, and nothing uses its results yet.
+mlir::scf::ForOp mergeSums(llvm::ArrayRef<const Sum *> sums);
+
+void addNote(mlir::Operation *nest, const llvm::Twine &text);
 
 /// The loops that a set holds, in order.
 llvm::SmallVector<unsigned> loopsIn(Counters loops);

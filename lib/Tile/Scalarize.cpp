@@ -52,15 +52,6 @@ SmallVector<OpOperand *> liveOutputs(LinalgOp op) {
       llvm::make_filter_range(op.getDpsInitsMutable(), isLive)));
 }
 
-/// The op that folds a term into `output`, if nothing else looks at the sum.
-Operation *combinerOf(Value sum, Value next) {
-  Operation *last = next.getDefiningOp();
-  return last && sum.hasOneUse() && *sum.user_begin() == last &&
-                 last->hasOneUse() && linalg::getCombinerOpKind(last)
-             ? last
-             : nullptr;
-}
-
 /// Whether `index` is a different number in each step of `loop`, and depends on
 /// no other.
 bool tellsApart(AffineExpr index, unsigned loop) {
@@ -110,7 +101,7 @@ public:
         loop->setAttr(sumAttr, builder.getUnitAttr());
     tidy(nest);
     if (inRegisters && !sum.loops.empty())
-      markFolds(nest);
+      findFolds(nest);
   }
 
 private:
@@ -189,33 +180,21 @@ private:
                                      builder, loc,
                                      builder.getZeroAttr(argument.getType())));
     }
-    op.getBlock()->walk([&](linalg::IndexOp counter) {
-      counter.replaceAllUsesWith(counters[counter.getDim()]);
-      counter.erase();
-    });
     for (Operation &each : op.getBlock()->without_terminator())
       builder.clone(each, values);
+    op.getBlock()->walk([&](linalg::IndexOp counter) {
+      Value copy = values.lookup(counter.getResult());
+      copy.replaceAllUsesWith(counters[counter.getDim()]);
+      copy.getDefiningOp()->erase();
+      values.map(counter.getResult(), counters[counter.getDim()]);
+    });
+
     scf::ValueVector results;
     for (OpOperand *output : outputs)
       results.push_back(
           values.lookupOrDefault(op.getMatchingYieldValue(output)->get()));
     storeOutputs(places, results);
     return inRegisters ? results : scf::ValueVector();
-  }
-
-  static void markFolds(scf::ParallelOp op) {
-    std::optional<Nest> nest = Nest::of(op);
-    if (!nest || nest->sums.empty())
-      return;
-    scf::ForOp loop = nest->sums.front().loops.back();
-    auto pairs =
-        llvm::zip_equal(loop.getRegionIterArgs(), loop.getYieldedValues());
-    if (llvm::all_of(pairs,
-                     [](auto pair) { return std::apply(combinerOf, pair); }))
-      for (auto [sum, next] : pairs) {
-        Operation *last = next.getDefiningOp();
-        Fold::mark(last, last->getOperand(last->getOperand(0) == sum));
-      }
   }
 
   LinalgOp op;

@@ -6,7 +6,9 @@
 #include "Analysis/Simplify.h"
 #include "Analysis/View.h"
 #include "Tile/Buffers/Buffers.h"
-#include "Tile/Fusion.h"
+#include "Tile/Fusion/Fusion.h"
+#include "Tile/Fusion/Online.h"
+#include "Tile/Split.h"
 #include "Tile/Tiling.h"
 #include "Vectors/Decompose.h"
 
@@ -62,12 +64,34 @@ Predicate hasFewer(IndexBuilder &index, const Nest &nest, Counters loops,
   return index.less(count, limit);
 }
 
+/// Leaves `op` to run where `condition` is false, and returns a copy of it that
+/// runs where it is true.
+scf::ParallelOp addVariant(scf::ParallelOp op, Value condition) {
+  OpBuilder builder(op);
+  auto choice = scf::IfOp::create(builder, op.getLoc(), condition, true);
+  op->moveBefore(choice.elseYield());
+  builder.setInsertionPoint(choice.thenYield());
+  return cast<scf::ParallelOp>(builder.clone(*op));
+}
+
+void emitTiles(scf::ParallelOp op, const Tiling &tiling, bool assumeAligned) {
+  OpBuilder builder(op);
+  FactCache facts;
+  IndexBuilder index(builder, op.getLoc(), facts);
+  Nest nest = *Nest::of(op);
+  vectorize(nest, Addresses(index, nest, assumeAligned), tiling);
+  op.erase();
+}
+
 /// Where sizes are known only at run time, the plan chooses among kernels: for
-/// a small problem, for sizes that allow 128-bit accesses, and for all others.
+/// a few rows, for a small problem, for sizes that allow 128-bit accesses, and
+/// for all others.
 LogicalResult tileNest(scf::ParallelOp op, const Options &options,
                        bool maySplit) {
+  // Up to so many, reading the weights for each row beats padding to a tile.
+  constexpr int64_t fewRows = 4;
   std::optional<Nest> nest = Nest::of(op);
-  if (!nest)
+  if (!nest || nest->stores.empty())
     return success();
   OpBuilder builder(op);
   FactCache facts;
@@ -76,22 +100,23 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
   FailureOr<Tiling> tiling = Tiler(*nest, addresses, options, maySplit).run();
   if (failed(tiling))
     return failure();
+
+  if (tiling->rowsSide && maySplit) {
+    Counters rows =
+        nest->factorsOf(*nest->mainSums().front())->alone[*tiling->rowsSide];
+    scf::ParallelOp few = addVariant(
+        op, index.emit(
+                hasFewer(index, *nest, nest->unknownAmong(rows), fewRows + 1)));
+    few->setAttr(fewRowsAttr, builder.getBoolAttr(*tiling->rowsSide));
+    if (failed(tileNest(few, options, maySplit)))
+      return failure();
+    builder.setInsertionPoint(op);
+  }
   if (tiling->split > 1) {
     scf::ParallelOp parts = splitSum(*nest, tiling->split);
     return success(succeeded(tileNest(parts, options, /*maySplit=*/false)) &&
                    succeeded(tileNest(op, options, /*maySplit=*/false)));
   }
-  SmallVector<Operation *> done = {op};
-  auto addVariant = [&](Value condition, const Tiling &own, bool aligned) {
-    auto choice = scf::IfOp::create(builder, op.getLoc(), condition, true);
-    builder.setInsertionPointToStart(choice.thenBlock());
-    Nest copy = *Nest::of(builder.clone(*op));
-    done.push_back(copy.op);
-    builder.setInsertionPoint(copy.op);
-    vectorize(copy, Addresses(index, copy, aligned), own);
-    op->moveBefore(choice.elseYield());
-    builder.setInsertionPoint(op);
-  };
   if (auto [loops, limit] = tiling->smallBelow; loops && maySplit)
     if (Value small = hasFewer(index, *nest, loops, limit).value()) {
       FailureOr<Tiling> own =
@@ -99,15 +124,74 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
               .run(/*assumeSmall=*/true);
       if (failed(own))
         return failure();
-      addVariant(small, *own, /*aligned=*/false);
+      emitTiles(addVariant(op, small), *own, /*assumeAligned=*/false);
     }
   if (Value aligned = addresses.alignment().value();
       aligned && levelOf(op) == Level::Host)
-    addVariant(aligned, *tiling, /*aligned=*/true);
-  vectorize(*nest, addresses, *tiling);
-  for (Operation *each : done)
-    each->erase();
+    emitTiles(addVariant(op, aligned), *tiling, /*assumeAligned=*/true);
+  emitTiles(op, *tiling, /*assumeAligned=*/false);
   return success();
+}
+
+/// A softmax whose rows do not fit registers reads them twice instead of three
+/// times, and can be split.
+scf::ParallelOp streamLongRows(const Nest &nest, const Target &target) {
+  int64_t length =
+      nest.sums.empty() ? 0 : nest.mostIterations(nest.sums.front().own);
+  if (nest.sums.size() < 2 || nest.sums.front().isOnline() ||
+      length <= longestRowInRegisters(target) || length >= maxDimension / 2 ||
+      !target.hardware.hidesLatency())
+    return nest.op;
+  Draft draft(nest.op);
+  if (!makeOnline(draft.copy).empty())
+    return nest.op;
+  nest.op->erase();
+  return draft.take();
+}
+
+LogicalResult tileBlock(Block &block, const Options &options) {
+  fuseNests(block, options);
+  auto nests = [&] { return llvm::to_vector(block.getOps<scf::ParallelOp>()); };
+  bool onHost = levelOf(block.getTerminator()) == Level::Host;
+  if (onHost && options.target.hardware.stagingPays())
+    chooseLayouts(block);
+  for (scf::ParallelOp op : nests()) {
+    if (std::optional<Nest> nest = Nest::of(op))
+      op = streamLongRows(*nest, options.target);
+    if (std::optional<Nest> nest = Nest::of(op))
+      cheapenMaximum(*nest);
+    if (std::optional<Nest> nest = Nest::of(op))
+      foldSearch(*nest, options.target, onHost);
+  }
+  for (scf::ParallelOp op : nests())
+    if (failed(tileNest(op, options, /*maySplit=*/onHost)))
+      return failure();
+  if (onHost)
+    mergeSiblings(block, options.target);
+  return success();
+}
+
+/// Not among the first checks, since narrowing and fusion remove most f64.
+LogicalResult refuseMissingF64(func::FuncOp entry, const Target &target) {
+  if (target.has(Feature::Float64))
+    return success();
+  auto isF64 = [](Value value) { return getElementTypeOrSelf(value).isF64(); };
+  std::optional<Location> place;
+  if (const auto *found = llvm::find_if(entry.getArguments(), isF64);
+      found != entry.args_end())
+    place = found->getLoc();
+  // Constants have been merged, so where they stand says little.
+  for (bool orConstant : {false, true})
+    entry.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (!place && (orConstant || !isa<arith::ConstantOp>(op)) &&
+          llvm::any_of(op->getResults(), isF64))
+        place = op->getLoc();
+    });
+  if (!place)
+    return success();
+  return emitError(*place) << "cannot use 'f64': the target '" << target.name
+                           << "' has no f64; pass --f64-as-f32 to compute in "
+                              "f32, or use a device with shaderFloat64";
 }
 
 } // namespace
@@ -131,22 +215,15 @@ LogicalResult runTile(ModuleOp module, const Options &options) {
 
   llvm::SetVector<Block *> blocks;
   entry.walk([&](scf::ParallelOp op) {
-    if (!op->hasAttr(sourceOpsAttr) || levelOf(op) == Level::Thread)
-      return;
-    blocks.insert(op->getBlock());
-    if (std::optional<Nest> nest = Nest::of(op))
-      splitSearch(*nest);
+    if (op->hasAttr(sourceOpsAttr) && levelOf(op) != Level::Thread)
+      blocks.insert(op->getBlock());
   });
-  for (Block *block : blocks) {
-    fuseNests(*block);
-    for (scf::ParallelOp op : llvm::to_vector(block->getOps<scf::ParallelOp>()))
-      if (failed(
-              tileNest(op, options, /*maySplit=*/levelOf(op) == Level::Host)))
-        return failure();
-  }
+  for (Block *block : blocks)
+    if (failed(tileBlock(*block, options)))
+      return failure();
   eraseDeadOps(entry);
   assignParallelLoops(entry, options.target);
-  return success();
+  return refuseMissingF64(entry, options.target);
 }
 
 } // namespace lanewise

@@ -22,6 +22,8 @@ public:
     /// Of each of the axis's loops, and of all together.
     Indices lengths;
     Index size, offset;
+    /// The first tile and the end of those that a loop visits, if not all.
+    std::optional<std::pair<Index, Index>> steps;
   };
 
   TileBuilder(IndexBuilder &index, const Addresses &addresses,
@@ -55,8 +57,8 @@ public:
   /// if that is true everywhere.
   TileValue inside(llvm::ArrayRef<int> axes, TileValue condition = {});
 
-  /// Gives `fill`, or else zero, past the edges, and where `condition` is false. `indices` is
-  /// asked only if the address is not linear.
+  /// Gives `fill`, or else zero, past the edges, and where `condition` is
+  /// false. `indices` is asked only if the address is not linear.
   using Coordinates = llvm::function_ref<llvm::SmallVector<TileValue>()>;
   TileValue load(mlir::memref::LoadOp op, Counters loops, Coordinates indices,
                  const TileValue &condition, mlir::Value fill = {});

@@ -74,8 +74,9 @@ constexpr StringLiteral kindNames[] = {"map", "window", "rows", "columns",
 /// What a nest asks of its schedule.
 struct Work {
   Work(const Nest &nest, const Addresses &addresses, Operation *load) {
-    if (!nest.sums.empty()) {
-      sum = &nest.sums.front();
+    SmallVector<const Sum *, 2> main = nest.mainSums();
+    if (!main.empty()) {
+      sum = main.front();
       shared = nest.parallel() & ~sum->outer;
     }
     results = nest.mostIterations(nest.parallel() & ~shared);
@@ -89,7 +90,8 @@ struct Work {
     };
     length = nest.mostIterations(sum->own);
     alongRows = nearest(sum->own) < nearest(sum->outer);
-    once = nest.sums.size() == 1 && nest.mostIterations(shared) <= 1;
+    once = main.size() == 1 && !sum->isOnline() &&
+           nest.mostIterations(shared) <= 1;
     bool isShort = length <= (alongRows ? 8 : 64) ||
                    (length <= 1024 && isWindow(nest, *sum));
     kind = isOrdered() || (once && results >= 256 && isShort) ? Kind::Window
@@ -127,9 +129,11 @@ struct Cutter {
       return cutMap();
     if (work.kind == Kind::Window)
       return cutWindow();
-    // A row that is read several times stays in registers if it can.
+    // A row that is read several times stays in registers if it can, and an
+    // online sum exchanges its maximum in every step.
     if (work.kind == Kind::Passes &&
-        std::max(work.length, boundOf(passes.back())) <= mostInRegisters)
+        (work.sum->isOnline() ||
+         std::max(work.length, boundOf(passes.back())) <= mostInRegisters))
       return cutWholeRows();
     return cutSums();
   }
@@ -174,7 +178,9 @@ struct Cutter {
 
   int64_t cutWholeRows() {
     if (!wish.threads)
-      threads = std::max(threads, powerOfTwoAbove(work.length / 128));
+      threads = std::max(
+          threads,
+          powerOfTwoAbove(std::min(work.length, mostInRegisters) / 128));
     int64_t row = fillPasses(mostInRegisters);
     // Two rows share the loads of their weights.
     if (uniform && !wish.items && work.results >= 256 &&
@@ -213,7 +219,7 @@ struct Cutter {
   int64_t threads, budget;
   bool uniform = target.hardware.loadsLaneByLane();
   int64_t lanes = fewestThreads(target);
-  int64_t mostInRegisters = uniform ? 2048 : 32 * usualThreads(target);
+  int64_t mostInRegisters = longestRowInRegisters(target);
 };
 
 SmallVector<ScheduleOverrides, 0> candidatesNear(int64_t items, int64_t threads,
@@ -230,9 +236,31 @@ SmallVector<ScheduleOverrides, 0> candidatesNear(int64_t items, int64_t threads,
 
 } // namespace
 
+int64_t longestRowInRegisters(const Target &target) {
+  // A CPU spills to its cache, which costs little.
+  constexpr int64_t onCpu = 2048, perThread = 32;
+  return target.hardware.hidesLatency() ? perThread * usualThreads(target)
+                                        : onCpu;
+}
+
+void Tiler::addPrologues(Tiling &tiling, int64_t threads) const {
+  constexpr int64_t items = 16;
+  for (const Sum &sum : nest.sums)
+    if (sum.isPrologue()) {
+      Axes axes = axesOf(sum.own, mainLoadOf(sum));
+      int64_t others = 1;
+      for (const Axis &axis : tiling.axes)
+        others *= axis.counters & sum.outer ? axis.tile : 1;
+      fill(axes, std::max<int64_t>(threads * items / others, 1),
+           fewestThreads(target));
+      llvm::append_range(tiling.axes, axes);
+    }
+}
+
 FailureOr<Tiling> Tiler::tileOthers() {
   Operation *store = nest.stores.front();
-  Operation *load = nest.sums.empty() ? store : mainLoadOf(nest.sums.front());
+  SmallVector<const Sum *, 2> main = nest.mainSums();
+  Operation *load = main.empty() ? store : mainLoadOf(*main.front());
   Work work(nest, addresses, load);
   SmallVector<int64_t> sizes = {work.results, work.length};
   sizes.resize(work.sum ? 2 : 1);
@@ -247,12 +275,11 @@ FailureOr<Tiling> Tiler::tileOthers() {
 
   // The parts of the nest that a workgroup goes through one after another.
   SmallVector<Axes, 4> passes;
-  for (const Sum &each : nest.sums)
+  for (const Sum *each : main)
     passes.push_back(
-        axesOf(each.own, each.folds.empty() ? nullptr : mainLoadOf(each)));
+        axesOf(each->own, each->folds.empty() ? nullptr : mainLoadOf(*each)));
   passes.push_back(axesOf(work.shared, store));
-  // The parts of a split sum may differ in length, so no tile spans two.
-  Counters parts = nest.countersOf(nest.sizes);
+  Counters parts = partLoops();
   Axes grid = axesOf(nest.parallel() & ~work.shared & ~parts,
                      work.inThread() ? store : load);
   if (grid.empty())
@@ -288,6 +315,12 @@ FailureOr<Tiling> Tiler::tileOthers() {
                work.inThread() ? 0
                                : steps * boundOf(grid) /
                                      std::max<int64_t>(tiles * used, 1));
+  // Shorter parts than a workgroup's registers hold would only add to the rest.
+  if (work.sum && work.sum->isOnline() && maySplit && !wish->split)
+    tiling.split =
+        tiles >= 2 * enoughWorkgroups(target)
+            ? 1
+            : llvm::divideCeilSigned(work.length, cutter.mostInRegisters);
   tiling.kernel.bounded = true;
   tiling.kernel.threads = wish->threads.value_or(
       used == 1
@@ -295,6 +328,7 @@ FailureOr<Tiling> Tiler::tileOthers() {
           : std::clamp(powerOfTwoAbove(work.isOrdered() ? used : used / 4),
                        lanes, cutter.threads));
 
+  addPrologues(tiling, tiling.kernel.threads);
   SmallVector<ScheduleOverrides, 0> candidates =
       candidatesNear(items, cutter.threads, target);
   if (maySplit && !work.inThread())

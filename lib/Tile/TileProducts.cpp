@@ -1,6 +1,7 @@
 // Tiles for products, convolutions among them, and for attention.
 
 #include "Tile/ProductSchedule.h"
+#include "Tile/SkippedKeys.h"
 #include "Tile/Tiling.h"
 #include "Vectors/Matrices.h"
 #include "lanewise/Program.h"
@@ -9,6 +10,36 @@ using namespace mlir;
 
 namespace lanewise {
 namespace {
+
+/// Attention with fewer queries is decoding: it is bound by reading the cache.
+constexpr int64_t fewQueries = 16;
+/// What an unknown number of keys is taken for, when they are split.
+constexpr int64_t longContext = 2048;
+/// So many elements of the values count as one step of a sum that is split.
+constexpr int64_t keyElementsInStep = 128;
+
+/// With one query there is no matrix product, only sums along and across rows.
+AttentionSchedule scheduleOneQuery(const Attention &attention,
+                                   const Target &target,
+                                   const ScheduleOverrides &user) {
+  constexpr int64_t usualItems = 32, longestDepth = 256;
+  auto [queries, width, keys] = attention.product.sizes;
+  AttentionSchedule schedule{{{}, KernelSchedule::defaults(target, user)},
+                             std::min(attention.depth, longestDepth)};
+  KernelSchedule &kernel = schedule.kernel;
+  kernel.matrices = kernel.staging = kernel.prefetch = false;
+  kernel.bounded = kernel.masksEveryTile = true;
+  kernel.threads = user.threads.value_or(target.hardware.hidesLatency()
+                                             ? usualThreads(target)
+                                             : fewestThreads(target));
+  int64_t elements = kernel.threads * user.items.value_or(usualItems);
+  schedule.tile = {
+      1, width,
+      std::clamp<int64_t>(
+          powerOfTwoBelow(elements / std::max(width, schedule.depth)), 2,
+          std::max<int64_t>(powerOfTwoAbove(keys), 2))};
+  return schedule;
+}
 
 bool isUnknown(const Axis &axis) { return axis.bound >= maxDimension / 2; }
 
@@ -49,13 +80,18 @@ void arrange(Tiling &tiling, ArrayRef<SmallVector<Axis, 4>> roles,
 FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
                                      bool assumeSmall) {
   Operation *store = nest.stores.front();
-  std::array<Axes, 3> roles = {axesOf(factors.alone[0], store),
-                               axesOf(factors.alone[1], store),
-                               axesOf(sum.own, nullptr)};
+  bool stages = target.hardware.stagingPays();
+  std::array<Axes, 3> roles = {
+      axesOf(factors.alone[0], store), axesOf(factors.alone[1], store),
+      axesOf(sum.own, stages ? mainLoadOf(sum) : nullptr)};
   auto &[rows, columns, steps] = roles;
   lengthen(rows, isShort);
   lengthen(columns, isShort);
-  lengthen(steps, isShortSum);
+  // One loop is prefetched from end to end, where nested ones start anew.
+  lengthen(steps, [&](const Axis &axis) {
+    return isShortSum(axis) ||
+           (stages && nest.mostIterations(sum.own) < maxDimension / 2);
+  });
   // Columns follow the result in memory, unless that would leave lanes that all
   // read the same row idle.
   auto distance = [&](const Axes &role) {
@@ -63,6 +99,7 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
   };
   if (distance(rows) < distance(columns))
     std::swap(rows, columns);
+  Counters resultRows = rows.back().counters;
   if (target.hardware.loadsLaneByLane() && !options.schedule.tile &&
       columns.back().bound <= target.subgroupSize &&
       rows.back().bound > 4 * columns.back().bound)
@@ -83,7 +120,7 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
       scheduleProduct(product, target, *wish, nest.op->getLoc());
   if (failed(schedule))
     return failure();
-  notes = explainMatrices(product, *schedule, target);
+  notes.append(explainMatrices(product, *schedule, target));
 
   Tiling tiling{
       .axes = axesOf(nest.parallel() & ~(factors.alone[0] | factors.alone[1]),
@@ -94,6 +131,11 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
     tiling.smallBelow = target.has(Quirk::SlowCompiler)
                             ? std::pair(nest.parallel() | sum.own, shortProduct)
                             : std::pair(nest.parallel(), schedule->fewResults);
+  // With other rows beside the unknown ones, as in a convolution, they are
+  // many.
+  if (Counters all = factors.alone[(factors.alone[1] & resultRows) != 0];
+      !wish->tile && all == nest.unknownAmong(all))
+    tiling.rowsSide = sideOfUnknownRows(factors, all);
   // Only a sum far longer than the result is wide is worth a second dispatch.
   int64_t length = nest.mostIterations(sum.own);
   tiling.split = splitFor(*wish, countTiles(tiling.axes),
@@ -102,40 +144,77 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
                 productCandidates(product, *schedule, target, tiling.split));
 }
 
-FailureOr<Tiling> Tiler::tileAttention(const Sum &sum, const Factors &factors) {
+std::optional<bool> Tiler::sideOfUnknownRows(const Factors &factors,
+                                             Counters rows) const {
+  if (!nest.unknownAmong(rows))
+    return std::nullopt;
+  return (rows & factors.alone[1]) != 0;
+}
+
+FailureOr<Tiling> Tiler::tileAttention(const Sum &sum) {
   Operation *store = nest.stores.front();
-  bool scoresFirst = nest.countersOf(sum.folds.front().term) & factors.alone[0];
-  Axes queries = axesOf(factors.alone[!scoresFirst], store);
-  Axes values = axesOf(factors.alone[scoresFirst], store);
+  Counters valueLoops = sum.outer & ~nest.countersOf(sum.folds.front().term);
+  std::optional<Factors> factors = nest.factorsOf(sum);
+  Counters queryLoops = factors ? (factors->alone[0] | factors->alone[1]) &
+                                      ~valueLoops & ~partLoops()
+                                : 0;
+  Axes queries = axesOf(queryLoops, store), values = axesOf(valueLoops, store);
   Axes keys = axesOf(sum.own, nullptr);
-  lengthen(values, [](const Axis &) { return true; });
   bool hasScores = nest.sums.size() > 1;
   Axes depth = hasScores ? axesOf(nest.sums[1].own, nullptr) : Axes();
+  lengthen(values, [](const Axis &) { return true; });
+  lengthen(queries, [](const Axis &axis) { return axis.bound < fewQueries; });
 
-  Attention attention{typesOf(factors), hasScores ? depth.back().bound : 1};
-  attention.product.sizes = {std::min(queries.back().bound, maxDimension),
-                             values.back().bound,
-                             std::min(keys.back().bound, maxDimension)};
+  Operation *product = sum.folds.back().term.getDefiningOp();
+  Attention attention{
+      typesOf({{product->getOperand(0), product->getOperand(1)}, {}}),
+      hasScores ? depth.back().bound : 1};
+  attention.product.sizes = {
+      queries.empty() ? 1 : std::min(queries.back().bound, maxDimension),
+      values.back().bound, std::min(keys.back().bound, maxDimension)};
   FailureOr<ScheduleOverrides> wish =
       pose("attention", attention.product.sizes);
   if (failed(wish))
     return failure();
-  AttentionSchedule schedule = scheduleAttention(attention, target, *wish);
+  AttentionSchedule schedule =
+      queries.empty() ? scheduleOneQuery(attention, target, *wish)
+                      : scheduleAttention(attention, target, *wish);
 
   Tiling tiling{
-      .axes = axesOf(nest.parallel() & ~(factors.alone[0] | factors.alone[1]),
+      .axes = axesOf(nest.parallel() & ~(queryLoops | valueLoops | partLoops()),
                      store),
       .kernel = schedule.kernel};
+  llvm::append_range(tiling.axes, axesOf(partLoops(), store));
+  auto [rows, columns, step] = schedule.tile;
+  if (queries.empty())
+    arrange(tiling, keys, step);
   if (hasScores)
     arrange(tiling, depth, schedule.depth);
-  auto [rows, columns, step] = schedule.tile;
+  if (queries.empty())
+    arrange(tiling, values, columns);
   // With lanes along the queries, all read the same keys and values.
-  if (target.hardware.loadsLaneByLane())
+  else if (target.hardware.loadsLaneByLane())
     arrange(tiling, {values, keys, queries}, {columns, step, rows});
   else
     arrange(tiling, {queries, keys, values}, {rows, step, columns});
-  return finish(tiling, schedule.asOverrides(1),
-                attentionCandidates(schedule, target));
+
+  int64_t steps = llvm::divideCeilSigned(attention.product.sizes[2], step);
+  tiling.assumesFinite = options.fastMath;
+  // Making sure that the keys and values are finite reads them, which is all
+  // that a few queries spend their time on.
+  tiling.skipsKeys =
+      steps > 2 && masksKeys(nest, sum) &&
+      (options.fastMath || attention.product.sizes[0] >= fewQueries);
+  if (factors && !wish->tile)
+    tiling.rowsSide = sideOfUnknownRows(*factors, queryLoops);
+  tiling.split = splitFor(*wish, countTiles(tiling.axes),
+                          std::min(attention.product.sizes[2], longContext) *
+                              attention.product.sizes[1] / keyElementsInStep);
+  SmallVector<ScheduleOverrides, 0> candidates =
+      attentionCandidates(schedule, target);
+  if (maySplit && attention.product.sizes[0] < fewQueries)
+    candidates.push_back({.split = 2 * tiling.split});
+  return finish(tiling, schedule.asOverrides(tiling.split), candidates);
 }
 
 } // namespace lanewise

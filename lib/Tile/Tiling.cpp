@@ -1,5 +1,7 @@
 #include "Tile/Tiling.h"
 
+#include "Tile/Split.h"
+
 #include "Tile/Tile.h"
 #include "lanewise/Program.h"
 
@@ -9,14 +11,31 @@ using namespace mlir;
 
 namespace lanewise {
 
+static bool isSmall(const Nest &nest) {
+  constexpr int64_t mostSteps = 1 << 22, mostRows = 16;
+  SmallVector<const Sum *, 2> main = nest.mainSums();
+  if (main.size() == 1 && !main[0]->isOnline() && main[0]->endsInDotProduct()) {
+    std::optional<Factors> factors = nest.factorsOf(*main[0]);
+    return !factors ||
+           std::min(nest.mostIterations(factors->alone[0]),
+                    nest.mostIterations(factors->alone[1])) <= mostRows;
+  }
+  return (main.empty() || !main[0]->isOnline()) &&
+         nest.mostIterations(nest.parallel()) <= mostSteps &&
+         llvm::all_of(main, [&](const Sum *sum) {
+           return nest.mostIterations(sum->own | sum->outer) <= mostSteps;
+         });
+}
+
 Tiler::Tiler(const Nest &nest, const Addresses &addresses,
              const Options &options, bool maySplit)
     : nest(nest), addresses(addresses), options(options),
-      target(options.target),
-      maySplit(maySplit && nest.sums.size() == 1 &&
-               !nest.sums[0].folds.empty() && !nest.sums[0].isOnline() &&
-               nest.mostIterations(nest.parallel() & ~nest.sums[0].outer) <=
-                   1) {}
+      target(options.target), maySplit(maySplit && canSplit(nest)) {
+  if (auto earlier = nest.op->getAttrOfType<ArrayAttr>(notesAttr))
+    llvm::append_range(notes,
+                       llvm::map_range(earlier.getAsValueRange<StringAttr>(),
+                                       std::mem_fn(&StringRef::str)));
+}
 
 Tiler::Axes Tiler::axesOf(Counters loops, Operation *access) const {
   SmallVector<unsigned> order = loopsIn(loops);
@@ -72,7 +91,7 @@ FailureOr<ScheduleOverrides> Tiler::pose(StringRef kind,
                                          ArrayRef<int64_t> sizes) {
   llvm::raw_string_ostream name(problem);
   llvm::interleave(
-      sizes, name << kind << " ",
+      sizes, name << (nest.fewRows ? "few-rows " : "") << kind << " ",
       [&](int64_t size) {
         name << (size >= maxDimension / 2 ? "?" : std::to_string(size));
       },
@@ -129,6 +148,7 @@ Tiling Tiler::finish(Tiling tiling, const ScheduleOverrides &chosen,
       break;
     }
   }
+  tiling.isSmall = isSmall(nest);
   Builder builder(nest.op);
   auto strings = [&](ArrayRef<std::string> texts) {
     return builder.getStrArrayAttr(SmallVector<StringRef>(texts));
@@ -145,11 +165,14 @@ Tiling Tiler::finish(Tiling tiling, const ScheduleOverrides &chosen,
 }
 
 FailureOr<Tiling> Tiler::run(bool assumeSmall) {
-  if (!nest.sums.empty()) {
-    const Sum &sum = nest.sums.front();
-    if (std::optional<Factors> factors = nest.factorsOf(sum))
-      return sum.isOnline() ? tileAttention(sum, *factors)
-                            : tileProduct(sum, *factors, assumeSmall);
+  if (SmallVector<const Sum *, 2> main = nest.mainSums(); !main.empty()) {
+    const Sum &sum = *main.front();
+    if (sum.isOnline() && sum.endsInDotProduct() &&
+        sum.outer == nest.parallel())
+      return tileAttention(sum);
+    if (std::optional<Factors> factors = nest.factorsOf(sum);
+        factors && !sum.isOnline())
+      return tileProduct(sum, *factors, assumeSmall);
   }
   return tileOthers();
 }

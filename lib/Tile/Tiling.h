@@ -33,6 +33,13 @@ struct Tiling {
   /// With fewer than so many iterations of these loops, smaller tiles do
   /// better.
   std::pair<Counters, int64_t> smallBelow;
+  /// Whether the grid gets `smallAttr`.
+  bool isSmall = false;
+  /// For a product whose rows are counted at run time: which factor has them.
+  std::optional<bool> rowsSide;
+  /// Whether attention passes over tiles of keys that its mask empties, and
+  /// whether it may take their values to be finite.
+  bool skipsKeys = false, assumesFinite = false;
 };
 
 /// Chooses a tiling for each kind of nest.
@@ -48,8 +55,14 @@ private:
 
   mlir::FailureOr<Tiling> tileProduct(const Sum &sum, const Factors &factors,
                                       bool assumeSmall);
-  mlir::FailureOr<Tiling> tileAttention(const Sum &sum, const Factors &factors);
+  mlir::FailureOr<Tiling> tileAttention(const Sum &sum);
   mlir::FailureOr<Tiling> tileOthers();
+
+  /// Adds the axes of the prologues, on which `threads` threads work.
+  void addPrologues(Tiling &tiling, int64_t threads) const;
+  /// The factor with rows, if there may be a few or many.
+  std::optional<bool> sideOfUnknownRows(const Factors &factors,
+                                        Counters rows) const;
 
   /// Merges what memory allows. The axes are in the order of `access`, or else
   /// of the loops.
@@ -59,6 +72,11 @@ private:
                 llvm::function_ref<bool(const Axis &)> wanted) const;
   /// The load that moves with the most loops of the sum.
   mlir::Operation *mainLoadOf(const Sum &sum) const;
+  /// The loops that no tile may span: the parts of a split sum, which differ in
+  /// length, and rows that are taken to be few.
+  Counters partLoops() const {
+    return nest.countersOf(nest.sizes) | nest.fewRows;
+  }
   /// How many workgroups these axes make.
   int64_t countTiles(llvm::ArrayRef<Axis> axes) const;
   /// Names the problem, and returns what the user and the tuner want for it.
@@ -78,9 +96,18 @@ private:
   llvm::SmallVector<std::string> notes;
 };
 
-/// Leaves the nest to add up partial results, and returns a new one before it
-/// that computes `parts` of them.
-mlir::scf::ParallelOp splitSum(const Nest &nest, int64_t parts);
+/// The longest row that a workgroup keeps in registers between its passes.
+int64_t longestRowInRegisters(const Target &target);
+
+/// Lays out the temporaries that products read, and repacks their other
+/// operands, so that each is loaded 128 bits at a time.
+void chooseLayouts(mlir::Block &block);
+
+/// On a grid that takes about as long as its dispatch, or only streams weights.
+constexpr llvm::StringLiteral smallAttr = "lanewise.small";
+
+/// Merges those such grids of a block that can run side by side.
+void mergeSiblings(mlir::Block &block, const Target &target);
 
 /// Emits a tile program before the nest, which does what that does.
 void vectorize(const Nest &nest, const Addresses &addresses,

@@ -1,6 +1,7 @@
 // A nest as a tile program. Every op runs on whole tiles, a branch becomes a
 // mask, and a sum of products becomes `vector.contract`.
 
+#include "Tile/SkippedKeys.h"
 #include "Tile/Tile.h"
 #include "Tile/TileBuilder.h"
 #include "Vectors/Reduction.h"
@@ -28,16 +29,24 @@ public:
       enterGrid(spread);
     else
       enterLoops(spread);
-    // What serves the whole of the shared loops comes before them.
-    Block &body = *nest.stores.front()->getBlock();
+    // What does not vary with the shared loops is computed once, before them.
     for (bool shared : {false, true}) {
       if (shared)
         enterLoops(axesOf(tiling.shared));
-      for (Operation &op : body.without_terminator())
+      auto isDue = [&](ValueRange values) {
+        return shared == bool(nest.countersOf(values) & tiling.shared);
+      };
+      for (Operation &op : nest.op->getRegion(0).front().without_terminator())
         if (op.getNumResults() > 0 && !op.getResult(0).getType().isIndex() &&
-            shared == bool(nest.countersOf(op.getResults()) & tiling.shared))
+            isDue(op.getResults()))
           get(op.getResult(0));
+      for (cf::AssertOp check : nest.checks)
+        if (!nest.sumAround(check) &&
+            (isa<scf::IfOp>(check->getParentOp()) ? shared
+                                                  : isDue(check.getArg())))
+          emitCheck(check);
     }
+
     Tiles stored;
     for (memref::StoreOp store : nest.stores)
       stored.push_back(get(store.getValue()));
@@ -87,10 +96,17 @@ private:
     auto grid =
         scf::ForallOp::create(builder, loc, counts, ValueRange(), std::nullopt);
     tiling.kernel.record(grid);
+    if (tiling.isSmall)
+      grid->setAttr(smallAttr, builder.getUnitAttr());
     builder.setInsertionPointToStart(grid.getBody());
-    for (auto [axis, number] : llvm::zip(axes, grid.getInductionVars()))
-      tiles.places[axis].offset =
-          index.of(OpFoldResult(number)) * tiling.axes[axis].tile;
+    for (auto [axis, counter, count] :
+         llvm::zip(axes, grid.getInductionVars(), counts)) {
+      Index number = index.of(OpFoldResult(counter));
+      // Under a causal mask later queries see more keys, so they start first.
+      if (tiling.skipsKeys && tiling.axes[axis].tile > 1)
+        number = index.max(index.of(count) - 1 - number, 0);
+      tiles.places[axis].offset = number * tiling.axes[axis].tile;
+    }
   }
 
   scf::ForOp enterLoop(int axis, ValueRange carried) {
@@ -98,8 +114,12 @@ private:
     int64_t tile = tiling.axes[axis].tile;
     // Facts see only factors of two, so any other is spelled out.
     int64_t factor = llvm::isPowerOf2_64(tile) ? 1 : tile;
-    SmallVector<Value> bounds =
-        index.emitAll({0, index.ceilDiv(place.size, factor), tile / factor});
+    Index first = 0, end = index.ceilDiv(place.size, factor);
+    if (place.steps) {
+      first = place.steps->first * (tile / factor);
+      end = index.min(place.steps->second * (tile / factor), end);
+    }
+    SmallVector<Value> bounds = index.emitAll({first, end, tile / factor});
     auto loop = scf::ForOp::create(builder, loc, bounds[0], bounds[1],
                                    bounds[2], carried);
     builder.setInsertionPointToStart(loop.getBody());
@@ -167,6 +187,17 @@ private:
                        : condition;
   }
 
+  void emitCheck(cf::AssertOp check) {
+    TileValue holds = get(check.getArg()), applies = conditionAt(check);
+    applies = tiles.inside(tiles.join(holds.axes, applies.axes), applies);
+    TileValue yes{index.emit(Predicate(true))};
+    if (applies.value)
+      holds = tiles.create<arith::SelectOp>(applies, holds, yes);
+    if (!holds.axes.empty())
+      holds = reduce(vector::CombiningKind::AND, holds, yes, holds.axes);
+    cf::AssertOp::create(builder, check.getLoc(), holds.value, check.getMsg());
+  }
+
   /// The load that `value` is, if it is zero wherever that is masked.
   static memref::LoadOp loadBehind(Value value) {
     value = beforeWidening(value);
@@ -207,7 +238,8 @@ private:
 
   /// In the order of the memory that it comes from, which staging keeps.
   /// Past the end of the sum it is zero, and -0 if `negative`.
-  TileValue emitFactor(Value factor, const Sum &sum, ArrayRef<int> reduced, bool negative) {
+  TileValue emitFactor(Value factor, const Sum &sum, ArrayRef<int> reduced,
+                       bool negative) {
     llvm::SaveAndRestore restore(tiles.order);
     for (memref::LoadOp load : nest.loads)
       if (nest.sumAround(load) == &sum && !known.contains(load) &&
@@ -215,8 +247,11 @@ private:
         tiles.order = tiles.inMemoryOrder(load, tiles.order);
     Value narrow = beforeWidening(factor);
     negative &= isa<FloatType>(narrow.getType()) && tiles.inside(reduced).value;
-    Value zero = negative ? emitIdentity(builder, loc, vector::CombiningKind::ADD, narrow.getType())
-                          : arith::ConstantOp::create(builder, loc, builder.getZeroAttr(narrow.getType()));
+    Value zero = negative
+                     ? emitIdentity(builder, loc, vector::CombiningKind::ADD,
+                                    narrow.getType())
+                     : arith::ConstantOp::create(
+                           builder, loc, builder.getZeroAttr(narrow.getType()));
     TileValue tile;
     if (auto load = narrow.getDefiningOp<memref::LoadOp>(); load && negative)
       tile = emitLoad(load, zero);
@@ -232,7 +267,8 @@ private:
   TileValue emitProduct(const Sum &sum, const Factors &factors,
                         const TileValue &start, ArrayRef<int> reduced) {
     // Only -0 leaves every sum as it is, so one factor is padded with that.
-    bool isPlain = beforeWidening(factors.values[1]).getDefiningOp<memref::LoadOp>();
+    bool isPlain =
+        beforeWidening(factors.values[1]).getDefiningOp<memref::LoadOp>();
     TileValue a = emitFactor(factors.values[0], sum, reduced, !isPlain);
     TileValue b = emitFactor(factors.values[1], sum, reduced, isPlain);
     DimMap space = tiles.join(a.axes, b.axes), kept;
@@ -292,25 +328,33 @@ private:
             start.axes};
   }
 
-  /// Runs the steps along `axes` on the carried values.
-  Tiles emitSteps(const Sum &sum, ArrayRef<int> axes, Tiles carried) {
+  Tiles emitStep(const Sum &sum, Tiles carried) {
+    for (auto [argument, tile] :
+         llvm::zip_equal(sum.body().getArguments().drop_front(), carried))
+      known[argument] = tile;
+    Tiles next = getAll(sum.body().getTerminator()->getOperands());
+    for (cf::AssertOp check : nest.checks)
+      if (nest.sumAround(check) == &sum)
+        emitCheck(check);
+    for (auto [tile, result] : llvm::zip_equal(carried, next))
+      tile.value = tiles.spreadTo(result, tile.axes);
+    return carried;
+  }
+
+  /// Runs `step` on the carried values, for each tile along `axes`.
+  Tiles emitSteps(ArrayRef<int> axes, Tiles carried,
+                  function_ref<Tiles(Tiles)> step, bool hoists = false) {
     if (axes.empty()) {
       llvm::SaveAndRestore forget(known);
-      for (auto [argument, tile] :
-           llvm::zip_equal(sum.body().getArguments().drop_front(), carried))
-        known[argument] = tile;
-      Tiles next = getAll(sum.body().getTerminator()->getOperands());
-      for (auto [tile, result] : llvm::zip_equal(carried, next))
-        tile.value = tiles.spreadTo(result, tile.axes);
-      return carried;
+      return step(carried);
     }
     int axis = axes.front();
     if (isOneTile(axis))
-      return emitSteps(sum, axes.drop_front(), carried);
+      return emitSteps(axes.drop_front(), carried, step, hoists);
     if (tiling.axes[axis].unrolled) {
-      for (int64_t step = 0; step < tiling.axes[axis].bound; ++step) {
-        tiles.places[axis].offset = step;
-        carried = emitSteps(sum, axes.drop_front(), carried);
+      for (int64_t at = 0; at < tiling.axes[axis].bound; ++at) {
+        tiles.places[axis].offset = at;
+        carried = emitSteps(axes.drop_front(), carried, step, hoists);
       }
       return carried;
     }
@@ -321,14 +365,32 @@ private:
     for (auto [tile, value] :
          llvm::zip_equal(carried, loop.getRegionIterArgs()))
       tile.value = value;
-    scf::YieldOp::create(builder, loc,
-                         valuesOf(emitSteps(sum, axes.drop_front(), carried)));
+    scf::YieldOp::create(
+        builder, loc,
+        valuesOf(emitSteps(axes.drop_front(), carried, step, hoists)));
     builder.setInsertionPointAfter(loop);
-    if (sum.isOnline())
+    if (hoists)
       hoistInvariants(loop, *loop.getBody());
     for (auto [tile, value] : llvm::zip_equal(carried, loop.getResults()))
       tile.value = value;
     return carried;
+  }
+
+  void skipKeys(const Sum &sum, int axis) {
+    auto sweep = [&](Counters loops, const TileValue &start,
+                     function_ref<TileValue(const TileValue &)> step) {
+      DimMap axes = axesOf(loops);
+      for (int each : axes)
+        measure(each);
+      return emitSteps(axes, {start},
+                       [&](Tiles now) { return Tiles{step(now.front())}; })
+          .front();
+    };
+    auto steps =
+        stepsWithKeys({nest, tiling, index, tiles,
+                       [&](Value scalar) { return get(scalar); }, sweep},
+                      sum, axis);
+    tiles.places[axis].steps = steps;
   }
 
   Tiles emitSum(const Sum &sum) {
@@ -339,7 +401,10 @@ private:
       loops |= !isOneTile(axis);
     }
     // Each element of a tile keeps a sum of its own until the loops end.
-    bool defers = loops && !reduced.empty() && !nest.factorsOf(sum);
+    bool defers =
+        loops && !reduced.empty() && !nest.factorsOf(sum) && !sum.isOnline();
+    if (sum.isOnline() && tiling.skipsKeys && loops)
+      skipKeys(sum, axes.front());
     Tiles starts = getAll(sum.op().getInitArgs()), carried;
     for (auto [i, result] : llvm::enumerate(sum.op().getResults())) {
       DimMap space =
@@ -350,7 +415,9 @@ private:
                  : starts[i];
       carried.push_back({tiles.spreadTo(first, space), space});
     }
-    carried = emitSteps(sum, axes, carried);
+    carried = emitSteps(
+        axes, carried, [&](Tiles now) { return emitStep(sum, std::move(now)); },
+        /*hoists=*/sum.isOnline());
     if (defers)
       for (auto [tile, start, fold] :
            llvm::zip_equal(carried, starts, sum.folds))

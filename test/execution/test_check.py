@@ -38,7 +38,7 @@ def test_agrees_with_numpy(generator):
     case.check(check(case.first.source, *case.inputs, flags=["--vscale", str(VSCALE)]))
 
 
-@pytest.mark.parametrize("element", ["f32"])
+@pytest.mark.parametrize("element", ["f32", "f16", "bf16"])
 def test_a_long_product_in_its_own_type(element):
     a, b, c = (f"tensor<{shape}x{element}>" for shape in ("24x900", "900x24", "24x24"))
     source = f"""

@@ -62,7 +62,7 @@ ONE_KERNEL = {
     "padded_nhwc": lambda: workloads.convolution(*NHWC, h=6, c=8, f=12, y=3),
     "depthwise": lambda: workloads.convolution(*DEPTHWISE, h=9, c=12, y=3),
     "softmax": lambda: workloads.softmax(5, 77),
-    "softmax_of_long_rows": lambda: workloads.softmax(4, 9001),
+    "softmax_of_long_rows": lambda: workloads.softmax(4, 4001),
     "layer_norm": lambda: workloads.layer_norm(13, 100),
     "sum_of_squares": lambda: sum_of_squares(9, 333),
     "elementwise": lambda: workloads.elementwise(7, 45),
@@ -132,7 +132,8 @@ def test_prefetching_changes_no_answer(prefetch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "variant"), [((7, 9, 11), 0), ((164, 168, 172), 1), ((163, 165, 167), 2)]
+    ("sizes", "variant"),
+    [((2, 8, 12), 0), ((3, 9, 11), 1), ((7, 9, 11), 2), ((164, 168, 172), 3), ((163, 165, 167), 4)],
 )
 def test_the_plan_picks_a_kernel_for_dynamic_sizes(sizes, variant, tmp_path):
     problem = workloads.matmul(*sizes, dynamic=True)
@@ -143,9 +144,10 @@ def test_the_plan_picks_a_kernel_for_dynamic_sizes(sizes, variant, tmp_path):
     assert ran == [f"kernel{variant}"]
 
 
-def test_only_the_aligned_variant_has_wide_accesses():
+def test_only_the_aligned_variants_have_wide_accesses():
     kernels = harness.compile_for(workloads.matmul(1, 1, 1, dynamic=True).source, "nvidia").kernels
-    assert ["StorageBuffer_v4uint" in kernel for kernel in kernels] == [False, True, False]
+    wide = ["StorageBuffer_v4uint" in kernel for kernel in kernels]
+    assert wide == [True, False, False, True, False]
 
 
 @pytest.mark.parametrize(

@@ -28,12 +28,10 @@ func.func @main(%m: memref<4xi32>) {
 }"""
 
 
-# The compiler still fails on long narrow sums, and where a 64-bit counter would overflow.
-FAILING = ["scalars"]
 SEEDS = range(40)
 
 
-@pytest.mark.parametrize("family", [name for name in trial.FAMILIES if name not in FAILING])
+@pytest.mark.parametrize("family", trial.FAMILIES)
 def test_random_programs(family):
     with trial.Fuzzer(on_device=0.1, validated=1) as fuzzer:
         for seed in SEEDS:

@@ -2,6 +2,7 @@
 // flow chooses travels as numbers (which buffer, and a view of it), and each op
 // that uses it branches over the buffers that it can be.
 
+#include "Analysis/CleanUp.h"
 #include "Analysis/Edges.h"
 #include "Analysis/Levels.h"
 #include "Analysis/View.h"
@@ -161,19 +162,9 @@ bool carryByCopying(Operation *loop) {
   return true;
 }
 
-/// Moves an allocation, and what computes its sizes, before `op`.
+/// Moves an allocation in `op`, and what computes its sizes, before it.
 bool hoist(Value value, Operation *op) {
-  if (!isInside(value, op))
-    return true;
-  Operation *source = value.getDefiningOp();
-  if (!source || source->getNumRegions() > 0 ||
-      !(isMemoryEffectFree(source) ||
-        isa<memref::AllocOp, memref::AllocaOp>(source)) ||
-      !llvm::all_of(source->getOperands(),
-                    [&](Value operand) { return hoist(operand, op); }))
-    return false;
-  source->moveBefore(op);
-  return true;
+  return !isInside(value, op) || hoistBefore(value, op, isPureOrAllocates);
 }
 
 /// An array whose size a region computes has no room before the op, so it is

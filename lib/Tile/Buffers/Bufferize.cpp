@@ -46,6 +46,8 @@ void Bufferizer::copy(Value from, Value to) {
 }
 
 bool Bufferizer::isSliceOf(Value view, Value memref, Operation *slice) {
+  if (auto merged = view.getDefiningOp<memref::CollapseShapeOp>())
+    view = merged.getSrc();
   auto part = view.getDefiningOp<memref::SubViewOp>();
   return part && part.getSource() == memref && isSameSlice(part, slice);
 }

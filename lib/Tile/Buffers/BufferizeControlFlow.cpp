@@ -1,6 +1,7 @@
 // A tensor that a loop carries or a branch gives has a slot, a buffer that is
 // fixed before the op. Only one whose size may change is passed as a memref.
 
+#include "Analysis/CleanUp.h"
 #include "Analysis/Levels.h"
 #include "Analysis/TensorViews.h"
 #include "Analysis/View.h"
@@ -28,6 +29,42 @@ MemRefType bufferType(const Edge &edge) {
 /// Only the launch plan can make a buffer anew, in another size.
 bool isOnHost(Operation *op) {
   return levelOf(op) == Level::Host && !op->getParentOfType<linalg::LinalgOp>();
+}
+
+/// A buffer before `op` with the sizes of whichever of the two it gives. Null
+/// if only its arms can compute those.
+Value allocateEither(scf::IfOp op, Value first, Value second) {
+  OpBuilder builder(op);
+  FactCache facts;
+  auto sizesAt = [&](Operation *yield, Value memref) {
+    builder.setInsertionPoint(yield);
+    IndexBuilder index(builder, op.getLoc(), facts);
+    return index.emitAll(sizesOf(index, memref));
+  };
+  SmallVector<Value> a = sizesAt(op.thenYield(), first),
+                     b = sizesAt(op.elseYield(), second);
+  if (!llvm::all_of(llvm::concat<Value>(a, b), [&](Value size) {
+        return hoistBefore(size, op, [](Operation *each) {
+          return isPure(each) &&
+                 llvm::none_of(each->getResultTypes(),
+                               llvm::IsaPred<TensorType>) &&
+                 !isEdgeMarker(each);
+        });
+      }))
+    return {};
+  builder.setInsertionPoint(op);
+  IndexBuilder index(builder, op.getLoc(), facts);
+  Indices sizes;
+  for (auto [one, other] : llvm::zip_equal(index.of(a), index.of(b))) {
+    sizes.push_back(index.select(Predicate(op.getCondition()), one, other));
+    // An allocation in a kernel needs a bound that the host can compute.
+    if (!isOnHost(op))
+      sizes.back() = index.min(sizes.back(), index.max(one, other));
+  }
+  auto given = cast<MemRefType>(first.getType());
+  auto type = MemRefType::get(given.getShape(), given.getElementType());
+  return memref::AllocOp::create(builder, op.getLoc(), type,
+                                 dynamicSizes(index, type, sizes));
 }
 
 Operation *ownerOf(Value value) {
@@ -135,15 +172,9 @@ void Bufferizer::visit(scf::IfOp op) {
     Place second = places.at(edge.sources.back()->get());
     if (first.memref == second.memref && first.storage == second.storage) {
       bind(result, {first.memref, first.storage});
-    } else if (bufferType(edge).hasStaticShape() ||
-               (keepsSize(edge) &&
-                sizeSource(result).getParentRegion()->isAncestor(
-                    op->getParentRegion()))) {
+    } else if (Value room = allocateEither(op, first.memref, second.memref)) {
       builder.setInsertionPoint(op);
-      Place slot = own(
-          bufferType(edge).hasStaticShape()
-              ? memref::AllocOp::create(builder, bufferType(edge))
-              : allocateLike(builder, places.at(sizeSource(result)).memref));
+      Place slot = own(room);
       for (OpOperand *source : edge.sources) {
         builder.setInsertionPoint(source->getOwner());
         if (Place given = places.at(source->get()); !given.isUndefined)
@@ -164,6 +195,10 @@ SmallVector<Bufferizer::Place> Bufferizer::enterLoop(Operation *loop,
                                                      ArrayRef<Edge> edges) {
   SmallVector<Place> slots;
   for (const Edge &edge : edges) {
+    if (llvm::none_of(edge.targets, [](Value target) {
+          return llvm::any_of(target.getUses(), Lifetimes::isRead);
+        }))
+      unread.insert(edge.targets.front());
     builder.setInsertionPoint(loop);
     slots.push_back(keepsSize(edge) || !isOnHost(loop)
                         ? forWriting(*edge.sources.front())
@@ -192,10 +227,8 @@ void Bufferizer::repeatLoop(ArrayRef<Edge> edges, ArrayRef<Place> slots) {
     Place next = places.at(edge.sources.back()->get());
     if (!keepsSize(edge))
       assertSameSizes(builder, next.memref, slot.memref);
-    bool isNeeded = llvm::any_of(edge.targets, [](Value target) {
-      return llvm::any_of(target.getUses(), Lifetimes::isRead);
-    });
-    if (next.memref != slot.memref && !next.isUndefined && isNeeded)
+    if (next.memref != slot.memref && !next.isUndefined &&
+        !unread.contains(edge.targets.front()))
       copies.emplace_back(next.memref, slot.memref);
   }
   if (!copies.empty())

@@ -91,6 +91,8 @@ private:
   std::deque<Storage> storages;
   llvm::DenseMap<mlir::Value, Place> places;
   llvm::DenseMap<mlir::Value, mlir::Value> sizeSources;
+  /// The tensors that a loop carries only for their sizes.
+  llvm::DenseSet<mlir::Value> unread;
   llvm::DenseMap<mlir::Attribute, mlir::memref::GlobalOp> constants;
   std::map<BufferId, llvm::SmallVector<Loan>> loans;
   llvm::SmallVector<mlir::memref::CastOp> handles;

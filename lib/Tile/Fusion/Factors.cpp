@@ -1,0 +1,329 @@
+#include "Tile/Fusion/Factors.h"
+
+#include "Analysis/Evaluate.h"
+#include "Analysis/Narrowing.h"
+#include "Analysis/View.h"
+#include "Vectors/Reduction.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+class Peeler {
+public:
+  Peeler(Block &body, function_ref<bool(Value)> wanted, bool loosely)
+      : body(body), wanted(wanted), loosely(loosely) {}
+
+  /// `value` without what `steps` then holds, innermost first.
+  Value peel(Value value, unsigned depth = 0) {
+    constexpr unsigned mostDepth = 10;
+    Operation *op = value.getDefiningOp();
+    if (!op || op->getBlock() != &body || depth == mostDepth)
+      return value;
+    auto operand = [&](unsigned i) { return op->getOperand(i); };
+    auto isWanted = [&](unsigned i) { return wanted(operand(i)); };
+    auto take = [&](Scaling::Kind kind, unsigned factor, unsigned rest) {
+      Value inner = peel(operand(rest), depth + 1);
+      steps.push_back({kind, operand(factor)});
+      return inner;
+    };
+    auto within = [&](unsigned count) {
+      SmallVector<Value> operands = op->getOperands();
+      for (Value &each : MutableArrayRef(operands).take_front(count))
+        each = peel(each, depth + 1);
+      if (llvm::equal(operands, op->getOperands()))
+        return value;
+      Operation *copy = OpBuilder(op).clone(*op);
+      copy->setOperands(operands);
+      return Value(copy->getResult(0));
+    };
+
+    if (isa<arith::MulFOp, arith::MulIOp>(op))
+      return isWanted(1)   ? take(Scaling::Times, 1, 0)
+             : isWanted(0) ? take(Scaling::Times, 0, 1)
+                           : within(2);
+    if (isa<arith::DivFOp>(op))
+      return isWanted(1) ? take(Scaling::Over, 1, 0) : within(1);
+    if (loosely && isa<arith::ExtFOp, arith::TruncFOp>(op))
+      return within(1);
+    if (loosely && isa<arith::SelectOp>(op) && isWanted(0)) {
+      if (matchPattern(operand(1), m_AnyZeroFloat()))
+        return take(Scaling::ZeroIf, 0, 2);
+      if (matchPattern(operand(2), m_AnyZeroFloat()))
+        return take(Scaling::ZeroUnless, 0, 1);
+    }
+    return value;
+  }
+
+  SmallVector<Scaling> steps;
+
+private:
+  Block &body;
+  function_ref<bool(Value)> wanted;
+  bool loosely;
+};
+
+/// The one positive number that the steps multiply by, if they do no more.
+std::optional<double> constantScale(ArrayRef<Scaling> steps) {
+  double scale = 1;
+  for (const Scaling &step : steps) {
+    std::optional<APFloat> number = constantFloat(step.value);
+    if (!number)
+      return std::nullopt;
+    scale = step.kind == Scaling::Times ? scale * number->convertToDouble()
+                                        : scale / number->convertToDouble();
+  }
+  return scale > 0 && std::isnormal(static_cast<float>(scale))
+             ? std::optional(scale)
+             : std::nullopt;
+}
+
+/// Whether all that follows from `value` is rounded to `type` before it is
+/// stored.
+bool isOnlyUsedAs(Value value, Type type, DenseSet<Operation *> &seen) {
+  return llvm::all_of(value.getUsers(), [&](Operation *user) {
+    if (!seen.insert(user).second ||
+        (isa<arith::TruncFOp>(user) && user->getResultTypes()[0] == type))
+      return true;
+    return user->getNumResults() == 1 &&
+           isOnlyUsedAs(user->getResult(0), type, seen);
+  });
+}
+
+void narrowFactors(const Sum &sum, FloatType type) {
+  Operation *product = sum.folds.back().term.getDefiningOp();
+  Type wide = product->getResultTypes()[0];
+  FactCache facts;
+  // As PyTorch's kernels do, where the attention's result is no more precise.
+  auto mayRound = [&](Value factor) {
+    DenseSet<Operation *> seen;
+    return sum.isOnline() && factor.getDefiningOp<math::ExpOp>() &&
+           isOnlyUsedAs(sum.op()->getResults().back(), type, seen);
+  };
+  if (!wide.isF32() || !llvm::all_of(product->getOperands(), [&](Value factor) {
+        return fitsExactly(factor, type, facts) || mayRound(factor);
+      }))
+    return;
+  ImplicitLocOpBuilder builder(product->getLoc(), product);
+  for (OpOperand &factor : product->getOpOperands())
+    factor.set(convertFloat(builder,
+                            fitsExactly(factor.get(), type, facts)
+                                ? narrowTo(factor.get(), type)
+                                : convertFloat(builder, factor.get(), type),
+                            wide));
+}
+
+/// The loads and stores through `memref` and its views. False if it has other
+/// users.
+bool findAccesses(Value memref, SmallVectorImpl<Value> &views,
+                  SmallVectorImpl<Operation *> &accesses) {
+  views.push_back(memref);
+  return llvm::all_of(memref.getUsers(), [&](Operation *user) {
+    if (isa<memref::CastOp, memref::SubViewOp, memref::ExpandShapeOp,
+            memref::CollapseShapeOp>(user))
+      return findAccesses(user->getResult(0), views, accesses);
+    accesses.push_back(user);
+    return isa<memref::LoadOp, memref::StoreOp>(user);
+  });
+}
+
+/// The conversion that every one of these accesses goes through, if they share
+/// one: a widening before each store, or a narrowing after each load.
+Operation *commonConversion(ArrayRef<Operation *> accesses, bool ofStores) {
+  Operation *model = nullptr;
+  for (Operation *access : accesses) {
+    if (isa<memref::StoreOp>(access) != ofStores)
+      continue;
+    Operation *conversion = ofStores ? access->getOperand(0).getDefiningOp()
+                            : access->hasOneUse() ? *access->user_begin()
+                                                  : nullptr;
+    bool narrows =
+        ofStores
+            ? isa_and_nonnull<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(
+                  conversion)
+            : isa_and_nonnull<arith::TruncFOp, arith::TruncIOp>(conversion);
+    if (!narrows ||
+        (model &&
+         !OperationEquivalence::isEquivalentTo(
+             model, conversion, OperationEquivalence::ignoreValueEquivalence,
+             nullptr, OperationEquivalence::IgnoreLocations)))
+      return nullptr;
+    model = conversion;
+  }
+  return model;
+}
+
+void narrowBuffer(memref::AllocOp alloc, bool ofStores) {
+  SmallVector<Value> views;
+  SmallVector<Operation *> accesses;
+  Operation *model = findAccesses(alloc, views, accesses)
+                         ? commonConversion(accesses, ofStores)
+                         : nullptr;
+  if (!model)
+    return;
+  Type element =
+      ofStores ? model->getOperand(0).getType() : model->getResultTypes()[0];
+  if (bitWidth(element) < 8)
+    return;
+
+  for (Value view : views)
+    view.setType(cast<MemRefType>(view.getType()).clone(element));
+  // The conversion moves to the other side of the buffer.
+  OperationState conversion(model->getLoc(), model->getName(), {},
+                            model->getResultTypes(), model->getAttrs());
+  auto convert = [&](Value value) {
+    OpBuilder builder(alloc.getContext());
+    builder.setInsertionPointAfterValue(value);
+    conversion.operands = {value};
+    return builder.create(conversion)->getResult(0);
+  };
+  for (Operation *access : accesses) {
+    if (isa<memref::StoreOp>(access)) {
+      Value stored = access->getOperand(0);
+      access->setOperand(0,
+                         ofStores ? beforeWidening(stored) : convert(stored));
+      continue;
+    }
+    Value loaded = access->getResult(0);
+    loaded.setType(element);
+    if (ofStores) {
+      Value wide = convert(loaded);
+      loaded.replaceAllUsesExcept(wide, wide.getDefiningOp());
+    } else {
+      Operation *user = *loaded.user_begin();
+      user->replaceAllUsesWith(ValueRange(loaded));
+      user->erase();
+    }
+  }
+}
+
+} // namespace
+
+Value convertFloat(ImplicitLocOpBuilder &builder, Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  if (bitWidth(value.getType()) == bitWidth(type))
+    value = arith::ExtFOp::create(builder, builder.getF32Type(), value);
+  if (bitWidth(value.getType()) < bitWidth(type))
+    return arith::ExtFOp::create(builder, type, value);
+  return arith::TruncFOp::create(builder, type, value);
+}
+
+Value applySteps(ImplicitLocOpBuilder &builder, ArrayRef<Scaling> steps,
+                 Value total) {
+  Type type = total.getType();
+  for (const auto &[kind, value] : steps) {
+    if (kind == Scaling::Times) {
+      total = multiply(builder, builder.getLoc(), total,
+                       convertFloat(builder, value, type));
+    } else if (kind == Scaling::Over) {
+      total = arith::DivFOp::create(builder, total,
+                                    convertFloat(builder, value, type));
+    } else {
+      Value zero =
+          arith::ConstantOp::create(builder, builder.getZeroAttr(type));
+      total = kind == Scaling::ZeroIf
+                  ? arith::SelectOp::create(builder, value, zero, total)
+                  : arith::SelectOp::create(builder, value, total, zero);
+    }
+  }
+  return total;
+}
+
+Value addToStart(ImplicitLocOpBuilder &builder, const Sum &sum, Value start,
+                 Value total) {
+  if (!matchPattern(start, m_NegZeroFloat()))
+    total = combine(builder, builder.getLoc(), vector::CombiningKind::ADD,
+                    start, total);
+  FactCache facts;
+  for (scf::ForOp loop : sum.loops)
+    if (facts.of(loop.getUpperBound()).min < 1)
+      total = arith::SelectOp::create(
+          builder,
+          arith::CmpIOp::create(builder, arith::CmpIPredicate::slt,
+                                loop.getLowerBound(), loop.getUpperBound()),
+          total, start);
+  return total;
+}
+
+Peeled peelFactors(const Fold &fold, function_ref<bool(Value)> wanted,
+                   bool loosely) {
+  Peeler peeler(*fold.op->getBlock(), wanted, loosely);
+  Value term = peeler.peel(fold.term);
+  return {term, peeler.steps};
+}
+
+static void hoistScalars(const Sum &sum) {
+  scf::ForOp loop = sum.op();
+  auto isInvariant = [&](Value value) {
+    return !loop->isAncestor(value.getParentBlock()->getParentOp());
+  };
+  for (auto [fold, start, result] :
+       llvm::zip(sum.folds, loop.getInitArgsMutable(), loop.getResults())) {
+    if (!fold.isDotProduct())
+      continue;
+    auto [term, steps] = peelFactors(fold, isInvariant, /*loosely=*/false);
+    if (steps.empty())
+      continue;
+    fold.op->replaceUsesOfWith(fold.term, term);
+
+    auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+    ImplicitLocOpBuilder builder(loop.getLoc(), loop->getNextNode());
+    Type type = result.getType();
+    std::optional<double> scale = constantScale(steps);
+    Value total = scale ? arith::MulFOp::create(
+                              builder, result,
+                              arith::ConstantOp::create(
+                                  builder, builder.getFloatAttr(type, *scale)))
+                        : applySteps(builder, steps, result);
+    // A zero times a positive number is that zero.
+    if (!scale || !matchPattern(start.get(), m_AnyZeroFloat())) {
+      total = addToStart(builder, sum, start.get(), total);
+      builder.setInsertionPoint(loop);
+      start.set(emitIdentity(builder, loop.getLoc(), fold.kind, type));
+    }
+    for (OpOperand *use : uses)
+      use->set(total);
+  }
+}
+
+void simplifyProducts(scf::ParallelOp op, const Options &options) {
+  auto forEachProduct = [&](function_ref<void(const Sum &)> change) {
+    std::optional<Nest> nest = Nest::of(op);
+    if (!nest || llvm::none_of(nest->sums, std::mem_fn(&Sum::endsInDotProduct)))
+      return;
+    for (const Sum &sum : nest->sums)
+      if (sum.endsInDotProduct())
+        change(sum);
+    tidy(op);
+  };
+  forEachProduct(hoistScalars);
+
+  const Target &target = options.target;
+  if (!KernelSchedule::defaults(target, options.schedule).matrices)
+    return;
+  Builder builder(op);
+  for (FloatType type : {builder.getF16Type(), builder.getBF16Type()})
+    if (llvm::any_of(target.matrices, [&](const MatrixShape &shape) {
+          return shape.input == (type.isF16() ? "f16" : "bf16");
+        }))
+      forEachProduct([&](const Sum &sum) {
+        Operation *product = sum.folds.back().term.getDefiningOp();
+        if (!llvm::all_of(product->getOperands(), [](Value factor) {
+              return beforeWidening(factor).getType().isF16();
+            }))
+          narrowFactors(sum, type);
+      });
+}
+
+void narrowBuffers(Block &block) {
+  for (memref::AllocOp alloc : block.getOps<memref::AllocOp>())
+    for (bool ofStores : {true, false})
+      narrowBuffer(alloc, ofStores);
+}
+
+} // namespace lanewise

@@ -1,0 +1,516 @@
+#include "Tile/Fusion/Online.h"
+
+#include "Analysis/CleanUp.h"
+#include "Analysis/Evaluate.h"
+#include "Tile/Fusion/Factors.h"
+#include "Vectors/Reduction.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+#include <numbers>
+
+using namespace mlir;
+using arith::CmpFPredicate;
+using vector::CombiningKind;
+
+namespace lanewise {
+namespace {
+
+/// All results of a row stay in registers.
+constexpr int64_t widestResult = 256;
+
+constexpr StringLiteral notAPower =
+    "its weights are not an exponential of the scores, times other factors";
+
+bool isMaximum(const Sum &sum) {
+  return sum.folds.size() == 1 &&
+         (sum.folds[0].kind == CombiningKind::MAXIMUMF ||
+          sum.folds[0].kind == CombiningKind::MAXNUMF);
+}
+
+bool runOverSameKeys(const Nest &nest) {
+  return llvm::all_of(nest.sums, [&](const Sum &sum) {
+    return sum.loops.size() == 1 && !sum.folds.empty() &&
+           !nest.sumAround(sum.op()) &&
+           sum.op().getUpperBound() == nest.sizes.back();
+  });
+}
+
+Value unwidened(Value value) {
+  while (auto widening = value.getDefiningOp<arith::ExtFOp>())
+    value = widening.getIn();
+  return value;
+}
+
+Value number(ImplicitLocOpBuilder &builder, Type type, double value) {
+  return arith::ConstantOp::create(builder, builder.getFloatAttr(type, value));
+}
+
+llvm::SetVector<Value> inputsOf(Operation *op) {
+  llvm::SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+/// Adds the values of `block` that follow from those in `values`, or from a
+/// sum.
+void addFollowers(Block &block, DenseSet<Value> &values) {
+  for (Operation &op : block)
+    if (op.hasAttr(sumAttr) || llvm::any_of(inputsOf(&op), [&](Value input) {
+          return values.contains(input);
+        }))
+      values.insert_range(op.getResults());
+}
+
+bool onlyShifts(Value maximum) {
+  return llvm::all_of(maximum.getUsers(), [](Operation *user) {
+    return isa<arith::SubFOp, arith::CmpFOp>(user) ||
+           (isa<arith::ExtFOp>(user) && onlyShifts(user->getResult(0)));
+  });
+}
+
+/// A maximum that passed over NaN, as one that did not. The total of the powers
+/// is NaN if a score is, or if the maximum is infinite.
+Value withNan(ImplicitLocOpBuilder &builder, Value maximum, Value hasNoNan) {
+  Type type = maximum.getType();
+  Value isInfinite = arith::CmpFOp::create(builder, CmpFPredicate::OEQ, maximum,
+                                           number(builder, type, INFINITY));
+  return arith::SelectOp::create(
+      builder, arith::OrIOp::create(builder, hasNoNan, isInfinite), maximum,
+      number(builder, type, NAN));
+}
+
+/// One of the values that the old sums carried.
+struct Part {
+  const Sum *sum;
+  Value start, result;
+  /// In the loop that has all their bodies.
+  Fold fold;
+  /// What its term was multiplied by that needs another sum's result.
+  SmallVector<Scaling> steps;
+  /// The exponential in its term, if it has to be rescaled.
+  Operation *power = nullptr;
+  /// Whether it asks if all scores are minus infinity, or if any is not.
+  bool findsEmptyRow = false;
+};
+
+class Rewriter {
+public:
+  /// The first of `sums` is the maximum.
+  Rewriter(const Nest &nest, ArrayRef<const Sum *> sums)
+      : first(nest.sums.front().op()), builder(first.getLoc(), first) {
+    addFollowers(*first->getBlock(), late);
+    all = mergeSums(sums);
+    all->moveAfter(nest.sums.back().op());
+    for (const Sum *sum : sums)
+      for (auto [start, result] :
+           llvm::zip_equal(sum->op().getInitArgs(), sum->op().getResults()))
+        parts.push_back(
+            {sum, start, result,
+             *Fold::of(all.getYieldedValues()[parts.size()].getDefiningOp())});
+    for (Part &part : parts)
+      if (part.fold.kind == CombiningKind::ADD) {
+        Peeled rest = peelFactors(
+            part.fold, [&](Value value) { return late.contains(value); },
+            /*loosely=*/true);
+        part.fold.term = rest.term;
+        part.steps = rest.steps;
+      }
+    addFollowers(*all.getBody(), late);
+    score = parts.front().fold.term;
+    wide =
+        bitWidth(score.getType()) < 32 ? builder.getF32Type() : score.getType();
+  }
+
+  StringRef run() {
+    for (Part &part : llvm::drop_begin(parts))
+      if ((late.contains(part.fold.term) || !part.steps.empty()) &&
+          !findPower(part))
+        return notAPower;
+    if (rate <= 0)
+      return notAPower;
+    if (findTotal())
+      for (Part &part : parts)
+        part.findsEmptyRow = findsEmptyRow(part);
+    // A product comes last.
+    if (Part *product = llvm::find_if(
+            parts, [](const Part &part) { return part.fold.isDotProduct(); });
+        product != parts.end())
+      std::rotate(product, product + 1, parts.end());
+    if (!emitLoop())
+      return "its scores or values depend on its own sums";
+    emitResults();
+    return "";
+  }
+
+private:
+  bool isScore(Value value) const {
+    return unwidened(value) == unwidened(score);
+  }
+  bool isInLoop(Value value) { return value.getParentBlock() == all.getBody(); }
+
+  /// By how much `value` rises with the score, if it is linear in that alone.
+  std::optional<double> slopeOf(Value value) {
+    if (isScore(value))
+      return 1;
+    Operation *op = value.getDefiningOp();
+    if (!isInLoop(value))
+      return 0;
+    if (!isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp,
+                         arith::DivFOp, arith::NegFOp, arith::ExtFOp,
+                         arith::TruncFOp>(op))
+      return std::nullopt;
+    Value left = op->getOperands().front(), right = op->getOperands().back();
+    std::optional<double> a = slopeOf(left);
+    if (!a || op->getNumOperands() == 1)
+      return a && isa<arith::NegFOp>(op) ? -*a : a;
+    std::optional<double> b = slopeOf(right);
+    if (b && isa<arith::AddFOp, arith::SubFOp>(op))
+      return isa<arith::AddFOp>(op) ? *a + *b : *a - *b;
+    if (std::optional<APFloat> factor = constantFloat(right))
+      return isa<arith::MulFOp>(op) ? *a * factor->convertToDouble()
+                                    : *a / factor->convertToDouble();
+    if (std::optional<APFloat> factor = constantFloat(left);
+        factor && b && isa<arith::MulFOp>(op))
+      return *b * factor->convertToDouble();
+    return std::nullopt;
+  }
+
+  /// Follows the one factor of the term that needs an earlier sum.
+  bool findPower(Part &part) {
+    if (part.fold.kind != CombiningKind::ADD)
+      return false;
+    Operation *op = part.fold.term.getDefiningOp();
+    if (!op)
+      return false;
+    while (!isa<math::ExpOp, math::Exp2Op>(op)) {
+      auto needs = llvm::filter_to_vector(
+          llvm::make_pointer_range(op->getOpOperands()),
+          [&](OpOperand *each) { return late.contains(each->get()); });
+      if (needs.size() != 1 || !isInLoop(needs[0]->get()))
+        return false;
+      unsigned side = needs[0]->getOperandNumber();
+      bool isFactor =
+          isa<arith::MulFOp, arith::ExtFOp, arith::TruncFOp>(op) ||
+          (isa<arith::DivFOp>(op) && side == 0) ||
+          (isa<arith::SelectOp>(op) && side > 0 &&
+           matchPattern(op->getOperand(3 - side), m_AnyZeroFloat()));
+      if (!isFactor)
+        return false;
+      op = needs[0]->get().getDefiningOp();
+    }
+    std::optional<double> slope = slopeOf(op->getOperand(0));
+    if (!slope || !std::isfinite(*slope) || !isInLoop(op->getResult(0)))
+      return false;
+    double own = *slope * (isa<math::Exp2Op>(op) ? std::numbers::ln2 : 1);
+    // A change of base that was spelled out and rounded is none.
+    if (std::abs(own - 1) < 1e-7)
+      own = 1;
+    part.power = op;
+    double others = std::exchange(rate, own);
+    return own > 0 && (others == 0 || others == own);
+  }
+
+  /// The plain sum of the powers. It is NaN if a score is.
+  const Part *findTotal() const {
+    const Part *total = llvm::find_if(parts, [](const Part &part) {
+      return part.power &&
+             unwidened(part.fold.term) == part.power->getResult(0);
+    });
+    return total == parts.end() ? nullptr : total;
+  }
+
+  bool findsEmptyRow(const Part &part) const {
+    auto test = part.fold.term.getDefiningOp<arith::CmpFOp>();
+    bool isAll = part.fold.kind == CombiningKind::AND;
+    return test && (isAll || part.fold.kind == CombiningKind::OR) &&
+           test.getPredicate() ==
+               (isAll ? CmpFPredicate::OEQ : CmpFPredicate::UNE) &&
+           isScore(test.getLhs()) &&
+           matchPattern(test.getRhs(), m_NegInfFloat()) &&
+           matchPattern(parts.front().start, m_NegInfFloat());
+  }
+
+  /// `maxnumf` is far cheaper, and the total then tells whether there was a
+  /// NaN.
+  CombiningKind maximumKind() const {
+    return findTotal() && onlyShifts(parts.front().result)
+               ? CombiningKind::MAXNUMF
+               : parts.front().fold.kind;
+  }
+
+  /// `value` in the new loop, or null if it needs a sum's result.
+  Value copy(Value value) {
+    if (Value known = copies.lookupOrNull(value))
+      return known;
+    if (!isInLoop(value))
+      return !late.contains(value) &&
+                     hoistBefore(value, loop, wouldOpBeTriviallyDead)
+                 ? value
+                 : Value();
+    Operation *op = value.getDefiningOp();
+    return op && copy(op) ? copies.lookup(value) : Value();
+  }
+
+  bool copy(Operation *op) {
+    return llvm::all_of(inputsOf(op),
+                        [&](Value input) { return copy(input); }) &&
+           builder.clone(*op, copies);
+  }
+
+  bool emitLoop() {
+    Location loc = builder.getLoc();
+    loop = first;
+    SmallVector<Value> starts;
+    for (const Part &part : parts) {
+      if (part.findsEmptyRow)
+        continue;
+      if (!part.power && !copy(part.start))
+        return false;
+      starts.push_back(part.power
+                           ? emitIdentity(builder, loc, CombiningKind::ADD,
+                                          part.start.getType())
+                           : part.start);
+    }
+    starts.front() = convertFloat(builder, starts.front(), wide);
+    loop = createSumLoop(builder, loc, all.getUpperBound(), starts);
+    loop->setAttr(onlineAttr, builder.getF64FloatAttr(rate));
+    builder.setInsertionPointToStart(loop.getBody());
+    copies.map(all.getInductionVar(), loop.getInductionVar());
+
+    Value own = copy(score), before = loop.getRegionIterArg(0);
+    if (!own)
+      return false;
+    own = convertFloat(builder, own, wide);
+    SmallVector<Value> next = {
+        Fold::mark(combine(builder, loc, maximumKind(), before, own), own)};
+    Value power = emitPower(builder, own, next.front(), rate);
+    Value scale = emitPower(builder, before, next.front(), rate);
+    for (const Part &part : parts)
+      if (part.power)
+        copies.map(
+            part.power->getResult(0),
+            convertFloat(builder, power, part.power->getResultTypes()[0]));
+    for (const Part &part : llvm::drop_begin(parts)) {
+      if (part.findsEmptyRow)
+        continue;
+      Value term = copy(part.fold.term),
+            kept = loop.getRegionIterArg(next.size());
+      if (!term)
+        return false;
+      if (part.power)
+        kept = arith::MulFOp::create(
+            builder, kept, convertFloat(builder, scale, kept.getType()));
+      next.push_back(
+          Fold::mark(combine(builder, loc, part.fold.kind, kept, term), term));
+    }
+    for (Operation &op : all.getBody()->without_terminator())
+      if (!wouldOpBeTriviallyDead(&op) &&
+          (op.getNumResults() == 0 || !copies.contains(op.getResult(0))) &&
+          (llvm::any_of(inputsOf(&op),
+                        [&](Value v) { return late.contains(v); }) ||
+           !copy(&op)))
+        return false;
+    scf::YieldOp::create(builder, next);
+    return true;
+  }
+
+  /// What `value` is where the score is `maximum`.
+  Value atMaximum(Value value, Value maximum) {
+    if (isScore(value))
+      return convertFloat(builder, maximum, value.getType());
+    if (!isInLoop(value))
+      return value;
+    Operation *op = value.getDefiningOp();
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value each) {
+      return atMaximum(each, maximum);
+    });
+    Operation *clone = builder.clone(*op);
+    clone->setOperands(operands);
+    return clone->getResult(0);
+  }
+
+  /// A sum of the loop's powers, as the sum of the program's terms. All that
+  /// differs is one factor for the row.
+  Value scaled(const Part &part, Value sum, Value maximum, Value hasNoNan) {
+    // The loop's power is 1 at the maximum. The program's own may differ, and
+    // is NaN for a row that is all masked.
+    Type type = sum.getType();
+    Value factor = convertFloat(
+        builder, atMaximum(part.power->getResult(0), maximum), type);
+    // A guard hides a score that is NaN, unless it only looks for empty rows.
+    if (hasNoNan && llvm::any_of(part.steps, [&](const Scaling &step) {
+          return step.value.getType().isInteger(1) &&
+                 llvm::none_of(parts, [&](const Part &other) {
+                   return other.findsEmptyRow && other.result == step.value;
+                 });
+        })) {
+      sum = arith::SelectOp::create(builder, hasNoNan, sum,
+                                    number(builder, type, 0));
+      factor = arith::SelectOp::create(builder, hasNoNan, factor,
+                                       number(builder, type, NAN));
+    }
+    return arith::MulFOp::create(builder, sum,
+                                 applySteps(builder, part.steps, factor));
+  }
+
+  void emitResults() {
+    builder.setInsertionPointAfter(loop);
+    DenseMap<const Part *, Value> sums;
+    for (const Part &part : parts)
+      if (!part.findsEmptyRow)
+        sums.try_emplace(&part, loop.getResult(sums.size()));
+    Value maximum = loop.getResult(0), hasNoNan;
+    if (const Part *total = findTotal())
+      hasNoNan = arith::CmpFOp::create(builder, CmpFPredicate::ORD, sums[total],
+                                       sums[total]);
+    if (maximumKind() != parts.front().fold.kind)
+      maximum = withNan(builder, maximum, hasNoNan);
+    sums[&parts.front()] = convertFloat(builder, maximum, score.getType());
+
+    for (const Part &part : llvm::drop_begin(parts)) {
+      builder.setInsertionPoint(part.sum->op());
+      if (part.findsEmptyRow) {
+        Value isEmpty = arith::AndIOp::create(
+            builder, hasNoNan,
+            arith::CmpFOp::create(builder, CmpFPredicate::OEQ, maximum,
+                                  number(builder, wide, -INFINITY)));
+        if (part.fold.kind == CombiningKind::OR)
+          isEmpty = arith::XOrIOp::create(
+              builder, isEmpty, arith::ConstantIntOp::create(builder, 1, 1));
+        sums[&part] = combine(builder, builder.getLoc(), part.fold.kind,
+                              part.start, isEmpty);
+      } else if (part.power) {
+        sums[&part] = addToStart(builder, *part.sum, part.start,
+                                 scaled(part, sums[&part], maximum, hasNoNan));
+      }
+    }
+    all.erase();
+    llvm::SetVector<Operation *> old;
+    for (Part &part : parts) {
+      part.result.replaceAllUsesWith(sums[&part]);
+      old.insert(part.sum->op());
+    }
+    for (Operation *sum : old)
+      sum->erase();
+  }
+
+  /// The first old sum, one with the bodies of all, and the new one.
+  scf::ForOp first, all, loop;
+  ImplicitLocOpBuilder builder;
+  /// The values that need the result of a sum.
+  DenseSet<Value> late;
+  SmallVector<Part, 4> parts;
+  Value score;
+  Type wide;
+  double rate = 0;
+  IRMapping copies;
+};
+
+} // namespace
+
+bool findsMaximum(const Nest &nest) {
+  return llvm::any_of(nest.sums, isMaximum);
+}
+
+bool hasExponential(const Nest &nest) {
+  return nest.op
+      ->walk([](Operation *op) {
+        return isa<math::ExpOp, math::Exp2Op>(op) ? WalkResult::interrupt()
+                                                  : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+void cheapenMaximum(const Nest &nest) {
+  if (nest.sums.size() != 2 || !runOverSameKeys(nest) ||
+      nest.sums[0].folds.size() + nest.sums[1].folds.size() != 2 ||
+      nest.sums[0].folds[0].kind != CombiningKind::MAXIMUMF ||
+      nest.sums[1].folds[0].kind != CombiningKind::ADD)
+    return;
+  Value maximum = nest.sums[0].op().getResult(0);
+  scf::ForOp total = nest.sums[1].op(),
+             both = mergeSums({&nest.sums[0], &nest.sums[1]});
+  auto termAt = [&](unsigned i) {
+    return unwidened(
+        Fold::of(both.getYieldedValues()[i].getDefiningOp())->term);
+  };
+  auto power = termAt(1).getDefiningOp<math::ExpOp>();
+  auto shifted =
+      power ? power.getOperand().getDefiningOp<arith::SubFOp>() : nullptr;
+  bool seesNan = shifted && unwidened(shifted.getLhs()) == termAt(0) &&
+                 shifted.getRhs() == maximum;
+  both.erase();
+  auto subtractsLater = [&](Operation *user) {
+    Operation *top = total->getBlock()->findAncestorOpInBlock(*user);
+    return isa<arith::SubFOp>(user) && !top->isBeforeInBlock(total);
+  };
+  if (!seesNan || !constantFloat(nest.sums[0].op().getInitArgs()[0]) ||
+      !llvm::all_of(maximum.getUsers(), subtractsLater))
+    return;
+
+  const Fold &fold = nest.sums[0].folds[0];
+  ImplicitLocOpBuilder builder(fold.op->getLoc(), fold.op);
+  fold.op->getResult(0).replaceAllUsesWith(Fold::mark(
+      arith::MaxNumFOp::create(builder, fold.partial, fold.term), fold.term));
+  fold.op->erase();
+  auto later = llvm::filter_to_vector(
+      llvm::make_pointer_range(maximum.getUses()),
+      [&](OpOperand *use) { return !total->isAncestor(use->getOwner()); });
+  builder.setInsertionPointAfter(total);
+  Value sum = total.getResult(0);
+  // With no finite score the total is NaN too, and so is every difference.
+  Value exact =
+      withNan(builder, maximum,
+              arith::CmpFOp::create(builder, CmpFPredicate::ORD, sum, sum));
+  for (OpOperand *use : later)
+    use->set(exact);
+}
+
+Value emitPower(ImplicitLocOpBuilder &builder, Value value, Value maximum,
+                double rate) {
+  Type type = value.getType();
+  Value isEmpty = arith::CmpFOp::create(builder, CmpFPredicate::OEQ, maximum,
+                                        number(builder, type, -INFINITY));
+  Value exponent = arith::SubFOp::create(
+      builder, value,
+      arith::SelectOp::create(builder, isEmpty, number(builder, type, 0),
+                              maximum));
+  if (rate != 1)
+    exponent =
+        arith::MulFOp::create(builder, exponent, number(builder, type, rate));
+  return math::ExpOp::create(builder, exponent);
+}
+
+StringRef makeOnline(scf::ParallelOp op) {
+  std::optional<Nest> nest = Nest::of(op);
+  if (!nest || !findsMaximum(*nest) || !runOverSameKeys(*nest))
+    return "its sums do not all run over the same keys";
+  auto sums =
+      llvm::to_vector(llvm::make_pointer_range(std::as_const(nest->sums)));
+  auto *maximum =
+      llvm::find_if(sums, [](const Sum *sum) { return isMaximum(*sum); });
+  std::rotate(sums.begin(), maximum, maximum + 1);
+  StringRef reason = Rewriter(*nest, sums).run();
+  if (reason.empty())
+    tidy(op);
+  return reason;
+}
+
+StringRef makeAttention(scf::ParallelOp op) {
+  if (StringRef reason = makeOnline(op); !reason.empty())
+    return reason;
+  Nest nest = *Nest::of(op);
+  const Sum &sum = nest.sums.front();
+  Counters values = sum.outer & ~nest.countersOf(sum.folds.front().term);
+  if (llvm::count_if(sum.folds, std::mem_fn(&Fold::isDotProduct)) != 1 ||
+      !sum.folds.back().isRescaled() || !values)
+    return "it does not end in one product of its weights with values";
+  if (nest.mostIterations(values) > widestResult)
+    return "a value has more than 256 elements, or a dynamic number of them";
+  return "";
+}
+
+} // namespace lanewise

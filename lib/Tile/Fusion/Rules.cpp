@@ -1,0 +1,256 @@
+#include "Tile/Fusion/Rules.h"
+
+#include "Analysis/Effects.h"
+#include "Analysis/Levels.h"
+#include "Analysis/Polynomial.h"
+#include "Analysis/View.h"
+#include "Tile/Fusion/Inlining.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+/// Past these, a kernel takes long to compile and saves little more.
+constexpr int64_t mostOps = 400;
+constexpr size_t mostLoads = 24, mostSums = 4, mostPasses = 3, mostBranches = 4;
+/// About what a trip through memory costs, in arithmetic ops.
+constexpr int64_t cheapCost = 12;
+/// Unpacking narrow weights may cost more, since it saves most of the trip.
+constexpr int64_t unpackingCost = 48;
+/// An expression of indices saves the whole trip, in each reader.
+constexpr int64_t expressionCost = 24;
+/// Below this many steps, a dispatch costs more than any arithmetic.
+constexpr int64_t fewSteps = 1 << 18;
+/// Every workgroup of a product repeats its norm. That beats a dispatch for a
+/// norm of so many elements, before a product with so many results.
+constexpr int64_t longestNorm = 1 << 14, mostResultsAfterNorm = 1 << 15;
+/// A workgroup takes whole rows of a softmax or norm, so rows that are longer
+/// than this need to be several.
+constexpr int64_t longestLoneRow = 1 << 16, severalRows = 4;
+
+int64_t costOf(const Nest &nest) {
+  constexpr int64_t functionCost = 16, loadCost = 4;
+  int64_t cost = 0;
+  nest.op->getRegion(0).walk([&](Operation *op) {
+    if (op->getNumResults() == 0 || op->getResultTypes()[0].isIndex())
+      return;
+    cost += isa<math::MathDialect>(op->getDialect()) ? functionCost
+            : isa<memref::LoadOp, arith::DivFOp>(op) ? loadCost
+                                                     : 1;
+  });
+  return cost;
+}
+
+Value storedValue(const Nest &nest) {
+  return memref::StoreOp(nest.stores.front()).getValue();
+}
+
+bool widens(Operation *op) {
+  return isa<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp, arith::SIToFPOp,
+             arith::UIToFPOp>(op) &&
+         storageBytes(op->getResultTypes()[0]) >
+             storageBytes(op->getOperand(0).getType());
+}
+
+/// Whether a value is an element of an array or a constant, perhaps widened.
+bool isMoved(const Nest &nest, Value value) {
+  if (!nest.defines(value) || value.getDefiningOp<memref::LoadOp>())
+    return true;
+  Operation *op = value.getDefiningOp();
+  if (auto branch = dyn_cast_or_null<scf::IfOp>(op))
+    return branch.getNumResults() == 1 &&
+           isMoved(nest, branch.thenYield().getOperand(0)) &&
+           isMoved(nest, branch.elseYield().getOperand(0));
+  return op && widens(op) && isMoved(nest, op->getOperand(0));
+}
+
+bool isScaledWidening(const Nest &nest, Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!nest.defines(value) || !op)
+    return false;
+  if (!isa<arith::MulFOp, arith::DivFOp>(op))
+    return widens(op) && isMoved(nest, value);
+  auto scales = [&](unsigned side) {
+    return !nest.countersOf(op->getOperand(side)) &&
+           isScaledWidening(nest, op->getOperand(1 - side));
+  };
+  return scales(1) || (isa<arith::MulFOp>(op) && scales(0));
+}
+
+/// Whether it makes each element from fewer bytes.
+bool unpacks(const Nest &nest) {
+  auto isNarrower = [&](memref::LoadOp load) {
+    return storageBytes(load.getType()) <
+           storageBytes(storedValue(nest).getType());
+  };
+  return llvm::any_of(nest.loads, isNarrower) &&
+         llvm::all_of(nest.loads, [&](memref::LoadOp load) {
+           return isNarrower(load) ||
+                  nest.countersOf(load.getResult()) != nest.parallel();
+         });
+}
+
+/// Whether a sum reads the same element for several of its results.
+bool isRepeated(const Nest &nest, memref::LoadOp load) {
+  const Sum *sum = nest.sumAround(load);
+  if (!sum)
+    return false;
+  return (sum->outer & ~nest.countersOf(load.getResult())) ||
+         llvm::any_of(load.getIndices(), [&](Value at) {
+           Counters loops = nest.countersOf(at);
+           return (loops & sum->own) && (loops & ~sum->own);
+         });
+}
+
+/// Whether an online softmax reads it once for each of its scores.
+bool isScore(const Nest &nest, memref::LoadOp load) {
+  const Sum *sum = nest.sumAround(load);
+  return sum && sum->isOnline() &&
+         nest.countersOf(load.getResult()) ==
+             nest.countersOf(sum->folds.front().term);
+}
+
+/// Whether each iteration reads, of what the nest writes, only its own element.
+bool keepsOrder(const Nest &nest) {
+  auto isSame = [](Value a, Value b) {
+    return a == b || Polynomial::of(a) == Polynomial::of(b);
+  };
+  for (memref::StoreOp store : nest.stores)
+    for (memref::LoadOp load : nest.loads)
+      if (bufferOf(load.getMemRef()) == bufferOf(store.getMemRef()) &&
+          (load.getMemRef() != store.getMemRef() ||
+           !llvm::all_of_zip(load.getIndices(), store.getIndices(), isSame)))
+        return false;
+  return true;
+}
+
+/// Whether one schedule suits all the sums, and computes each of them once.
+bool sumsFit(const Nest &nest) {
+  SmallVector<const Sum *, 2> main = nest.mainSums();
+  if (main.empty())
+    return true;
+  const Sum &first = *main.front();
+  Counters along = nest.parallel() & ~first.outer;
+  bool isWhole = nest.mostIterations(along) <= 1;
+  if (first.isOnline())
+    return isWhole && main.size() == 1 &&
+           (nest.sums.size() == 1 ||
+            (nest.sums.size() == 2 && nest.sumAround(nest.sums[1].op()) &&
+             nest.sums[1].folds.size() == 1 &&
+             nest.sums[1].endsInDotProduct()));
+  if (nest.sums.size() == 1 && isWhole)
+    return true;
+  for (const Sum &sum : nest.sums)
+    if (nest.sumAround(sum.op()) || sum.folds.empty() || nest.factorsOf(sum) ||
+        (sum.isPrologue() ? !isWhole : sum.outer != first.outer))
+      return false;
+  return main.size() <= mostSums &&
+         (nest.mostIterations(first.outer) >= severalRows ||
+          nest.mostIterations(along) <= longestLoneRow);
+}
+
+bool isModest(const Nest &nest) {
+  int64_t ops = 0;
+  size_t branches = 0;
+  nest.op->walk([&](Operation *op) {
+    ++ops;
+    branches += isa<scf::IfOp>(op);
+  });
+  return ops <= mostOps && nest.loads.size() <= mostLoads &&
+         branches <= mostBranches;
+}
+
+} // namespace
+
+bool considers(Round round, const Nest &producer) {
+  if (producer.stores.empty())
+    return false;
+  bool isMap = producer.sums.empty() && producer.stores.size() == 1;
+  switch (round) {
+  case Round::Expressions:
+    return isMap && producer.loads.empty() &&
+           costOf(producer) <= expressionCost;
+  case Round::Moves:
+    return isMap && producer.loads.size() <= 1 &&
+           isMoved(producer, storedValue(producer));
+  case Round::Factors:
+    return isMap && isScaledWidening(producer, storedValue(producer));
+  case Round::Norms:
+    return !producer.sums.empty() && producer.stores.size() == 1 &&
+           producer.mostIterations(producer.parallel()) <= longestNorm &&
+           llvm::all_of(producer.sums, [&](const Sum &sum) {
+             return producer.mostIterations(sum.outer) <= severalRows &&
+                    producer.mostIterations(sum.own) <= longestNorm;
+           });
+  case Round::Kept:
+    return producer.stores.size() == 1;
+  default:
+    return true;
+  }
+}
+
+bool takesSeveralReaders(Round round) {
+  return llvm::is_contained(
+      {Round::Expressions, Round::Moves, Round::Factors, Round::Norms}, round);
+}
+
+bool allows(Round round, const Nest &producer, const Nest &reader,
+            const Target &target) {
+  auto loads = llvm::filter_to_vector(reader.loads, [&](memref::LoadOp load) {
+    return llvm::any_of(producer.stores, [&](memref::StoreOp store) {
+      return bufferOf(store.getMemRef()) == bufferOf(load.getMemRef());
+    });
+  });
+  bool repeated = llvm::any_of(
+      loads, [&](memref::LoadOp load) { return isRepeated(reader, load); });
+  // A copy in a tile program is how its author stages an operand.
+  if (repeated && !producer.loads.empty() &&
+      levelOf(producer.op) != Level::Host)
+    return false;
+  llvm::SmallDenseSet<std::pair<const Sum *, BufferId>> passes;
+  for (memref::LoadOp load : loads)
+    passes.insert({reader.sumAround(load), bufferOf(load.getMemRef())});
+  auto isFactor = [&](memref::LoadOp load) {
+    const Sum *sum = reader.sumAround(load);
+    return sum && sum->endsInDotProduct();
+  };
+  switch (round) {
+  case Round::Expressions:
+  case Round::Moves:
+    return true;
+  case Round::Factors:
+    return llvm::all_of(loads, isFactor);
+  case Round::Once:
+    return !repeated && loads.size() <= producer.stores.size();
+  case Round::Kept:
+    return loads.size() == 1 && !reader.stores.empty() &&
+           memref::LoadOp(loads.front()).getMemRef() ==
+               memref::StoreOp(producer.stores.front()).getMemRef() &&
+           readsEachOnce(reader, loads.front());
+  case Round::Passes:
+    return !repeated && passes.size() == loads.size() &&
+           loads.size() <= mostPasses * producer.stores.size();
+  case Round::Repeated:
+    if (loads.size() == 1 && isScore(reader, loads.front()))
+      return true;
+    return producer.sums.empty() && loads.size() <= 2 &&
+           (costOf(producer) <=
+                (unpacks(producer) ? unpackingCost : cheapCost) ||
+            reader.mostIterations(counterBit(reader.counters.size()) - 1) <=
+                fewSteps);
+  case Round::Norms:
+    return target.hardware.hidesLatency() && llvm::all_of(loads, isFactor) &&
+           reader.mostIterations(reader.parallel()) <= mostResultsAfterNorm;
+  }
+  llvm_unreachable("all rounds are handled");
+}
+
+bool accepts(const Nest &fused) {
+  return keepsOrder(fused) && sumsFit(fused) && isModest(fused);
+}
+
+} // namespace lanewise

@@ -1,0 +1,306 @@
+// A product is fast only if its operands are read 128 bits at a time. In a
+// convolution that takes the channels last (NHWC), and in any product, rows
+// that start at multiples of 16 bytes. Temporaries simply get such a layout,
+// along with all that share their channels. Anything else is repacked where
+// that pays.
+
+#include "Analysis/ConstantArrays.h"
+#include "Analysis/View.h"
+#include "Tile/Tiling.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+/// A copy has to save this many narrow reads of each element: few for a window,
+/// which reads each several times anyway, and more to align rows.
+constexpr int64_t reuseForChannels = 32, reuseForRows = 512;
+
+int64_t elementsInWord(Value memref) {
+  return std::max<int64_t>(16 / storageBytes(getElementTypeOrSelf(memref)), 1);
+}
+
+MutableArrayRef<OpOperand> indicesOf(Operation *access) {
+  return access->getOpOperands().drop_front(isa<memref::StoreOp>(access) ? 2
+                                                                         : 1);
+}
+
+OpOperand &memrefOf(Operation *access) {
+  return access->getOpOperand(isa<memref::StoreOp>(access) ? 1 : 0);
+}
+
+template <typename T>
+SmallVector<T> withLast(SmallVector<T> all, int64_t dim) {
+  std::rotate(all.begin() + dim, all.begin() + dim + 1, all.end());
+  return all;
+}
+
+/// Points the access at a buffer in which `dim` comes last.
+void redirect(Operation *access, Value memref, int64_t dim) {
+  MutableArrayRef<OpOperand> indices = indicesOf(access);
+  auto moved = withLast(
+      llvm::map_to_vector(indices, [](OpOperand &at) { return at.get(); }),
+      dim);
+  for (auto [operand, at] : llvm::zip_equal(indices, moved))
+    operand.set(at);
+  memrefOf(access).set(memref);
+}
+
+/// Whether only nests of its block use the buffer, and through no view.
+bool canLayOut(Value memref) {
+  return memref.getDefiningOp<memref::AllocOp>() &&
+         cast<MemRefType>(memref.getType()).getLayout().isIdentity() &&
+         llvm::all_of(memref.getUsers(), [](Operation *user) {
+           auto nest = user->getParentOfType<scf::ParallelOp>();
+           return isa<memref::LoadOp, memref::StoreOp>(user) && nest &&
+                  nest->hasAttr(sourceOpsAttr);
+         });
+}
+
+std::optional<int64_t> dimIndexedBy(Operation *access, Value counter) {
+  for (auto [dim, at] : llvm::enumerate(indicesOf(access)))
+    if (at.get() == counter)
+      return dim;
+  return std::nullopt;
+}
+
+class Layouts {
+public:
+  explicit Layouts(Block &block) : block(block) {}
+
+  void run() {
+    forEachFactor(&Layouts::findChannels);
+    for (size_t next = 0; next < channels.size(); ++next)
+      share(channels.begin()[next].first, channels.begin()[next].second);
+    for (auto [memref, dim] : channels)
+      layOut(memref, dim);
+    for (auto [load, dim] : repacks)
+      repack(load, dim);
+    forEachFactor(&Layouts::alignRows);
+  }
+
+private:
+  /// A load of a product's factor, and how many results use each element.
+  struct Use {
+    const Nest &nest;
+    const Sum &sum;
+    memref::LoadOp load;
+    int64_t reuse;
+  };
+
+  void forEachFactor(void (Layouts::*visit)(ArrayRef<Use>)) {
+    for (scf::ParallelOp op :
+         llvm::to_vector(block.getOps<scf::ParallelOp>())) {
+      std::optional<Nest> nest = Nest::of(op);
+      if (!nest || nest->sums.size() != 1 || nest->sums[0].isOnline())
+        continue;
+      const Sum &sum = nest->sums[0];
+      std::optional<Factors> factors = nest->factorsOf(sum);
+      SmallVector<Use, 2> uses;
+      for (memref::LoadOp load : nest->loads)
+        for (unsigned side : {0, 1})
+          if (factors && nest->sumAround(load) &&
+              nest->countersOf(load.getIndices()) ==
+                  nest->countersOf(factors->values[side]))
+            uses.push_back({*nest, sum, load,
+                            nest->mostIterations(factors->alone[1 - side])});
+      (this->*visit)(uses);
+    }
+  }
+
+  /// How many elements lie side by side along loops of one kind, which is what
+  /// a tile's rows can run along. Dynamic sizes count as 1.
+  static int64_t runOf(const Use &use) {
+    memref::LoadOp load = use.load;
+    int64_t run = 1;
+    std::optional<bool> isOwn;
+    for (auto [at, size] : llvm::reverse(llvm::zip_equal(
+             load.getIndices(), load.getMemRefType().getShape()))) {
+      bool own = use.nest.countersOf(at) & use.sum.own;
+      if (size == 1)
+        continue;
+      if (!llvm::is_contained(use.nest.counters, at) ||
+          ShapedType::isDynamic(size) || std::exchange(isOwn, own) == !own)
+        break;
+      run *= size;
+    }
+    return run;
+  }
+
+  void findChannels(ArrayRef<Use> uses) {
+    for (const Use &use : uses) {
+      memref::LoadOp load = use.load;
+      int64_t word = elementsInWord(load.getMemRef());
+      if (load.getIndices().size() < 3 || runOf(use) % word == 0)
+        continue;
+      for (unsigned loop : loopsIn(use.sum.own))
+        if (Value counter = use.nest.counters[loop];
+            getConstantIntValue(use.nest.sizes[loop]).value_or(1) % word == 0 &&
+            dimIndexedBy(load, counter).value_or(INT64_MAX) <
+                std::ssize(load.getIndices()) - 1)
+          return putLast(uses, counter);
+    }
+  }
+
+  /// Both factors step through the sum in one order, so both change or neither.
+  void putLast(ArrayRef<Use> uses, Value counter) {
+    SmallVector<std::pair<memref::LoadOp, int64_t>, 2> changes;
+    for (const Use &use : uses) {
+      memref::LoadOp load = use.load;
+      std::optional<int64_t> dim = dimIndexedBy(load, counter);
+      if (!dim || isLast(load.getMemRef(), *dim))
+        continue;
+      if (!canLayOut(load.getMemRef()) && !pays(use, reuseForChannels))
+        return;
+      changes.emplace_back(load, *dim);
+    }
+    for (auto [load, dim] : changes)
+      if (canLayOut(load.getMemRef()))
+        channels.insert({load.getMemRef(), dim});
+      else
+        repacks.emplace_back(load, dim);
+  }
+
+  static bool isLast(Value memref, int64_t dim) {
+    return llvm::all_of(
+        cast<MemRefType>(memref.getType()).getShape().drop_front(dim + 1),
+        [](int64_t size) { return size == 1; });
+  }
+
+  /// The copy is of the whole memref, so the product should read much of it.
+  static bool pays(const Use &use, int64_t leastReuse) {
+    constexpr int64_t mostUnread = 4;
+    memref::LoadOp load = use.load;
+    MemRefType type = load.getMemRefType();
+    return use.reuse >= leastReuse &&
+           (!type.hasStaticShape() ||
+            type.getNumElements() <=
+                mostUnread * use.nest.mostIterations(
+                                 use.nest.countersOf(load.getIndices())));
+  }
+
+  /// Residuals, and the inputs of poolings and activations, follow suit.
+  void share(Value memref, int64_t dim) {
+    for (Operation *access : memref.getUsers()) {
+      Value counter = indicesOf(access)[dim].get();
+      auto nest = access->getParentOfType<scf::ParallelOp>();
+      if (!llvm::is_contained(nest.getInductionVars(), counter))
+        continue;
+      for (Operation *other : counter.getUsers()) {
+        if (!isa<memref::LoadOp, memref::StoreOp>(other))
+          continue;
+        Value neighbour = memrefOf(other).get();
+        std::optional<int64_t> own = dimIndexedBy(other, counter);
+        // A product's weights have their own order.
+        bool isFactor = other->getParentOp() != nest &&
+                        access->getParentOp() == nest &&
+                        indicesOf(other).front().get() == counter;
+        if (own && !isFactor &&
+            indicesOf(other).size() == indicesOf(access).size() &&
+            !isLast(neighbour, *own) && !channels.contains(neighbour) &&
+            canLayOut(neighbour))
+          channels.insert({neighbour, *own});
+      }
+    }
+  }
+
+  /// `multiple` pads the rows.
+  static Value allocate(OpBuilder &builder, Value like, int64_t dim,
+                        int64_t multiple) {
+    FactCache facts;
+    IndexBuilder index(builder, like.getLoc(), facts);
+    SmallVector<Index> sizes =
+        withLast(SmallVector<Index>(sizesOf(index, like)), dim);
+    sizes.back() = index.ceilDiv(sizes.back(), multiple) * multiple;
+    return memref::AllocOp::create(
+        builder, like.getLoc(),
+        llvm::map_to_vector(
+            sizes, [&](const Index &size) { return index.fold(size); }),
+        getElementTypeOrSelf(like));
+  }
+
+  static void layOut(Value memref, int64_t dim, int64_t multiple = 1) {
+    OpBuilder builder(memref.getDefiningOp());
+    Value better = allocate(builder, memref, dim, multiple);
+    for (Operation *access : llvm::to_vector(memref.getUsers()))
+      redirect(access, better, dim);
+  }
+
+  /// Null unless the memref is a constant that the file holds.
+  Value repackedConstant(OpBuilder &builder, Value memref, int64_t dim) {
+    auto use = memref.getDefiningOp<memref::GetGlobalOp>();
+    auto global = use ? symbols.lookupNearestSymbolFrom<memref::GlobalOp>(
+                            use, use.getNameAttr())
+                      : nullptr;
+    ElementsAttr values = global ? global.getConstantInitValue() : nullptr;
+    if (!values || !Elements(values).areKnown())
+      return {};
+    SmallVector<int64_t> shape(use.getType().getShape());
+    ShapedType type = values.getShapedType().clone(withLast(shape, dim));
+    auto copy = cast<memref::GlobalOp>(global->clone());
+    copy.setType(use.getType().clone(type.getShape()));
+    copy.setInitialValueAttr(rearranged(
+        values, type, withLast(computeStrides(shape), dim), resources));
+    symbols.getSymbolTable(global->getParentOp())
+        .insert(copy, global->getIterator());
+    return memref::GetGlobalOp::create(builder, use.getLoc(), copy.getType(),
+                                       copy.getName());
+  }
+
+  void repack(memref::LoadOp load, int64_t dim, int64_t multiple = 1) {
+    auto reader = load->getParentOfType<scf::ParallelOp>();
+    OpBuilder builder(reader);
+    Value memref = load.getMemRef();
+    if (Value constant =
+            multiple == 1 ? repackedConstant(builder, memref, dim) : Value())
+      return redirect(load, constant, dim);
+
+    Location loc = load.getLoc();
+    Value packed = allocate(builder, memref, dim, multiple);
+    FactCache facts;
+    IndexBuilder index(builder, loc, facts);
+    scf::ParallelOp copy =
+        createNest(builder, reader, index.emitAll(sizesOf(index, memref)));
+    copy->setAttr(sourceOpsAttr, builder.getStrArrayAttr({"repack"}));
+    builder.setInsertionPointToStart(copy.getBody());
+    SmallVector<Value> at = copy.getInductionVars();
+    Value element = memref::LoadOp::create(builder, loc, memref, at);
+    memref::StoreOp::create(builder, loc, element, packed, withLast(at, dim));
+    redirect(load, packed, dim);
+  }
+
+  void alignRows(ArrayRef<Use> uses) {
+    for (const Use &use : uses) {
+      memref::LoadOp load = use.load;
+      MemRefType type = load.getMemRefType();
+      int64_t word = elementsInWord(load.getMemRef()),
+              last = type.getRank() - 1;
+      // Padding should add little, and a window is not aligned anyway.
+      if (last < 1 || type.getShape().back() < 8 * word ||
+          type.getShape().back() % word == 0 ||
+          !llvm::is_contained(use.nest.counters, load.getIndices().back()) ||
+          runOf(use) != type.getShape().back())
+        continue;
+      if (canLayOut(load.getMemRef()))
+        layOut(load.getMemRef(), last, word);
+      else if (pays(use, reuseForRows))
+        repack(load, last, word);
+    }
+  }
+
+  Block &block;
+  /// The temporaries to lay out, and the dimension that comes last in each.
+  llvm::MapVector<Value, int64_t> channels;
+  SmallVector<std::pair<memref::LoadOp, int64_t>> repacks;
+  SymbolTableCollection symbols;
+  int64_t resources = 0;
+};
+
+} // namespace
+
+void chooseLayouts(Block &block) { Layouts(block).run(); }
+
+} // namespace lanewise
