@@ -6,18 +6,18 @@ import math
 import re
 import statistics
 import sys
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from problem import CACHE, Problem, check
 from processes import Command, Failure, output, wall_ms
-from workloads import CACHE, Array, Problem
 
-TOLERANCE = 1e-3
 ROUND_MS = 100
 SLOW_MS = 1000
 SHORT_MS = 10
@@ -29,6 +29,9 @@ class Contender:
     """Of so many runs after one to warm up, from submit to completion."""
     compile_ms: float | None = None
     variant: str = ""
+    time_compiler: Callable[[], float] | None = None
+    code: int | None = None
+    """A checksum of what was compiled."""
     ms: float = math.inf
 
     def take_turn(self) -> None:
@@ -40,54 +43,61 @@ class Contender:
         for _ in range(3 if self.ms < SHORT_MS else 1):
             self.ms = min(self.ms, self.median_ms(runs))
 
-
-def check(result: Array, answer: Array) -> None:
-    if result.shape != answer.shape:
-        raise Failure(f"wrong shape {result.shape}")
-    error = np.abs(result - answer).max() / np.abs(answer).max()
-    if not error <= (TOLERANCE if answer.dtype.kind == "f" else 0):
-        raise Failure(f"wrong answer, by {error:.1g} of the largest value")
-
-
-def _save_inputs(problem: Problem, folder: Path) -> list[Path]:
-    files = [folder / f"input{number}.npy" for number in range(len(problem.inputs))]
-    for file, array in zip(files, problem.inputs, strict=True):
-        np.save(file, array)
-    return files
+    def take_compiler_turn(self) -> None:
+        if self.time_compiler and self.compile_ms and self.compile_ms < SLOW_MS:
+            self.compile_ms = min(self.compile_ms, self.time_compiler())
 
 
 def _input_flags(problem: Problem, folder: Path) -> list[str]:
-    return [f"--input=@{file}" for file in _save_inputs(problem, folder)]
+    return [f"--input=@{file}" for file in problem.input_files(folder)]
 
 
 @dataclass(frozen=True)
 class Lanewise:
     tool: Path
     device: str
+    flags: Sequence[str] = ()
+    """For `compile`."""
+    name: str = "compiled"
+    """Of the folder that it compiles to, beside the source."""
 
-    def describe_device(self) -> dict[str, Any]:
+    @cached_property
+    def profile(self) -> dict[str, Any]:
         listed = json.loads(output([self.tool, "devices", "--json", "--device", self.device]))
         return dict(next(device for device in listed["devices"] if device["default"]))
 
     def compile_command(self, source: Path, target: str | Path, schedule: str = "") -> Command:
-        flags = ["--schedule", schedule] if schedule else []
-        folder = source.with_name("compiled")
+        flags = [*self.flags, "--schedule", schedule] if schedule else self.flags
+        folder = source.with_name(self.name)
         return [self.tool, "compile", source, "--target", target, *flags, "-o", folder]
 
-    def enter(self, problem: Problem, source: Path, profile: Path, schedule: str) -> Contender:
-        compile_ms = wall_ms(self.compile_command(source, profile, schedule))
-        return Contender(self.load(problem, source.with_name("compiled")), compile_ms)
+    def native_command(self, source: Path, schedule: str) -> Command:
+        """For the device's saved profile: IREE's compiler opens no device, so neither does this."""
+        target = source.with_name(f"{self.name}.json")
+        target.write_text(json.dumps({"format": 1, "devices": [self.profile]}))
+        return self.compile_command(source, target, schedule)
 
-    def load(self, problem: Problem, folder: Path) -> Callable[[int], float]:
-        call: Command = [folder, "--device", self.device, *_input_flags(problem, folder)]
-        output([self.tool, "run", *call, "--output-dir", folder])
+    def enter(self, problem: Problem, source: Path, schedule: str) -> Contender:
+        time_compiler = partial(wall_ms, self.native_command(source, schedule))
+        compile_ms, folder = time_compiler(), source.with_name(self.name)
+        # The manifest holds each kernel's checksum.
+        code = zlib.crc32((folder / "manifest.json").read_bytes())
+        return Contender(self.load(problem, folder), compile_ms, "", time_compiler, code)
+
+    def _call(self, problem: Problem, folder: Path) -> Command:
+        return [folder, "--device", self.device, *_input_flags(problem, folder.parent)]
+
+    def check(self, problem: Problem, folder: Path) -> None:
+        output([self.tool, "run", *self._call(problem, folder), "--output-dir", folder])
         check(np.load(folder / "result0.npy"), problem.answer)
 
-        def median_ms(runs: int) -> float:
-            report = output([self.tool, "bench", *call, "--json", f"--runs={runs}"])
-            return float(json.loads(report)["median_ms"])
+    def bench(self, problem: Problem, folder: Path, *flags: str) -> dict[str, Any]:
+        command = [self.tool, "bench", *self._call(problem, folder), "--json", *flags]
+        return dict(json.loads(output(command)))
 
-        return median_ms
+    def load(self, problem: Problem, folder: Path) -> Callable[[int], float]:
+        self.check(problem, folder)
+        return lambda runs: float(self.bench(problem, folder, f"--runs={runs}")["median_ms"])
 
 
 class Iree:
@@ -145,7 +155,8 @@ class Iree:
         return min(right, key=lambda contender: contender.ms)
 
     def _load(self, problem: Problem, source: Path, target: str) -> Contender:
-        compile_ms = wall_ms(self.compile_command(source, target))
+        time_compiler = partial(wall_ms, self.compile_command(source, target))
+        compile_ms = time_compiler()
         call = [
             self.device_flag,
             f"--module={source.with_name(target)}.vmfb",
@@ -164,7 +175,7 @@ class Iree:
                 statistics.median(r["real_time"] for r in report["benchmarks"][1 : runs + 1])
             )
 
-        return Contender(median_ms, compile_ms, target)
+        return Contender(median_ms, compile_ms, target, time_compiler)
 
 
 def baseline(script: Path, name: str) -> Contender:
@@ -176,7 +187,7 @@ def baseline(script: Path, name: str) -> Contender:
 
 def pytorch(kind: str, device: str, op: str, problem: Problem, folder: Path) -> Contender:
     script, result = Path(__file__).with_name("pytorch_rival.py"), folder / "pytorch.npy"
-    inputs = _save_inputs(problem, folder)
+    inputs = problem.input_files(folder)
 
     def median_ms(runs: int) -> float:
         ms = float(output([sys.executable, script, kind, device, op, str(runs), result, *inputs]))

@@ -7,16 +7,20 @@ from pathlib import Path
 
 import numpy as np
 from contenders import Contender, Lanewise
-from workloads import Array, Problem
+from exported.draws import Array
+from problem import Problem
 
 KERNELS = Path(__file__).resolve().parents[1] / "build" / "benchmarks"
 FLOATS_A_WORKGROUP = {"copy": 256 * 16, "multiply_add": 256 * 4}
 CHAINS, STEPS = 3, 4096
+# Any device binds a buffer of so many.
+MOST_FLOATS = 1 << 24
 
 
 def _enter(lanewise: Lanewise, name: str, x: Array, answer: Array, parent: Path) -> Contender:
     """Wraps a kernel from one array to another in a compiled folder (docs/manifest.md)."""
-    folder = Path(tempfile.mkdtemp(dir=parent))
+    folder = Path(tempfile.mkdtemp(dir=parent)) / name
+    folder.mkdir()
     shutil.copy(KERNELS / f"{name}.spv", folder)
     array = {"kind": "tensor", "element": "f32", "shape": [x.size]}
     kernel = {"name": name, "file": f"{name}.spv", "bindings": ["read", "read_write"]}
@@ -46,7 +50,7 @@ def limit(lanewise: Lanewise, problem: Problem, folder: Path, gpu: bool) -> tupl
     """The kernel that bounds a problem, and how many of its runs make the problem's work."""
     if not problem.multiply_adds:
         # As many bytes as the problem moves, so that caches help both alike.
-        floats = problem.bytes_moved // 8
+        floats = min(problem.bytes_moved // 8, MOST_FLOATS)
         x = np.arange(floats - floats % FLOATS_A_WORKGROUP["copy"], dtype=np.float32)
         return _enter(lanewise, "copy", x, x, folder), problem.bytes_moved / (2 * x.nbytes)
     x = np.ones((4096 if gpu else 32) * FLOATS_A_WORKGROUP["multiply_add"], np.float32)

@@ -6,6 +6,7 @@ import fnmatch
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -16,9 +17,11 @@ import growth
 import radv
 import report
 from contenders import Iree, Lanewise
+from exported import store
+from problem import Problem
 from processes import Failure
 from speed import Race
-from workloads import WORKLOADS, Problem
+from workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[1]
 BASELINES = ROOT.parent / "shared" / "baselines" / "run"
@@ -32,6 +35,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--lanewise", type=Path, default=ROOT / "build/bin/lanewise", help="the tool to measure")
     add("--device", default="", help="as for `lanewise`")
     add("--schedule", default="", help="as for `lanewise`")
+    add("--flags", type=shlex.split, default=[], help="for `lanewise compile`, as --flags='...'")
+    add("--against", type=Path, metavar="TOOL", help="another build, to time in the same turns")
+    add("--against-flags", type=shlex.split, help="other --flags, to time in the same turns")
     add("--no-iree", action="store_true", help="measure Lanewise alone")
     add("--no-models", action="store_true", help="leave out the models, which need PyTorch")
     add("--iree-target", action="append", help="an --iree-vulkan-target to try; repeatable")
@@ -55,15 +61,27 @@ def parse_arguments() -> argparse.Namespace:
 
 def chosen(arguments: argparse.Namespace, gpu: bool) -> Iterator[tuple[str, Problem, Path]]:
     """Each workload, with its program in a folder that lasts until the next."""
+    names = []
     for name, workload in WORKLOADS.items():
         named = any(fnmatch.fnmatch(name, pattern) for pattern in arguments.names)
         usual = not arguments.names and (gpu or not workload.gpu_only)
         if (named or usual) and not (workload.model and arguments.no_models):
-            problem = workload.make()
-            with tempfile.TemporaryDirectory() as folder:
-                source = Path(folder) / f"{name}.mlir"
-                source.write_text(problem.source)
-                yield name, problem, source
+            names.append(name)
+    store.export_missing(filter(None, (WORKLOADS[name].export for name in names)))
+    for name in names:
+        problem = WORKLOADS[name].make()
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder) / f"{name}.mlir"
+            source.write_text(problem.source)
+            yield name, problem, source
+
+
+def other_build(arguments: argparse.Namespace) -> Lanewise | None:
+    if arguments.against is None and arguments.against_flags is None:
+        return None
+    tool = (arguments.against or arguments.lanewise).resolve()
+    flags = arguments.flags if arguments.against_flags is None else arguments.against_flags
+    return Lanewise(tool, arguments.device, flags, name="other")
 
 
 def describe_machine(device: dict[str, str], iree: Iree | None) -> str:
@@ -76,16 +94,14 @@ def describe_machine(device: dict[str, str], iree: Iree | None) -> str:
 
 def measure_speed(arguments: argparse.Namespace, lanewise: Lanewise) -> tuple[str, bool]:
     """The report, and whether Lanewise gave every answer."""
-    device = lanewise.describe_device()
+    device = lanewise.profile
     gpu = device["kind"] != "CPU"
     iree = None if arguments.no_iree else Iree(device["name"])
     machine = describe_machine(device, iree)
     folder = arguments.output_dir
-    # IREE's compiler opens no device, so neither does Lanewise's.
-    (folder / "device.json").write_text(json.dumps({"format": 1, "devices": [device]}))
     race = Race(
         lanewise=lanewise,
-        profile=folder / "device.json",
+        other=other_build(arguments),
         gpu=gpu,
         schedule=arguments.schedule,
         iree=iree,
@@ -102,6 +118,10 @@ def measure_speed(arguments: argparse.Namespace, lanewise: Lanewise) -> tuple[st
         rows.append(race.run(name, WORKLOADS[name], problem, source))
         print(report.line(report.cells(rows[-1])), flush=True)
     print("", report.summary(rows), sep="\n")
+    if race.other:
+        compared = report.comparison(rows, shlex.join([str(race.other.tool), *race.other.flags]))
+        print("", compared, sep="\n")
+        (folder / "against.md").write_text(compared + "\n")
 
     results = [
         dataclasses.asdict(row)
@@ -121,7 +141,7 @@ def measure_speed(arguments: argparse.Namespace, lanewise: Lanewise) -> tuple[st
 
 def main() -> None:
     arguments = parse_arguments()
-    lanewise = Lanewise(arguments.lanewise, arguments.device)
+    lanewise = Lanewise(arguments.lanewise, arguments.device, arguments.flags)
     arguments.output_dir.mkdir(parents=True, exist_ok=True)
     if arguments.growth:
         with tempfile.TemporaryDirectory() as folder:

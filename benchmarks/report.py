@@ -21,7 +21,11 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join([line(headings), "|---" * len(headings) + "|", *map(line, rows)])
 
 
-def _figure(value: float | None) -> str:
+def bullets(notes: Iterable[str]) -> str:
+    return "\n".join(f"- {note}" for note in notes)
+
+
+def figure(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"
@@ -36,13 +40,13 @@ def cells(row: Row) -> list[str]:
     return [
         f"`{row.name}`",
         row.size,
-        _figure(own.ms) if own else "fails",
-        _figure(iree.ms) if iree else "fails" if "iree" in row.failures else "",
-        f"**{_figure(speedup)}**" if speedup and speedup < 1 else _figure(speedup),
-        f"{_figure(work / own.ms / 1e6)} {unit}" if own else "",
+        figure(own.ms) if own else "fails",
+        figure(iree.ms) if iree else "fails" if "iree" in row.failures else "",
+        f"**{figure(speedup)}**" if speedup and speedup < 1 else figure(speedup),
+        f"{figure(work / own.ms / 1e6)} {unit}" if own else "",
         f"{share:.0%}" if share else "",
-        _figure(own.compile_ms if own else None),
-        _figure(iree.compile_ms if iree else None),
+        figure(own.compile_ms if own else None),
+        figure(iree.compile_ms if iree else None),
         iree.variant.replace("vp_android_baseline_2022", "default") if iree else "",
     ]
 
@@ -64,7 +68,7 @@ def means(rows: Sequence[Row]) -> dict[str, float]:
 def summary(rows: Sequence[Row]) -> str:
     names = {"run": "runs", "run_f32_products": "runs f32 products", "compile": "compiles"}
     notes = [
-        f"By geometric mean, Lanewise {names[name]} {_figure(mean)} times as fast as IREE."
+        f"By geometric mean, Lanewise {names[name]} {figure(mean)} times as fast as IREE."
         for name, mean in means(rows).items()
     ]
     compared = {row.name: ratio for row in rows if (ratio := row.speedup("iree"))}
@@ -73,12 +77,41 @@ def summary(rows: Sequence[Row]) -> str:
         notes.append(f"Of {len(compared)} workloads in the means, it loses {losses or 'none'}.")
     for row in rows:
         for who, other in row.timings.items():
-            if who not in ("lanewise", "iree", "limit") and (ratio := row.speedup(who)):
-                rival = f"`{other.variant}` ({_figure(other.ms)} ms)"
-                notes.append(f"`{row.name}` is {_figure(ratio)} times as fast as {rival}.")
+            if who not in ("lanewise", "iree", "limit", "other") and (ratio := row.speedup(who)):
+                rival = f"`{other.variant}` ({figure(other.ms)} ms)"
+                notes.append(f"`{row.name}` is {figure(ratio)} times as fast as {rival}.")
     for row in rows:
         notes += [f"`{row.name}` fails in {who}: {why}" for who, why in row.failures.items()]
-    return "\n".join(f"- {note}" for note in notes)
+    return bullets(notes)
+
+
+def comparison(rows: Sequence[Row], other: str) -> str:
+    """Lanewise's times over those of another build, or of other flags."""
+    headings = ["Workload", "ms", "Other ms", "Ratio", "Compile ms", "Other compile ms", "Ratio"]
+    lines, runs, compiles, changed = [], {}, [], []
+    for row in rows:
+        speedup, compile_speedup = row.speedup("other"), row.compile_speedup("other")
+        if not (speedup and compile_speedup):
+            continue
+        ours, theirs = row.timings["lanewise"], row.timings["other"]
+        runs[row.name], same = 1 / speedup, ours.code == theirs.code
+        compiles.append(1 / compile_speedup)
+        changed += [] if same else [runs[row.name]]
+        times = [ours.ms, theirs.ms, runs[row.name], ours.compile_ms, theirs.compile_ms]
+        lines.append([f"`{row.name}`", *map(figure, [*times, compiles[-1]]), "yes" * same])
+    if not lines:
+        return f"No workload ran in both Lanewise and `{other}`."
+    mean = statistics.geometric_mean
+    slower = ", ".join(f"`{name}`" for name, ratio in runs.items() if ratio > 1) or "none"
+    notes = [
+        f"By geometric mean, a call takes {mean(runs.values()):.3f} times as long,"
+        f" and compiling {mean(compiles):.3f} times.",
+        f"Of {len(runs)} workloads, these are slower: {slower}.",
+    ]
+    if 0 < len(changed) < len(runs):
+        notes.append(f"Where the code differs, a call takes {mean(changed):.3f} times as long.")
+    opening = f"Against `{other}`, a ratio over 1 is a loss, or noise if the code is the same."
+    return "\n\n".join([opening, table([*headings, "Same code"], lines), bullets(notes)])
 
 
 def chart(rows: Sequence[Row], title: str) -> str:
@@ -108,7 +141,7 @@ def chart(rows: Sequence[Row], title: str) -> str:
         parts.append(box(start, y + 3, end - start, 14, "#2a6fb0" if ratio >= 1 else "#c0392b"))
         parts += [
             text(left - 8, y + 14, "end", name),
-            text(end + 5, y + 14, "start", _figure(ratio)),
+            text(end + 5, y + 14, "start", figure(ratio)),
         ]
     frame = f'width="{size[0]}" height="{size[1]}" font-family="sans-serif" font-size="12"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>\n"])

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import contenders
 import limits
 from contenders import Contender, Iree, Lanewise
+from problem import Problem
 from processes import Failure
-from workloads import Problem, Workload
+from workloads import WORKLOADS, Workload
 
 
 @dataclass
@@ -18,6 +19,7 @@ class Timing:
     ms: float
     compile_ms: float | None
     variant: str
+    code: int | None = None
 
 
 @dataclass
@@ -35,8 +37,8 @@ class Row:
         own, other = self.timings.get("lanewise"), self.timings.get(over)
         return other.ms / own.ms if own and other else None
 
-    def compile_speedup(self) -> float | None:
-        own, other = (self.timings.get(name) for name in ("lanewise", "iree"))
+    def compile_speedup(self, over: str = "iree") -> float | None:
+        own, other = (self.timings.get(name) for name in ("lanewise", over))
         if own and other and own.compile_ms and other.compile_ms:
             return other.compile_ms / own.compile_ms
         return None
@@ -45,7 +47,7 @@ class Row:
 @dataclass(frozen=True)
 class Race:
     lanewise: Lanewise
-    profile: Path
+    other: Lanewise | None
     gpu: bool
     schedule: str
     iree: Iree | None
@@ -54,13 +56,21 @@ class Race:
     pytorch_device: str | None
     rounds: int
 
+    def _twin(self, name: str, parent: Path) -> Contender:
+        problem, source = WORKLOADS[name].make(), parent / name / f"{name}.mlir"
+        source.parent.mkdir()
+        source.write_text(problem.source)
+        return replace(self.lanewise.enter(problem, source, self.schedule), variant=name)
+
     def _entries(
         self, workload: Workload, problem: Problem, source: Path
     ) -> dict[str, Callable[[], Contender]]:
         schedule = ",".join(filter(None, [workload.schedule, self.schedule]))
-        entries = {
-            "lanewise": partial(self.lanewise.enter, problem, source, self.profile, schedule)
-        }
+        entries = {"lanewise": partial(self.lanewise.enter, problem, source, schedule)}
+        if self.other:
+            entries["other"] = partial(self.other.enter, problem, source, schedule)
+        if workload.twin:
+            entries["twin"] = partial(self._twin, workload.twin, source.parent)
         if self.iree and not workload.schedule:
             # A model takes IREE many seconds to compile, and on a CPU only its default is right.
             targets = self.iree_targets[: 1 if workload.model and not self.gpu else None]
@@ -96,6 +106,9 @@ class Race:
             for who, contender in list(entered.items()):
                 with dropping_out(who):
                     contender.take_turn()
+                    contender.take_compiler_turn()
         bound.ms *= scale
-        row.timings = {who: Timing(c.ms, c.compile_ms, c.variant) for who, c in entered.items()}
+        row.timings = {
+            who: Timing(c.ms, c.compile_ms, c.variant, c.code) for who, c in entered.items()
+        }
         return row

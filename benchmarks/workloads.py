@@ -1,36 +1,19 @@
 """The workloads: each is a program, its inputs, numpy's answer and the work that it takes."""
 
 import math
-import os
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import numpy as np
+from exported import store
+from exported.draws import Array
 from linalg import DYNAMIC, Function, Shape, Tensor
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
+from problem import CACHE, Problem
 
-Array = NDArray[Any]
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lanewise"
 MODELS = CACHE / "benchmarks"
-
-
-@dataclass(frozen=True)
-class Problem:
-    source: str
-    inputs: list[Array]
-    answer: Array
-    size: str
-    multiply_adds: int = 0
-    """Zero where memory is the limit, rather than arithmetic."""
-
-    @property
-    def bytes_moved(self) -> int:
-        return sum(array.nbytes for array in [*self.inputs, self.answer])
 
 
 def _draw(shape: Shape, element: str) -> Array:
@@ -87,6 +70,16 @@ def linear(n: int) -> Problem:
     x, weights = f.input(n, n), f.input(n, n)
     y = f.named("matmul", [x, f.transpose(weights, [1, 0])], f.zeros([n, n]))
     return f.finish(y, lambda x, w: x @ w.T, [n] * 3, n**3)
+
+
+def one_row(n: int, dynamic: bool) -> Problem:
+    """A linear layer on one token, whose program may take any number of them."""
+    f = Builder()
+    f.inputs.append(_draw([1, n], "f32"))
+    x, weights = f.argument([DYNAMIC if dynamic else 1, n], "f32"), f.input(n, n)
+    zeros = f.zeros(x.shape, sizes=[f.size(x, 0)] if dynamic else [])
+    y = f.named("matmul", [x, f.transpose(weights, [1, 0])], zeros)
+    return f.finish(y, lambda x, w: x @ w.T, [1, n, n])
 
 
 def epilogue(n: int) -> Problem:
@@ -179,8 +172,7 @@ def attention(heads: int, tokens: int, depth: int) -> Problem:
 def pretrained(name: str) -> Problem:
     """A pretrained model, with PyTorch's answer. The first call exports it."""
     if not (MODELS / f"{name}.npz").exists():
-        script = Path(__file__).with_name("export_models")
-        subprocess.run([script, name, MODELS], check=True)
+        subprocess.run([store.EXPORTER, "export_models", name, MODELS], check=True)
     with np.load(MODELS / f"{name}.npz") as saved:
         inputs = [saved[key] for key in saved if key.startswith("arr_")]
         source, size = (MODELS / f"{name}.mlir").read_text(), "x".join(map(str, inputs[0].shape))
@@ -195,6 +187,10 @@ class Workload:
     """Set where the workload is another's program under a schedule that is not the default."""
     baseline: str = ""
     """The hand-written kernel that does the same."""
+    twin: str = ""
+    """Another workload that does the same, and is timed in the same turns."""
+    export: str = ""
+    """Its name among the exported cases."""
     pytorch_op: str = ""
     """Its name in pytorch_rival.py."""
     gpu_only: bool = False
@@ -207,6 +203,10 @@ def _workload(make: Callable[..., Problem], *sizes: object, **more: object) -> W
 
 def _product(make: Callable[..., Problem], *sizes: object, **more: object) -> Workload:
     return Workload(partial(make, *sizes, **more), f32_product=True)
+
+
+def _exported(case: str, twin: str = "") -> Workload:
+    return Workload(partial(store.problem, case), twin=twin, export=case, model=True)
 
 
 def _for_gpu(make: Callable[..., Problem], *sizes: object) -> Workload:
@@ -230,6 +230,8 @@ WORKLOADS = {
     "matmul_f16": _HALF,
     "matmul_i8": _workload(matmul, 512, 512, 512, "i8"),
     "matvec": _workload(matvec, 2048, 2048),
+    "linear_row": _workload(one_row, 2048, dynamic=False),
+    "linear_row_dynamic": replace(_workload(one_row, 2048, dynamic=True), twin="linear_row"),
     "conv3x3_nchw": _workload(convolution, *_NCHW, h=56, c=64, f=64, y=3),
     "conv3x3_nhwc": _workload(convolution, *_NHWC, h=56, c=64, f=64, y=3),
     "conv1x1": _workload(convolution, *_NHWC, h=56, c=256, f=128, y=1),
@@ -243,6 +245,9 @@ WORKLOADS = {
     "attention": _workload(attention, 8, 512, 64),
     "resnet18": Workload(partial(pretrained, "resnet18"), model=True),
     "minilm": Workload(partial(pretrained, "minilm"), model=True),
+    "attention_exported": _exported("attention_f32", twin="attention"),
+    "bert": _exported("bert_f32"),
+    "llama_token": _exported("model_llama_step"),
     "matmul_staged": replace(_SQUARE, schedule="staging=on", baseline="staged"),
     "matmul_matrices": replace(_HALF, schedule="matrices=on", baseline="cooperative"),
     "gpu_matmul_f16": _for_gpu(matmul, 4096, 4096, 4096, "f16"),

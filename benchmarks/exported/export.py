@@ -1,0 +1,53 @@
+"""usage: -m exported.export FOLDER NAME...   Writes each case's program and its answer's sketch."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch_mlir import fx
+
+from exported import draws
+from exported.cases import CASES
+from exported.functions import function_of, tensors, widened
+from exported.sketch import bucket_sums
+
+# By the result's type: a few of its roundings, through all layers of a model.
+TOLERANCES = {torch.float32: 1e-3, torch.float16: 1e-2, torch.bfloat16: 3e-2}
+
+
+def export(name: str, folder: Path) -> None:
+    case = CASES[name]
+    function, inputs = function_of(case), tensors(case, draws.arrays(case.inputs))
+
+    class Model(torch.nn.Module):  # type: ignore[misc]  # The checker has no PyTorch.
+        def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+            return function(*inputs)
+
+    free = tuple(dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in inputs)
+    module = fx.export_and_import(
+        Model(),
+        *inputs,
+        output_type="linalg-on-tensors",
+        dynamic_shapes=(free,) if case.dynamic else None,
+    )
+    result = function(*(x.to("meta") for x in inputs))
+    answer = function(*map(widened, inputs)).numpy()
+    np.savez(
+        folder / f"{name}.npz",
+        shape=answer.shape,
+        nbytes=result.nbytes,
+        sums=bucket_sums(answer),
+        tolerance=TOLERANCES.get(result.dtype, 0),
+    )
+    # Last and at once, since it marks the export as complete.
+    unfinished = folder / f"{name}.part"
+    unfinished.write_text(str(module))
+    unfinished.replace(folder / f"{name}.mlir")
+
+
+if __name__ == "__main__":
+    torch.set_grad_enabled(False)
+    for each in sys.argv[2:]:
+        print(f"Exporting {each}", file=sys.stderr)
+        export(each, Path(sys.argv[1]))
