@@ -47,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--output-dir", type=Path, default=ROOT / "build/benchmarks", help="receives the reports")
     add("--update-docs", action="store_true", help=f"also put the table in {PAGE.name}")
     instead = parser.add_mutually_exclusive_group().add_argument
-    instead("--radv", action="store_true", help="instead, list registers and spills on AMD RDNA2")
+    instead("--radv", action="store_true", help="instead, list registers and spills on AMD RDNA3")
     instead("--growth", action="store_true", help="instead, time the compiler on long programs")
     arguments = parser.parse_args()
     arguments.lanewise = arguments.lanewise.resolve()

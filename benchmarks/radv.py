@@ -1,5 +1,6 @@
-"""What a real GPU's compiler makes of each workload's kernels: RADV's, for a pretend Navi 21."""
+"""What a real GPU's compiler makes of each workload's kernels: RADV's, for a pretend Navi 31."""
 
+import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -33,10 +34,16 @@ def _entry_point(kernel: Path) -> str:
     return code[4 * (at + 3) :].partition(b"\0")[0].decode()
 
 
+@functools.cache
+def _libraries() -> str:
+    return output([Path(__file__).with_name("fetch-radv")]).strip()
+
+
 def _measure(folder: Path) -> Statistics:
     environment = {
-        "VK_DRIVER_FILES": ":".join(map(str, Path("/usr/share/vulkan/icd.d").glob("radeon_icd*"))),
-        "RADV_FORCE_FAMILY": "navi21",
+        "VK_DRIVER_FILES": f"{_libraries()}/radv.json",
+        "LD_LIBRARY_PATH": _libraries(),
+        "RADV_FORCE_FAMILY": "navi31",
         "RADV_DEBUG": "shaderstats,nocache",
     }
     pairs = [part for file in folder.glob("*.spv") for part in (str(file), _entry_point(file))]
@@ -61,7 +68,7 @@ def _of_iree(iree: Iree, source: Path) -> list[str]:
     folder = source.with_name("binaries")
     try:
         dump = f"--iree-hal-dump-executable-binaries-to={folder}"
-        output([*iree.compile_command(source, "rdna2"), dump])
+        output([*iree.compile_command(source, "rdna3"), dump])
         return [f" ({figure:,})" for figure in vars(_measure(folder)).values()]
     except Failure:
         return [" (fails)"] + [""] * (len(COLUMNS) - 1)
@@ -74,7 +81,7 @@ def measure(
     lines, spills = [report.table(["Workload", *COLUMNS], [])], 0
     print(*lines)
     for source in sources:
-        output(lanewise.compile_command(source, "amd-rdna2", schedule))
+        output(lanewise.compile_command(source, "amd-rdna3", schedule))
         own = _measure(source.with_name("compiled"))
         spills += own.spills
         others = _of_iree(iree, source) if iree else [""] * len(COLUMNS)

@@ -3,6 +3,7 @@ add_subdirectory(Support)
 add_subdirectory(Target)
 add_subdirectory(Program)
 add_subdirectory(Runtime)
+add_subdirectory(Simulator)
 
 # What the stages share.
 add_subdirectory(Dialect)

@@ -22,6 +22,8 @@ lanewise_unittest(LayoutTests LIBRARIES MLIRHeaders LanewiseLayout StaticMLIR
   SOURCES Layout/LayoutTest.cpp)
 lanewise_unittest(AnalysisTests LIBRARIES MLIRHeaders LanewiseCompiler StaticMLIR
   SOURCES Analysis/IndexTest.cpp)
+lanewise_unittest(ScheduleTests LIBRARIES MLIRHeaders LanewiseCompiler StaticMLIR
+  SOURCES Schedule/CostModelTest.cpp)
 lanewise_unittest(InteropTests LIBRARIES LanewiseRuntime LanewiseCompiler StaticMLIR
   SOURCES Runtime/InteropTest.cpp)
 lanewise_unittest(CApiTests LIBRARIES LanewiseSharedCompiler SOURCES Runtime/CApiTest.cpp)

@@ -1,5 +1,5 @@
-// What the compiler decided for each kernel, and why (docs/explain.md). Nothing
-// here throws, and no LLVM type shows.
+// What the compiler decided for each kernel, and why (docs/commands.md).
+// Nothing here throws, and no LLVM type shows.
 
 #ifndef LANEWISE_EXPLAIN_H
 #define LANEWISE_EXPLAIN_H
@@ -12,6 +12,8 @@ namespace lanewise {
 struct SourcePlace {
   std::string file;
   int64_t line = 0;
+  /// The name in the op's location, such as a PyTorch module's. May be empty.
+  std::string layer;
 
   bool operator==(const SourcePlace &) const = default;
 };

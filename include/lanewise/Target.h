@@ -62,6 +62,9 @@ enum class Quirk : uint8_t {
   /// The driver reorders a chain of multiply-adds so that every sum passes
   /// through memory, but leaves a multiply and an add where they are.
   SlowMultiplyAdds,
+  /// The driver crashes on some 64-bit integer ops, so kernels compute on pairs
+  /// of words.
+  BrokenInt64,
 };
 
 /// One cooperative multiply-add of `m x k` by `k x n`. Types are spelled `f16`,
@@ -150,7 +153,8 @@ struct Target {
 
   /// Adds the quirks of `device` that would make answers wrong there.
   void adoptFaultsOf(const Target &device) {
-    for (Quirk fault : {Quirk::LoopLimit, Quirk::BrokenRounding})
+    for (Quirk fault :
+         {Quirk::LoopLimit, Quirk::BrokenRounding, Quirk::BrokenInt64})
       if (device.has(fault))
         quirks.insert(fault);
   }

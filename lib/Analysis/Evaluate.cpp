@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/APSInt.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -47,7 +48,7 @@ Bits divide(Operation *op, const APInt &a, const APInt &b) {
 
 Bits onIntegers(Operation *op, const APInt &a, const APInt &b) {
   using namespace llvm::APIntOps;
-  Type type = op->getResultTypes()[0];
+  Type type = getElementTypeOrSelf(op->getResult(0));
   auto shifted = [&](const APInt &result) {
     return b.ult(a.getBitWidth()) ? Bits(result) : std::nullopt;
   };
@@ -103,7 +104,7 @@ std::optional<double> mathFunction(Operation *op, double a, double b) {
 }
 
 Bits onFloats(Operation *op, const APFloat &a, const APFloat &b) {
-  Type type = op->getResultTypes()[0];
+  Type type = getElementTypeOrSelf(op->getResult(0));
   auto bits = [](const APFloat &value) { return Bits(value.bitcastToAPInt()); };
   auto toInteger = [&](bool isUnsigned) {
     llvm::APSInt result(bitWidth(type), isUnsigned);
@@ -150,14 +151,15 @@ unsigned bitWidth(Type scalar) {
 
 std::optional<APInt> evaluate(Operation *op, ArrayRef<APInt> operands) {
   if (op->getNumResults() != 1 || operands.empty() ||
-      !op->getResultTypes()[0].isIntOrIndexOrFloat())
+      !getElementTypeOrSelf(op->getResult(0)).isIntOrIndexOrFloat())
     return std::nullopt;
   if (isa<arith::SelectOp>(op))
     return operands[operands[0].isZero() ? 2 : 1];
   if (isa<arith::BitcastOp>(op))
     return operands[0];
-  Type type = op->getOperand(0).getType();
-  if (operands.size() > 2 || op->getOperands().back().getType() != type)
+  Type type = getElementTypeOrSelf(op->getOperand(0));
+  if (operands.size() > 2 ||
+      getElementTypeOrSelf(op->getOperands().back()) != type)
     return std::nullopt;
   if (type.isIntOrIndex())
     return onIntegers(op, operands.front(), operands.back());

@@ -8,8 +8,8 @@
 
 namespace lanewise {
 
-/// Operands and result are bit patterns, of floats too. There is none for other
-/// ops, and where MLIR leaves the result undefined.
+/// Operands and result are bit patterns of one element, of floats too. There is
+/// none for other ops, and where MLIR leaves the result undefined.
 std::optional<llvm::APInt> evaluate(mlir::Operation *op,
                                     llvm::ArrayRef<llvm::APInt> operands);
 

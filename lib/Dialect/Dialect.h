@@ -36,6 +36,9 @@ constexpr llvm::StringLiteral tileProgramAttr = "lanewise.tile_program";
 constexpr llvm::StringLiteral safeUnderLoopLimitAttr =
     "lanewise.safe_under_loop_limit";
 
+/// On a launch of a kernel that several share: pairs of the location of an
+/// assertion in the kernel, and the one that this launch reports for it.
+constexpr llvm::StringLiteral assertedAtAttr = "lanewise.asserted_at";
 /// On a `gpu.barrier` that need order no access to a buffer.
 constexpr llvm::StringLiteral workgroupOnlyAttr = "lanewise.workgroup_only";
 

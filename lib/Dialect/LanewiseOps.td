@@ -45,6 +45,12 @@ def StageOp : LanewiseOp<"stage"> {
       "$value `into` $buffer attr-dict `:` type($value) `,` type($buffer)";
 }
 
+def AssertAllOp : LanewiseOp<"assert_all", [MemoryEffects<[MemWrite]>]> {
+  let summary = "asserts every element, in the thread that holds it";
+  let arguments = (ins VectorOfAnyRankOf<[I1]>:$conditions, StrAttr:$message);
+  let assemblyFormat = "$conditions `,` $message attr-dict `:` type($conditions)";
+}
+
 def ConvertOp
     : LanewiseOp<"convert", [Pure, AllTypesMatch<["source", "result"]>]> {
   let summary = "the same vector in another layout";

@@ -2,43 +2,16 @@
 
 #include "Analysis/CleanUp.h"
 #include "Dialect/Dialect.h"
-#include "Explain/Explainer.h"
+#include "Distribute/Steps.h"
 #include "Vectors/Decompose.h"
 #include "Vectors/Lowering.h"
 #include "Vectors/Spill.h"
 #include "Vectors/WideSums.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
-
 using namespace mlir;
 
 namespace lanewise {
 namespace {
-
-/// Enough for each to have a native vector of the largest tile, or an iteration
-/// of the longest thread loop.
-int64_t chooseThreads(gpu::GPUFuncOp kernel, const Target &target) {
-  int64_t wanted = 1;
-  bool hasVectors = false;
-  FactCache facts;
-  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (auto loop = dyn_cast<scf::ParallelOp>(op)) {
-      wanted = std::max(wanted, facts.of(loop.getUpperBound().front()).max);
-      return WalkResult::skip();
-    }
-    for (Type type : op->getResultTypes())
-      if (auto vector = dyn_cast<VectorType>(type)) {
-        hasVectors |= vector.getNumElements() > 1;
-        wanted = std::max(wanted, vector.getNumElements() / 4);
-      }
-    return WalkResult::advance();
-  });
-  if (wanted == 1 && !hasVectors)
-    return 1;
-  int64_t most = std::max(usualThreads(target), target.subgroupSize);
-  return std::clamp<int64_t>(llvm::PowerOf2Ceil(std::min(wanted, most)),
-                             std::max<int64_t>(target.subgroupSize, 2), most);
-}
 
 void setThreads(LaunchedKernel &kernel, int64_t threads) {
   kernel.function.setKnownBlockSize(
@@ -50,81 +23,123 @@ void setThreads(LaunchedKernel &kernel, int64_t threads) {
   }
 }
 
-Team formTeam(LaunchedKernel &kernel, const KernelSchedule &schedule,
-              const Target &target) {
-  Team team{.threads = schedule.threads,
-            .cheapUniformLoads = target.hardware.loadsLaneByLane()};
-  auto builder = OpBuilder::atBlockBegin(&kernel.body());
-  Location loc = kernel.function.getLoc();
+/// The number of the thread that runs the kernel's entry block.
+Index threadNumber(TileProgram &program) {
+  const Team &team = program.team;
+  auto builder = OpBuilder::atBlockBegin(&program.body());
+  Location loc = program.kernel.function.getLoc();
   if (team.threads == 1)
-    return team;
-  if (!target.has(Feature::Subgroups)) {
-    team.thread =
-        Index(gpu::ThreadIdOp::create(builder, loc, gpu::Dimension::x));
-    return team;
-  }
+    return 0;
+  if (!team.target.has(Feature::Subgroups))
+    return Index(gpu::ThreadIdOp::create(builder, loc, gpu::Dimension::x));
   // Lanes need not follow local invocation ids, so threads are named by lane.
-  team.lanes = target.subgroupSize;
-  team.thread = Index(
+  Index thread(
       gpu::LaneIdOp::create(builder, loc, builder.getIndexAttr(team.lanes)));
   if (team.threads > team.lanes)
-    team.thread +=
+    thread +=
         Index(gpu::SubgroupIdOp::create(
             builder, loc, builder.getIndexAttr(team.threads / team.lanes))) *
         team.lanes;
-  if (schedule.matrices)
-    team.matrices = target.matrices;
-  return team;
+  return thread;
 }
 
-LogicalResult distribute(LaunchedKernel &kernel, const Options &options) {
+LogicalResult prepare(TileProgram &program) {
+  gpu::GPUFuncOp function = program.kernel.function;
+  decomposeVectors(function);
+  widenSums(function);
+  eraseDeadOps(function);
+  allowApproximations(program.body());
+  return success();
+}
+
+LogicalResult stage(TileProgram &program) {
+  setThreads(program.kernel, program.team.threads);
+  program.schedule.record(program.kernel.function);
+  stageFactors(program);
+  if (!program.schedule.bounded)
+    spillLargeVectors(program.kernel.function, program.team.threads);
+  if (program.team.threads > 1) {
+    shareAssertions(program.body());
+    isolateScalarEffects(program.body());
+  }
+  eraseDeadOps(program.kernel.function);
+  splitEdges(program);
+  eraseDeadOps(program.kernel.function);
+  return success();
+}
+
+LogicalResult lower(TileProgram &program) {
+  gpu::GPUFuncOp function = program.kernel.function;
+  program.team.thread = threadNumber(program);
+  lowerVectors(function.getBody(), program.team);
+  lowerThreadLoops(program.body(), program.team);
+  eraseDeadOps(function);
+  // A CPU is faster with all loads ahead of the arithmetic.
+  if (program.target().hardware.hidesLatency())
+    sinkLoads(function);
+  function->removeAttr(tileProgramAttr);
+  return success();
+}
+
+/// A single thread holds every vector whole, and waits for nobody.
+template <void (*...Parts)(TileProgram &)>
+LogicalResult forTeams(TileProgram &program) {
+  if (program.team.threads > 1)
+    (Parts(program), ...);
+  return success();
+}
+
+void orderAccesses(TileProgram &program) { placeBarriers(program.body()); }
+
+constexpr DistributeStep allSteps[] = {
+    {"prepare-tiles", prepare},
+    {"stage-factors", stage},
+    {"assign-layouts", forTeams<assignLayouts>},
+    {"remove-conversions", forTeams<removeConversions, skipFullMasks>},
+    {"prefetch", forTeams<prefetch, splitStagedReads>},
+    {"allocate", allocateWorkgroupMemory},
+    {"place-barriers", forTeams<orderAccesses>},
+    {"lower-tiles", lower},
+};
+
+TileProgram describe(LaunchedKernel &kernel, const Options &options) {
   const Target &target = options.target;
-  Block &body = kernel.body();
   KernelSchedule schedule =
       KernelSchedule::of(kernel.function)
           .value_or(KernelSchedule::defaults(target, options.schedule));
   if (schedule.threads == 0)
-    schedule.threads = chooseThreads(kernel.function, target);
-  setThreads(kernel, schedule.threads);
-  int64_t reserve = exchangeReserve(schedule.threads);
-
-  decomposeVectors(kernel.function);
-  widenSums(kernel.function);
-  stageFactors(body, schedule, target, target.workgroupBytes - reserve);
-  if (!schedule.bounded)
-    spillLargeVectors(kernel.function, schedule.threads);
-  if (schedule.threads > 1)
-    isolateScalarEffects(body);
-  FailureOr<int64_t> spare = placeAllocations(kernel, Owner::Workgroup,
-                                              target.workgroupBytes - reserve);
-  if (failed(spare))
-    return failure();
-  schedule.masksEveryTile ? dropNeedlessChecks(body) : splitEdges(body);
-  eraseDeadOps(kernel.function);
-  if (schedule.threads > 1)
-    placeBarriers(body);
-
-  Team team = formTeam(kernel, schedule, target);
-  team.exchangeBytes = *spare + reserve;
-  lowerVectors(kernel.function.getBody(), team,
-               options.explainer
-                   ? options.explainer->watch(kernel.function, schedule, team)
-                   : nullptr);
-  // lavapipe is faster with all loads ahead of the arithmetic.
-  if (!team.cheapUniformLoads)
-    sinkLoads(kernel.function);
-  lowerThreadLoops(body, team);
-  kernel.function->removeAttr(tileProgramAttr);
-  return success();
+    schedule.threads =
+        chooseThreads(kernel.function, target, schedule.matrices);
+  Team team{.threads = schedule.threads, .target = target};
+  if (team.threads > 1 && target.has(Feature::Subgroups))
+    team.lanes = target.subgroupSize;
+  if (!schedule.matrices || team.lanes == 1 || team.threads < team.lanes)
+    team.target.matrices.clear();
+  return {kernel, schedule, team};
 }
 
 } // namespace
 
-LogicalResult runDistribute(ModuleOp module, const Options &options) {
-  for (LaunchedKernel &kernel : findKernels(module))
-    if (kernel.function->hasAttr(tileProgramAttr) &&
-        failed(distribute(kernel, options)))
+ArrayRef<DistributeStep> distributeSteps() { return allSteps; }
+
+LogicalResult runStep(const DistributeStep &step, ModuleOp module,
+                      const Options &options) {
+  for (LaunchedKernel &kernel : findKernels(module)) {
+    if (!kernel.function->hasAttr(tileProgramAttr))
+      continue;
+    TileProgram program = describe(kernel, options);
+    if (failed(step.run(program)))
       return failure();
+  }
+  return success();
+}
+
+LogicalResult runDistribute(ModuleOp module, const Options &options) {
+  for (const DistributeStep &step : allSteps) {
+    if (failed(runStep(step, module, options)))
+      return failure();
+    options.observe(step.name, module);
+  }
   cleanUp(module);
   return success();
 }

@@ -1,9 +1,12 @@
-// A staged product would wait for its operands in every step. Read a step
-// ahead into registers, they arrive while the step before multiplies.
+// A staged loop would wait for its factors in every step. Read a step ahead
+// into registers, they arrive while the step before multiplies. All copies then
+// stand together at the top of the loop, where they share one pair of barriers.
 
+#include "Analysis/CleanUp.h"
 #include "Analysis/Effects.h"
-#include "Analysis/Facts.h"
-#include "Distribute/Distribute.h"
+#include "Dialect/Dialect.h"
+#include "Distribute/Steps.h"
+#include "Vectors/Access.h"
 #include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -14,10 +17,11 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
+/// Ops of a loop's body, operands first.
 using Slice = llvm::SetVector<Operation *>;
 
-/// Adds the ops of the loop's body that compute `value`, operands first. Fails
-/// unless any step could run them.
+/// Adds the ops of the loop's body that compute `value`. Fails unless any step
+/// could run them.
 LogicalResult collect(Value value, scf::ForOp loop, const Effects &effects,
                       Slice &slice) {
   Operation *op = value.getDefiningOp();
@@ -35,58 +39,129 @@ LogicalResult collect(Value value, scf::ForOp loop, const Effects &effects,
   return success();
 }
 
-} // namespace
+class Prefetcher {
+public:
+  explicit Prefetcher(scf::ForOp loop)
+      : loop(loop), rewriter(loop), loc(loop.getLoc()) {
+    Effects effects = Effects::of(loop);
+    for (StageOp copy : loop.getOps<StageOp>()) {
+      Slice longer = copies;
+      if (failed(collect(copy.getValue(), loop, effects, longer)))
+        continue;
+      copies = std::move(longer);
+      copies.insert(copy.getBuffer().getDefiningOp());
+      copies.insert(copy);
+    }
+    // What is computed from a read would have to wait for it, so only reads go
+    // ahead.
+    for (Operation *op : copies)
+      if (op->hasAttr(stagedReadAttr)) {
+        reads.push_back(op->getResult(0));
+        (void)collect(reads.back(), loop, effects, ahead);
+      }
+  }
 
-void prefetch(ArrayRef<Operation *> copies, Operation *product,
-              bool alwaysInRange) {
-  auto loop = dyn_cast<scf::ForOp>(product->getParentOp());
-  FactCache facts;
-  if (!loop || copies.empty() || loop.getUnsignedCmp() ||
-      !facts.of(loop.getInductionVar()).fitsInt32() ||
-      (!alwaysInRange && facts.of(loop.getUpperBound()).min <=
-                             facts.of(loop.getLowerBound()).max))
-    return;
-  Effects effects = Effects::of(loop);
-  Slice slice;
-  SmallVector<Value> values;
-  // Widening would have to wait for the read.
-  for (Operation *copy : copies)
-    if (failed(collect(values.emplace_back(beforeWidening(copy->getOperand(0))),
-                       loop, effects, slice)))
+  void run(bool hasSteps) {
+    if (reads.empty())
       return;
+    Block *body = loop.getBody();
+    for (Operation *op : llvm::reverse(copies))
+      op->moveBefore(body, body->begin());
+    SmallVector<Value> first =
+        hasSteps ? readAt(loop.getLowerBound()) : readFirstIfAny();
 
-  IRRewriter rewriter(loop);
-  Location loc = product->getLoc();
-  auto readAt = [&](OpBuilder &builder, Value counter) {
+    // The last step reads its own factors again, which needs no branch.
+    rewriter.setInsertionPoint(firstProduct());
+    Value counter = loop.getInductionVar();
+    Value following =
+        arith::AddIOp::create(rewriter, loc, counter, loop.getStep());
+    Value more = arith::CmpIOp::create(rewriter, loc, arith::CmpIPredicate::slt,
+                                       following, loop.getUpperBound());
+    auto later =
+        arith::SelectOp::create(rewriter, loc, more, following, counter);
+    assumeFacts(later, FactCache().of(counter));
+    SmallVector<Value> next = readAt(later);
+
+    SmallVector<Layout, 0> carried;
+    for (Value value :
+         llvm::concat<Value>(SmallVector<Value>(loop.getResults()), reads))
+      carried.push_back(layouts.of(value));
+    auto longer = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(
+        rewriter, first, /*replaceInitOperandUsesInLoop=*/false,
+        [&](OpBuilder &, Location, ArrayRef<BlockArgument> arguments) {
+          for (auto [read, argument] : llvm::zip_equal(reads, arguments))
+            read.replaceAllUsesWith(argument);
+          return next;
+        }));
+    for (auto [result, layout] : llvm::zip_equal(longer.getResults(), carried))
+      setLayout(result, layout);
+  }
+
+private:
+  SmallVector<Value> readAt(Value counter) {
     IRMapping copied;
     copied.map(loop.getInductionVar(), counter);
-    for (Operation *op : slice)
-      if (Operation *copy = builder.clone(*op, copied);
-          isa<vector::TransferReadOp>(copy))
-        copy->setAttr(prefetchedAttr, builder.getUnitAttr());
-    return llvm::map_to_vector(
-        values, [&](Value value) { return copied.lookupOrDefault(value); });
-  };
-  SmallVector<Value> first = readAt(rewriter, loop.getLowerBound());
+    for (Operation *op : ahead)
+      rewriter.clone(*op, copied);
+    return llvm::map_to_vector(reads,
+                               [&](Value read) { return copied.lookup(read); });
+  }
 
-  // The last step reads its own operands again, which needs no branch.
-  rewriter.setInsertionPoint(product);
-  Value ahead = arith::AddIOp::create(rewriter, loc, loop.getInductionVar(),
-                                      loop.getStep());
-  Value more = arith::CmpIOp::create(rewriter, loc, arith::CmpIPredicate::slt,
-                                     ahead, loop.getUpperBound());
-  SmallVector<Value> next =
-      readAt(rewriter, arith::SelectOp::create(rewriter, loc, more, ahead,
-                                               loop.getInductionVar()));
-  (void)loop.replaceWithAdditionalYields(
-      rewriter, first, /*replaceInitOperandUsesInLoop=*/false,
-      [&](OpBuilder &, Location, ArrayRef<BlockArgument> carried) {
-        for (auto [value, argument] : llvm::zip_equal(values, carried))
-          value.replaceUsesWithIf(argument, [&](OpOperand &use) {
-            return loop->isProperAncestor(use.getOwner());
-          });
-        return next;
-      });
+  /// A loop without a step may have nothing in range to read.
+  SmallVector<Value> readFirstIfAny() {
+    Value any =
+        arith::CmpIOp::create(rewriter, loc, arith::CmpIPredicate::slt,
+                              loop.getLowerBound(), loop.getUpperBound());
+    auto branch = scf::IfOp::create(rewriter, loc, ValueRange(reads).getTypes(),
+                                    any, /*withElseRegion=*/true);
+    rewriter.setInsertionPointToStart(branch.thenBlock());
+    scf::YieldOp::create(rewriter, loc, readAt(loop.getLowerBound()));
+    rewriter.setInsertionPointToStart(branch.elseBlock());
+    SmallVector<Value> zeros;
+    for (auto [read, result] : llvm::zip_equal(reads, branch.getResults())) {
+      zeros.push_back(arith::ConstantOp::create(
+          rewriter, loc, rewriter.getZeroAttr(read.getType())));
+      setLayout(zeros.back(), layouts.of(read));
+      setLayout(result, layouts.of(read));
+    }
+    scf::YieldOp::create(rewriter, loc, zeros);
+    return branch.getResults();
+  }
+
+  /// The barrier after the copies comes before this.
+  Operation *firstProduct() {
+    return &*llvm::find_if(*loop.getBody(), [](Operation &op) {
+      return op.hasTrait<OpTrait::IsTerminator>() ||
+             op.walk([](vector::ContractionOp) {
+                 return WalkResult::interrupt();
+               }).wasInterrupted();
+    });
+  }
+
+  scf::ForOp loop;
+  IRRewriter rewriter;
+  Location loc;
+  Layouts layouts;
+  /// The staged copies with all that they need, and the reads with all that
+  /// they need.
+  Slice copies, ahead;
+  SmallVector<Value> reads;
+};
+
+} // namespace
+
+void prefetch(TileProgram &program) {
+  if (!program.schedule.prefetch)
+    return;
+  SmallVector<scf::ForOp> loops;
+  program.body().walk([&](scf::ForOp loop) { loops.push_back(loop); });
+  for (scf::ForOp loop : loops) {
+    FactCache facts;
+    if (!loop.getUnsignedCmp() && facts.of(loop.getInductionVar()).fitsInt32())
+      Prefetcher(loop).run(facts.of(loop.getLowerBound()).max <
+                           facts.of(loop.getUpperBound()).min);
+  }
+  eraseDeadOps(program.kernel.function);
 }
 
 } // namespace lanewise

@@ -1,8 +1,9 @@
 // Edges are masked, and inner tiles do not pay for it.
 
 #include "Analysis/View.h"
-#include "Distribute/Distribute.h"
-#include "Vectors/Placement.h"
+#include "Dialect/Dialect.h"
+#include "Distribute/Steps.h"
+#include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -12,9 +13,6 @@ using namespace mlir;
 
 namespace lanewise {
 namespace {
-
-/// On a transfer that already has its two versions.
-constexpr StringLiteral settledAttr = "lanewise.split";
 
 /// One dimension of a transfer or of a `create_mask`, which cuts nothing off
 /// while every one of `slacks` is at least 0.
@@ -53,12 +51,12 @@ void require(IndexBuilder &index, const Index &slack, Indices &slacks) {
   slacks.push_back(slack);
 }
 
-/// Drops the checks that always pass, and returns those that sometimes do.
+/// Drops the checks that always pass, and returns those that sometimes do. A
+/// staged read's count only if it is `root`.
 SmallVector<Check, 0> findChecks(Operation *root, FactCache &facts) {
   SmallVector<Check, 0> checks;
   root->walk([&](Operation *op) {
-    if (!isa<VectorTransferOpInterface, vector::CreateMaskOp>(op) ||
-        op->hasAttr(settledAttr))
+    if (!isa<VectorTransferOpInterface, vector::CreateMaskOp>(op))
       return;
     OpBuilder builder(op);
     IndexBuilder index(builder, op->getLoc(), facts);
@@ -73,7 +71,7 @@ SmallVector<Check, 0> findChecks(Operation *root, FactCache &facts) {
       }
       if (check.slacks.empty())
         check.drop(op);
-      else
+      else if (op == root || !op->hasAttr(stagedReadAttr))
         checks.push_back(check);
     };
     if (auto mask = dyn_cast<vector::CreateMaskOp>(op)) {
@@ -151,8 +149,18 @@ void peel(scf::ForOp loop) {
     check.drop(copies.lookup(check.op));
   loop.setLowerBound(middle);
   loop.getInitArgsMutable().assign(inner.getResults());
+  // What is left is often one step, which needs no loop.
+  std::optional<int64_t> from = getConstantIntValue(middle),
+                         to = getConstantIntValue(loop.getUpperBound());
+  if (!from || !to || *to <= *from || *to - *from > *step)
+    return;
   IRRewriter rewriter(loop);
-  (void)loop.promoteIfSingleIteration(rewriter);
+  Operation *yield = loop.getBody()->getTerminator();
+  SmallVector<Value> arguments = {middle};
+  llvm::append_range(arguments, inner.getResults());
+  rewriter.inlineBlockBefore(loop.getBody(), loop, arguments);
+  rewriter.replaceOp(loop, yield->getOperands());
+  yield->erase();
 }
 
 void peelInnermostLoops(Block &block) {
@@ -172,50 +180,53 @@ Predicate allPass(IndexBuilder &index, ArrayRef<Check> checks) {
   return passes;
 }
 
-/// Whether the value only goes back to memory, as a staged operand does.
-bool isOnlyCopied(Value value) {
-  if (!value.hasOneUse())
-    return false;
-  Operation *user = *value.user_begin();
-  if (user->getNumResults() == 1 && beforeWidening(user->getResult(0)) == value)
-    return isOnlyCopied(user->getResult(0));
-  return isa<vector::TransferWriteOp>(user);
+/// Whether each 16 bytes of a row are all inside or all outside, so that a
+/// masked load of them costs no more than any other.
+bool masksWholeWords(IndexBuilder &index, vector::TransferReadOp read) {
+  unsigned last = read.getVectorType().getRank() - 1;
+  unsigned along = read.getPermutationMap().getDimPosition(last);
+  Index slack = sizeOf(index, read.getBase(), along) -
+                index.of(OpFoldResult(read.getIndices()[along]));
+  return read.isDimInBounds(last) ||
+         index.facts(slack).multiple *
+                 storageBytes(read.getVectorType().getElementType()) >=
+             16;
 }
 
-/// Whether a loop copies it, in this step or, if it is prefetched, the next.
-bool isCopiedInLoop(vector::TransferReadOp read) {
-  return read->hasAttr(prefetchedAttr) ||
-         (read->getParentOfType<scf::ForOp>() && isOnlyCopied(read));
-}
-
-/// A copy is small beside the loop around it, so only it gets two versions.
-void splitCopies(Block &block) {
-  SmallVector<vector::TransferReadOp> reads;
-  block.walk([&](vector::TransferReadOp read) {
-    if (isCopiedInLoop(read))
-      reads.push_back(read);
-  });
-  for (vector::TransferReadOp read : reads) {
-    FactCache facts;
-    SmallVector<Check, 0> checks = findChecks(read, facts);
-    OpBuilder builder(read);
-    IndexBuilder index(builder, read.getLoc(), facts);
-    Value passes = allPass(index, checks).value();
-    if (!passes)
-      continue;
-    auto version = [&](bool inner) {
-      return [&, inner](OpBuilder &at, Location loc) {
-        Operation *copy = at.clone(*read);
-        for (const Check &check : inner ? ArrayRef(checks) : ArrayRef<Check>())
-          check.drop(copy);
-        copy->setAttr(settledAttr, at.getUnitAttr());
-        scf::YieldOp::create(at, loc, copy->getResults());
-      };
+void splitRead(vector::TransferReadOp read, const Target &target) {
+  FactCache facts;
+  SmallVector<Check, 0> checks = findChecks(read, facts);
+  OpBuilder builder(read);
+  IndexBuilder index(builder, read.getLoc(), facts);
+  if (checks.empty() ||
+      (target.hardware.hidesLatency() && masksWholeWords(index, read)))
+    return;
+  Value passes = allPass(index, checks).value();
+  if (!passes)
+    return;
+  auto version = [&](ArrayRef<Check> dropped) {
+    return [&, dropped](OpBuilder &at, Location loc) {
+      Operation *copy = at.clone(*read);
+      for (const Check &check : dropped)
+        check.drop(copy);
+      scf::YieldOp::create(at, loc, copy->getResults());
     };
-    read->replaceAllUsesWith(scf::IfOp::create(builder, read.getLoc(), passes,
-                                               version(true), version(false)));
-    read.erase();
-  }
+  };
+  auto branch = scf::IfOp::create(builder, read.getLoc(), passes,
+                                  version(checks), version({}));
+  setLayout(branch.getResult(0), Layouts().of(read));
+  read->replaceAllUsesWith(branch);
+  read.erase();
+}
+
+/// The last op of `block` that holds a staged copy, if any does.
+Operation *lastStagedLoop(Block &block) {
+  for (Operation &op : llvm::reverse(block))
+    if (isa<scf::ForOp>(op) && op.walk([](StageOp) {
+                                   return WalkResult::interrupt();
+                                 }).wasInterrupted())
+      return &op;
+  return nullptr;
 }
 
 /// The block inside the guard of the grid, if there is one.
@@ -227,16 +238,29 @@ Block &workOf(Block &kernel) {
 
 } // namespace
 
-void dropNeedlessChecks(Block &kernel) {
-  FactCache facts;
-  findChecks(kernel.getParentOp(), facts);
+void splitStagedReads(TileProgram &program) {
+  if (program.schedule.masksEveryTile)
+    return;
+  for (Operation *op : teamOps(program.body()))
+    if (auto read = dyn_cast<vector::TransferReadOp>(op);
+        read && op->hasAttr(stagedReadAttr))
+      splitRead(read, program.target());
 }
 
-void splitEdges(Block &kernel) {
-  Block &block = workOf(kernel);
-  splitCopies(block);
+void splitEdges(TileProgram &program) {
+  Block &block = workOf(program.body());
   FactCache facts;
   SmallVector<Check, 0> checks = findChecks(block.getParentOp(), facts);
+  if (program.schedule.masksEveryTile)
+    return;
+  // A staged loop is most of a kernel's code, and pays little for its masks.
+  Operation *loop = program.target().hardware.hidesLatency()
+                        ? lastStagedLoop(block)
+                        : nullptr;
+  llvm::erase_if(checks, [&](const Check &check) {
+    Operation *here = block.findAncestorOpInBlock(*check.op);
+    return loop && (!here || !loop->isBeforeInBlock(here));
+  });
   if (checks.empty())
     return;
   Operation *first = block.findAncestorOpInBlock(*checks.front().op);
@@ -251,14 +275,18 @@ void splitEdges(Block &kernel) {
       return makeAvailable(slack, first);
     });
   });
+  auto peelLoops = [&](Block &within) {
+    if (!loop)
+      peelInnermostLoops(within);
+  };
   if (checks.empty())
-    return peelInnermostLoops(block);
+    return peelLoops(block);
 
   OpBuilder builder(first);
   IndexBuilder index(builder, first->getLoc(), facts);
   Predicate inner = allPass(index, checks);
   if (inner.isFalse())
-    return peelInnermostLoops(block);
+    return peelLoops(block);
   auto branch = scf::IfOp::create(builder, first->getLoc(), index.emit(inner),
                                   /*withElseRegion=*/true);
   Block *edge = branch.elseBlock();
@@ -271,7 +299,7 @@ void splitEdges(Block &kernel) {
     builder.clone(op, copies);
   for (const Check &check : checks)
     check.drop(copies.lookup(check.op));
-  peelInnermostLoops(*branch.thenBlock());
+  peelLoops(*branch.thenBlock());
 }
 
 } // namespace lanewise

@@ -1,14 +1,14 @@
-// Staging is a plain write to scratch memory and a read back. Distribution then
-// spreads the copy over all threads, and gives each thread what it needs.
+// Staging is a copy to scratch memory and a read back. Their layouts then
+// spread the copy over all threads, and give each thread what it needs.
 
 #include "Analysis/Edges.h"
-#include "Analysis/Effects.h"
 #include "Analysis/View.h"
-#include "Distribute/Distribute.h"
-#include "Vectors/Access.h"
+#include "Distribute/Steps.h"
+#include "Vectors/Combine.h"
 #include "Vectors/Generators.h"
 #include "Vectors/Matrices.h"
 #include "Vectors/Spill.h"
+#include "Vectors/TransferOrder.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -18,57 +18,86 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
+/// A factor that a loop does not change stays in matrices up to this many
+/// registers a thread.
+constexpr int64_t maxResidentRegisters = 64;
+/// The matrix multiply-adds that a subgroup should have unrolled.
+constexpr int64_t maxUnrolledMatrices = 64;
+/// A shorter side of a factor gives no lane four neighbours to read.
+constexpr int64_t leastToTranspose = 32;
+
 /// A factor as it was before any transposing and widening.
 struct Source {
-  Source(const Reduction::Operand &factor)
+  explicit Source(const Reduction::Operand &factor)
       : value(factor.value), dims(factor.dims) {
-    if (beforeWidening(value) != value)
-      peel();
+    if (beforeWidening(value) != value) {
+      widening = value.getDefiningOp();
+      value = widening->getOperand(0);
+    }
     if (auto transpose = value.getDefiningOp<vector::TransposeOp>()) {
       dims = pick<int>(dims, *followedDims(transpose), noDim);
-      peel();
+      value = transpose.getVector();
     }
-  }
-  void peel() {
-    steps.insert(steps.begin(), value.getDefiningOp());
-    value = steps.front()->getOperand(0);
   }
 
-  /// Whether it is computed, element by element, from the kernel's buffers.
-  bool isFromBuffer() const {
+  /// The reads of the kernel's buffers that it is computed from, element by
+  /// element. Empty if it also takes any other vector.
+  SmallVector<Operation *> reads() const {
     llvm::SetVector<Value> sources;
     sources.insert(value);
-    bool found = false;
+    SmallVector<Operation *> found;
     for (size_t i = 0; i < sources.size(); ++i) {
       Operation *op = sources[i].getDefiningOp();
-      if (!isa<VectorType>(sources[i].getType()) || (op && isGenerator(op)))
+      if (!isVector(sources[i]) || (op && isGenerator(op)))
         continue;
-      if (std::optional<Access> read = op ? Access::of(op) : std::nullopt)
-        found |= !isa_and_nonnull<memref::AllocOp, memref::AllocaOp>(
-            rootOf(read->memory).getDefiningOp());
-      else if (op && (isElementwise(op) || followedDims(op)))
+      if (std::optional<Access> read = op ? Access::of(op) : std::nullopt) {
+        if (!isa_and_nonnull<memref::AllocOp, memref::AllocaOp>(
+                rootOf(read->memory).getDefiningOp()))
+          found.push_back(op);
+      } else if (op && (isElementwise(op) || Rearrangement::of(sources[i]))) {
         sources.insert_range(op->getOperands());
-      else
-        return false;
+      } else {
+        return {};
+      }
     }
-    return found && dims.size() > 1;
+    return found;
+  }
+
+  bool followsProduct() const {
+    llvm::SetVector<Value> sources;
+    sources.insert(value);
+    for (size_t i = 0; i < sources.size(); ++i)
+      if (Operation *op = sources[i].getDefiningOp(); op && isElementwise(op))
+        sources.insert_range(op->getOperands());
+    return llvm::any_of(sources, [](Value each) {
+      return each.getDefiningOp<vector::ContractionOp>() != nullptr;
+    });
   }
 
   void widenFirst(OpBuilder &builder) {
-    if (!steps.empty() && !isa<vector::TransposeOp>(steps.back()))
-      value = widenLike(builder, steps.pop_back_val(), value);
+    if (widening)
+      value = widenLike(builder, std::exchange(widening, nullptr), value);
+  }
+
+  void transposeFirst(OpBuilder &builder) {
+    value = transposed(builder, value, {1, 0});
+    std::swap(dims[0], dims[1]);
+  }
+
+  int64_t elementBytes() const {
+    return storageBytes(getElementTypeOrSelf(value));
   }
 
   MemRefType stagedType() const {
     Shape shape(shapeOf(value));
-    Type element = getElementTypeOrSelf(value);
-    shape.back() = stagedRowLength(shape.back(), storageBytes(element));
-    return MemRefType::get(shape, element);
+    shape.back() = paddedRowLength(shape.back(), elementBytes());
+    return MemRefType::get(shape, getElementTypeOrSelf(value));
   }
 
-  /// Reads the part of the factor that `space` covers from `origin` on.
+  /// Reads the part of the factor that `space` covers from `origin` on, with
+  /// its dimensions in the order `wanted`.
   Value readBack(IndexBuilder &index, Value staged, ArrayRef<Index> origin,
-                 ArrayRef<int64_t> space) const {
+                 ArrayRef<int64_t> space, ArrayRef<int> wanted) const {
     OpBuilder &builder = index.builder;
     Value part = vector::TransferReadOp::create(
         builder, index.loc,
@@ -76,18 +105,16 @@ struct Source {
                         getElementTypeOrSelf(value)),
         staged, index.emitAll(pick<Index>(origin, dims, 0)), std::nullopt,
         SmallVector<bool>(dims.size(), true));
-    for (Operation *step : steps) {
-      auto transpose = dyn_cast<vector::TransposeOp>(step);
-      part = transpose ? vector::TransposeOp::create(builder, index.loc, part,
-                                                     transpose.getPermutation())
-                       : widenLike(builder, step, part);
-    }
-    return part;
+    part = transposed(builder, part,
+                      llvm::map_to_vector(wanted, [&](int dim) -> int64_t {
+                        return llvm::find(dims, dim) - dims.begin();
+                      }));
+    return widening ? widenLike(builder, widening, part) : part;
   }
 
   Value value;
   DimMap dims;
-  SmallVector<Operation *> steps;
+  Operation *widening = nullptr;
 };
 
 /// The multiply-adds that a thread should have unrolled. The fewer results it
@@ -101,8 +128,9 @@ int64_t workPerThread(const Reduction &reduction, int64_t threads) {
 
 /// The longest sum and how much of it one step of a loop should take, or
 /// `noDim` if the contraction needs no loop.
-std::pair<int, int64_t> chunkOf(const Reduction &reduction, int64_t threads,
+std::pair<int, int64_t> chunkOf(const Reduction &reduction, const Team &team,
                                 const MatrixShape *matrices) {
+  int64_t threads = team.threads;
   DimMap reduced = reduction.reducedDims();
   if (reduced.empty())
     return {noDim, 0};
@@ -110,8 +138,11 @@ std::pair<int, int64_t> chunkOf(const Reduction &reduction, int64_t threads,
     return reduction.space[a] < reduction.space[b];
   });
   int64_t length = reduction.space[dim];
-  int64_t most = workPerThread(reduction, threads) * threads /
-                 (llvm::product_of(reduction.space) / length);
+  int64_t work = workPerThread(reduction, threads) * threads;
+  if (matrices && !team.target.has(Quirk::SlowCompiler))
+    work = maxUnrolledMatrices * matrices->m * matrices->n * matrices->k *
+           threads / team.lanes;
+  int64_t most = work / (llvm::product_of(reduction.space) / length);
   most = std::max(most, matrices ? 2 * matrices->k : 1);
   bool inBoth =
       llvm::all_of(reduction.factors, [&](const Reduction::Operand &factor) {
@@ -125,40 +156,89 @@ std::pair<int, int64_t> chunkOf(const Reduction &reduction, int64_t threads,
   return {dim, std::gcd<int64_t>(length, llvm::bit_floor<uint64_t>(most))};
 }
 
-void stage(vector::ContractionOp op, const KernelSchedule &schedule,
-           const Target &target, int64_t &budget) {
+/// Whether matrices can hold the factor for the whole of a loop that it
+/// precedes.
+bool staysInMatrices(const Source &source, Operation *product,
+                     const Team &team) {
+  int64_t registers = numElements(source.value) * source.elementBytes() / 4 /
+                      team.threads * team.target.hardware.matrixOperandCopies;
+  auto loop = product->getParentOfType<scf::ForOp>();
+  return loop && loop.isDefinedOutsideOfLoop(source.value) &&
+         registers <= maxResidentRegisters;
+}
+
+/// Puts a factor in the form in which lanes read it best.
+void shapeForLanes(OpBuilder &builder, Source &source,
+                   const Reduction &reduction, const Target &target) {
+  bool byDots = suitsDotProducts(reduction, target);
+  // Lanes would widen each element once for every thread that uses it.
+  if (!byDots)
+    source.widenFirst(builder);
+  if (!reduction.isMatrixProduct() || !target.hardware.stagingPays())
+    return;
+  // A dot product takes neighbours along the sum. Multiply-adds take
+  // neighbouring results, so that one step's factors are all that is live.
+  bool runsAlongSum =
+      llvm::is_contained(reduction.reducedDims(), source.dims.back());
+  if (byDots ? !runsAlongSum
+             : runsAlongSum && source.elementBytes() == 4 &&
+                   shapeOf(source.value).front() >= leastToTranspose)
+    source.transposeFirst(builder);
+}
+
+void copy(OpBuilder &builder, Value value, Value memory,
+          const TileProgram &program) {
+  // A larger vector is in memory already, and is copied in a loop.
+  if (program.schedule.bounded ||
+      numElements(value) <= maxElementsInRegisters(program.team.threads))
+    StageOp::create(builder, value.getLoc(), value, memory);
+  else
+    storeWhole(builder, value, memory);
+}
+
+void stage(vector::ContractionOp op, const TileProgram &program,
+           int64_t &budget) {
+  const KernelSchedule &schedule = program.schedule;
   Reduction reduction = *Reduction::of(op);
-  const MatrixShape *matrices =
-      schedule.matrices ? findMatrixShape(reduction, target.matrices) : nullptr;
+  const MatrixShape *matrices = findMatrixShape(reduction, program.target());
   auto [dim, chunk] = schedule.bounded
                           ? std::pair<int, int64_t>(noDim, 0)
-                          : chunkOf(reduction, schedule.threads, matrices);
+                          : chunkOf(reduction, program.team, matrices);
   OpBuilder builder(op);
   FactCache facts;
   IndexBuilder index(builder, op.getLoc(), facts);
   SmallVector<std::tuple<size_t, Source, Value>, 2> staged;
-  SmallVector<Operation *> copies;
   for (auto [i, factor] : llvm::enumerate(reduction.factors)) {
     Source source(factor);
-    if (dim == noDim && !(schedule.staging && source.isFromBuffer()))
+    SmallVector<Operation *> reads = source.reads();
+    // What lanes have computed must move anyway, and padded rows suit them
+    // best.
+    bool isComputed = !matrices && program.target().hardware.stagingPays() &&
+                      source.followsProduct();
+    if (dim == noDim &&
+        (!schedule.staging || (reads.empty() && !isComputed) ||
+         source.dims.size() < 2 ||
+         (matrices && staysInMatrices(source, op, program.team))))
       continue;
     // What a loop does not change is staged before it.
     OpBuilder copier(op);
     if (source.value.getParentBlock() != op->getBlock() &&
         source.value.getDefiningOp())
       copier.setInsertionPointAfterValue(source.value);
-    // Lanes would widen each element once for every thread that uses it.
-    if (!matrices)
+    if (isComputed)
       source.widenFirst(copier);
+    else if (!matrices)
+      shapeForLanes(copier, source, reduction, program.target());
     MemRefType type = source.stagedType();
-    int64_t bytes = type.getNumElements() * storageBytes(type.getElementType());
+    int64_t bytes = type.getNumElements() * source.elementBytes();
     if (dim == noDim && bytes > budget)
       continue;
     budget -= bytes;
-    Value memory = allocatePrivate(builder, op.getLoc(), type);
-    storeWhole(copier, source.value, memory);
-    if (source.value.getParentBlock() == op->getBlock())
-      copies.push_back(copier.getInsertionPoint()->getPrevNode());
+    Value memory = memref::AllocaOp::create(copier, op.getLoc(), type);
+    copy(copier, source.value, memory, program);
+    for (Operation *read : reads)
+      if (read->getParentOfType<scf::ForOp>())
+        read->setDiscardableAttr(stagedReadAttr, builder.getUnitAttr());
     staged.emplace_back(i, source, memory);
   }
   Indices origin(reduction.space.size());
@@ -175,22 +255,28 @@ void stage(vector::ContractionOp op, const KernelSchedule &schedule,
     reduction.space[dim] = chunk;
   }
   for (const auto &[i, source, memory] : staged)
-    op->setOperand(i, source.readBack(index, memory, origin, reduction.space));
-  if (schedule.prefetch && dim == noDim)
-    prefetch(copies, op, /*alwaysInRange=*/schedule.bounded);
+    op->setOperand(i, source.readBack(index, memory, origin, reduction.space,
+                                      reduction.factors[i].dims));
 }
 
 } // namespace
 
-void stageFactors(Block &kernel, const KernelSchedule &schedule,
-                  const Target &target, int64_t budget) {
-  SmallVector<vector::ContractionOp> contractions;
-  kernel.walk([&](vector::ContractionOp op) {
-    if (!op->getParentOfType<scf::ParallelOp>() && schedule.threads > 1)
-      contractions.push_back(op);
-  });
-  for (vector::ContractionOp op : contractions)
-    stage(op, schedule, target, budget);
+void stageFactors(TileProgram &program) {
+  if (program.team.threads == 1)
+    return;
+  // The copies of one loop are all live at once, and those of different loops
+  // never.
+  DenseMap<Operation *, int64_t> budgets;
+  for (Operation *op : teamOps(program.body()))
+    if (auto product = dyn_cast<vector::ContractionOp>(op)) {
+      Operation *outermost = op;
+      while (auto loop = outermost->getParentOfType<scf::ForOp>())
+        outermost = loop;
+      int64_t whole = program.target().workgroupBytes -
+                      exchangeReserve(program.team.threads);
+      stage(product, program,
+            budgets.try_emplace(outermost, whole).first->second);
+    }
 }
 
 } // namespace lanewise

@@ -2,10 +2,14 @@
 
 #include "Analysis/Edges.h"
 #include "Analysis/Effects.h"
-#include "Distribute/Distribute.h"
+#include "Dialect/Dialect.h"
+#include "Distribute/Steps.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -58,7 +62,34 @@ void isolateScalarEffects(Block &kernel) {
   }
 }
 
-void lowerThreadLoops(Block &kernel, Team &team) {
+void shareAssertions(Block &kernel) {
+  for (Operation *op : teamOps(kernel)) {
+    auto assertion = dyn_cast<cf::AssertOp>(op);
+    auto all =
+        assertion
+            ? assertion.getArg().getDefiningOp<vector::MultiDimReductionOp>()
+            : nullptr;
+    if (!all || all.getKind() != vector::CombiningKind::AND ||
+        !matchPattern(all.getAcc(), m_One()))
+      continue;
+    OpBuilder builder(op);
+    AssertAllOp::create(builder, op->getLoc(), all.getSource(),
+                        assertion.getMsg());
+    op->erase();
+  }
+}
+
+SmallVector<Operation *> teamOps(Block &kernel) {
+  SmallVector<Operation *> ops;
+  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    ops.push_back(op);
+    return isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op) ? WalkResult::advance()
+                                                        : WalkResult::skip();
+  });
+  return ops;
+}
+
+void lowerThreadLoops(Block &kernel, const Team &team) {
   SmallVector<scf::ParallelOp> loops;
   kernel.walk([&](scf::ParallelOp loop) { loops.push_back(loop); });
   for (scf::ParallelOp loop : loops) {

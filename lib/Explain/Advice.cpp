@@ -57,9 +57,11 @@ static std::string whyNoShape(const MatrixShape &product,
   return {};
 }
 
-std::string whyNoMatrices(const Reduction &product, const Team &team,
+std::string whyNoMatrices(const Reduction &product,
+                          const KernelSchedule &schedule,
                           const Target &target) {
-  if (target.matrices.empty() || matrixSpace(product, team))
+  if (target.matrices.empty() ||
+      (schedule.matrices && findMatrixShape(product, target)))
     return {};
   std::string start = "No cooperative matrices: ";
   if (!product.isMatrixProduct())
@@ -74,9 +76,6 @@ std::string whyNoMatrices(const Reduction &product, const Team &team,
       formatv("{0}", getElementTypeOrSelf(product.accumulator.value))};
   if (std::string why = whyNoShape(shape, target); !why.empty())
     return start + why;
-  if (!team.matrices.empty())
-    return start + "a row of the tile does not fit the workgroup memory that "
-                   "is left; use a narrower tile";
   return start +
          (target.has(Quirk::SlowMatrices)
               ? "on this device they are slower than multiply-adds"
@@ -91,8 +90,9 @@ std::string whyNotStaged(const Reduction &product,
     if (auto transpose = value.getDefiningOp<vector::TransposeOp>())
       value = transpose.getVector();
     auto read = value.getDefiningOp<vector::TransferReadOp>();
-    return read && factor.dims.size() > 1 &&
-           isa<BlockArgument>(rootOf(read.getBase()));
+    // Matrices hold a factor that their loop does not change.
+    return read && read->getBlock() == Value(factor.value).getParentBlock() &&
+           factor.dims.size() > 1 && isa<BlockArgument>(rootOf(read.getBase()));
   };
   if (llvm::none_of(product.factors, comesFromBuffer))
     return {};

@@ -6,16 +6,16 @@
 
 #include "Schedule/Schedule.h"
 #include "Vectors/Reduction.h"
-#include "Vectors/Team.h"
 #include "lanewise/Explain.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace lanewise {
 
-/// For a contraction in a tile program whose factors have been staged.
-std::string whyNoMatrices(const Reduction &product, const Team &team,
-                          const Target &target);
+/// For a contraction in a tile program before its factors are staged, and
+/// after.
+std::string whyNoMatrices(const Reduction &product,
+                          const KernelSchedule &schedule, const Target &target);
 std::string whyNotStaged(const Reduction &product,
                          const KernelSchedule &schedule, const Target &target);
 

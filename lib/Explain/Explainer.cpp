@@ -4,9 +4,12 @@
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Explain/Advice.h"
+#include "Pipeline/Pipeline.h"
 #include "Vectors/Generators.h"
+#include "Vectors/Layouts.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/AsmState.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -19,9 +22,12 @@ namespace lanewise {
 namespace {
 
 SourcePlace placeOf(Location loc) {
-  auto known = loc->findInstanceOf<FileLineColLoc>();
-  return known ? SourcePlace{known.getFilename().str(), known.getLine()}
-               : SourcePlace();
+  SourcePlace place;
+  if (auto known = loc->findInstanceOf<FileLineColLoc>())
+    place = {known.getFilename().str(), known.getLine()};
+  if (auto named = loc->findInstanceOf<NameLoc>())
+    place.layer = named.getName().str();
+  return place;
 }
 
 template <typename T>
@@ -58,7 +64,7 @@ int64_t countBuffers(LaunchedKernel &kernel) {
                         llvm::IsaPred<MemRefType>);
 }
 
-VectorLayout tabulate(Value vector, const Layout &layout, const Team &team) {
+VectorLayout tabulate(Value vector, const Layout &layout, int64_t threads) {
   Operation *op = vector.getDefiningOp();
   if (!op)
     op = vector.getParentBlock()->getParentOp();
@@ -74,10 +80,24 @@ VectorLayout tabulate(Value vector, const Layout &layout, const Team &team) {
       table.registers.back().push_back(place.reg);
     }
   }
-  table.copies = team.threads >> llvm::popcount<uint64_t>(layout.threadMask());
+  table.copies = threads >> llvm::popcount<uint64_t>(layout.threadMask());
   if (layout.fragment)
     table.matrix = {layout.fragment->rows, layout.fragment->columns};
   return table;
+}
+
+void describeLayouts(gpu::GPUFuncOp kernel, std::vector<VectorLayout> &tables) {
+  Layouts layouts;
+  int64_t threads = kernel.getKnownBlockSize()->front();
+  kernel.walk([&](Operation *op) {
+    if (op->getParentOfType<scf::ParallelOp>())
+      return;
+    for (Value vector : llvm::make_filter_range(op->getResults(), isVector))
+      if (const Layout &layout = layouts.of(vector);
+          !isSplat(vector) &&
+          (!layout.fragment || layout.fragment->axes == DimMap{0, 1}))
+        addOnce(tables, tabulate(vector, layout, threads));
+  });
 }
 
 /// What the user knows a buffer of the host as.
@@ -158,6 +178,8 @@ void Explainer::describeAccesses(LaunchedKernel &kernel, Record &record) const {
       use = {buffer ? nameOnHost(buffer) : own.str(), kind.str()};
     auto load = dyn_cast<LoadWordOp>(op);
     Type moved = load && load.getComponent() ? load.getType() : wordType(op);
+    if (auto store = dyn_cast<StoreWordOp>(op); store && store.getComponent())
+      moved = store.getValue().getType();
     ++use.widths[8 * wordBytes(moved)];
     if (isa<StoreMatrixOp>(op))
       record.ifEmulated.clear();
@@ -191,53 +213,65 @@ StageListing Explainer::list(StringRef stage, Operation *op) const {
   return listing;
 }
 
-void Explainer::afterStage(StringRef stage, ModuleOp module) {
+void Explainer::describeProducts(gpu::GPUFuncOp kernel, bool areStaged,
+                                 Record &record) const {
+  std::optional<KernelSchedule> schedule = KernelSchedule::of(kernel);
+  if (!schedule || !record.problem.empty())
+    return;
+  record.schedule =
+      formatv("threads={0},staging={1},matrices={2}", schedule->threads,
+              schedule->staging ? "on" : "off",
+              schedule->matrices && !target.matrices.empty() ? "on" : "off");
+  kernel.walk([&](vector::ContractionOp op) {
+    record.note((areStaged ? whyNotStaged : whyNoMatrices)(*Reduction::of(op),
+                                                           *schedule, target));
+  });
+}
+
+void Explainer::observe(StringRef step, ModuleOp module) {
   SmallVector<LaunchedKernel> kernels = findKernels(module);
   if (withListings && kernels.empty())
-    listings.push_back(list(stage, module));
+    listings.push_back(list(step, module));
   for (LaunchedKernel &kernel : kernels) {
     auto [entry, isNew] = records.try_emplace(kernel.function.getName());
     Record &record = entry->second;
+    bool isTileProgram = kernel.function->hasAttr(tileProgramAttr);
     if (isNew)
       describe(kernel, record);
-    else if (stage == "distribute" && countBuffers(kernel) > record.buffers)
+    if (step == "prepare-tiles" || step == "stage-factors")
+      describeProducts(kernel.function, step == "stage-factors", record);
+    if (step == "remove-conversions" && isTileProgram)
+      describeLayouts(kernel.function, record.layouts);
+    if (step == "distribute" && countBuffers(kernel) > record.buffers)
       record.note(formatv(
           "Some tiles live in a buffer: they fit neither registers nor the {0} "
           "KiB of workgroup memory; use smaller tiles",
           target.workgroupBytes / 1024));
-    if (withListings)
-      record.listings.push_back(list(stage, kernel.function));
+    if (withListings &&
+        (isTileProgram || llvm::is_contained(stageNames(), step)))
+      record.listings.push_back(list(step, kernel.function));
+    if (step == "legalize") {
+      describeAccesses(kernel, record);
+      reports.push_back(record);
+    }
   }
 }
 
-LayoutObserver Explainer::watch(gpu::GPUFuncOp kernel,
-                                const KernelSchedule &schedule,
-                                const Team &team) {
-  Record &record = records[kernel.getName()];
-  if (record.problem.empty()) {
-    record.schedule = formatv("threads={0},staging={1},matrices={2}",
-                              team.threads, schedule.staging ? "on" : "off",
-                              team.matrices.empty() ? "off" : "on");
-    kernel.walk([&](vector::ContractionOp op) {
-      Reduction product = *Reduction::of(op);
-      record.note(whyNoMatrices(product, team, target));
-      record.note(whyNotStaged(product, schedule, target));
-    });
-  }
-  return [&record, &team](Value vector, const Layout &layout) {
-    if (!isSplat(vector))
-      addOnce(record.layouts, tabulate(vector, layout, team));
-  };
+Explanation Explainer::finish(Program program) {
+  return {std::move(program), std::move(reports), std::move(listings)};
 }
 
-Explanation Explainer::finish(ModuleOp module, Program program) {
-  Explanation explanation{std::move(program), {}, std::move(listings)};
-  for (LaunchedKernel &kernel : findKernels(module)) {
-    Record &record = records[kernel.function.getName()];
-    describeAccesses(kernel, record);
-    explanation.kernels.push_back(record);
-  }
-  return explanation;
+Compiled<Explanation> explain(const Source &source,
+                              const CompileOptions &options,
+                              bool withListings) {
+  Explainer explainer(options.target, source.name, withListings);
+  Compiled<Program> program =
+      compile(source, options, [&](StringRef step, ModuleOp module) {
+        explainer.observe(step, module);
+      });
+  if (!program.value)
+    return {std::nullopt, program.diagnostics};
+  return {explainer.finish(std::move(*program.value)), program.diagnostics};
 }
 
 } // namespace lanewise

@@ -1,12 +1,11 @@
-// Watches a compilation, and writes down what became of each kernel. It reads
-// the IR between stages, so the stages need not report anything but layouts.
+// Watches a compilation, and writes down what became of each kernel. It only
+// reads the IR between steps, so no stage knows of it.
 
 #ifndef LANEWISE_EXPLAIN_EXPLAINER_H
 #define LANEWISE_EXPLAIN_EXPLAINER_H
 
 #include "Analysis/LaunchedKernel.h"
 #include "Schedule/Schedule.h"
-#include "Vectors/Lowering.h"
 #include "lanewise/Explain.h"
 
 #include "llvm/ADT/StringMap.h"
@@ -19,14 +18,9 @@ public:
       : target(target), sourceName(std::move(sourceName)),
         withListings(withListings) {}
 
-  void afterStage(llvm::StringRef stage, mlir::ModuleOp module);
+  void observe(llvm::StringRef step, mlir::ModuleOp module);
 
-  /// For a tile program that is about to be spread over `team`.
-  LayoutObserver watch(mlir::gpu::GPUFuncOp kernel,
-                       const KernelSchedule &schedule, const Team &team);
-
-  /// `program` is what `module` was emitted as.
-  Explanation finish(mlir::ModuleOp module, Program program);
+  Explanation finish(Program program);
 
 private:
   struct Record : KernelReport {
@@ -39,6 +33,8 @@ private:
   };
 
   void describe(LaunchedKernel &kernel, Record &record) const;
+  void describeProducts(mlir::gpu::GPUFuncOp kernel, bool areStaged,
+                        Record &record) const;
   void describeAccesses(LaunchedKernel &kernel, Record &record) const;
   StageListing list(llvm::StringRef stage, mlir::Operation *op) const;
 
@@ -47,6 +43,8 @@ private:
   bool withListings;
   llvm::StringMap<Record> records;
   std::vector<StageListing> listings;
+  /// In the order of the program's kernels.
+  std::vector<KernelReport> reports;
 };
 
 } // namespace lanewise

@@ -4,7 +4,7 @@
 #include "Analysis/View.h"
 
 #include "Import/Import.h"
-#include "Legalize/Threads/Collectives.h"
+#include "Vectors/SubgroupLimits.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -1,1 +1,1 @@
-lanewise_compiler_part(LanewiseLayout Layout.cpp LayoutBuilder.cpp)
+lanewise_compiler_part(LanewiseLayout Layout.cpp LayoutBuilder.cpp LayoutText.cpp)

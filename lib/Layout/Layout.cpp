@@ -1,6 +1,7 @@
 #include "Layout/Layout.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <numeric>
@@ -35,6 +36,11 @@ int64_t places(const Layout::Dim &dim) {
 }
 
 } // namespace
+
+int Fragment::dimAlong(int axis) const {
+  const int *found = llvm::find(axes, axis);
+  return found == axes.end() ? noDim : static_cast<int>(found - axes.begin());
+}
 
 int64_t Layout::Dim::registers() const {
   int64_t count = 1;
@@ -123,7 +129,32 @@ Layout Layout::project(ArrayRef<int> map) const {
   Layout result;
   for (int dim : map)
     result.dimensions.push_back(dim == noDim ? Dim{} : dimensions[dim]);
+  if (fragment) {
+    result.fragment = fragment;
+    result.fragment->axes = llvm::map_to_vector<4>(map, [&](int dim) {
+      return dim == noDim ? noDim : fragment->axes[dim];
+    });
+  }
   return result;
+}
+
+Layout Layout::renumberThreads(ArrayRef<unsigned> places) const {
+  SmallVector<Dim> dims;
+  for (const Dim &dim : dimensions) {
+    SmallVector<Digit, 3> &digits = dims.emplace_back(dim.size).digits;
+    for (const Digit &digit : dim.digits) {
+      if (digit.inRegister()) {
+        digits.push_back(digit);
+        continue;
+      }
+      for (int64_t step = digit.size / 2; step > 0; step /= 2) {
+        unsigned bit = llvm::Log2_64(step * digit.threadStride);
+        digits.push_back(
+            {2, int64_t{1} << (bit < places.size() ? places[bit] : bit)});
+      }
+    }
+  }
+  return Layout(dims);
 }
 
 SmallVector<int64_t> Layout::projectRegisters(ArrayRef<int> map) const {

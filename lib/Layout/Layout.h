@@ -17,9 +17,11 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/StringRef.h"
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 namespace lanewise {
 
@@ -45,8 +47,16 @@ struct Fragment {
   enum class Use : uint8_t { Left, Right, Accumulator };
   int64_t rows = 0, columns = 0;
   Use use = Use::Accumulator;
-  bool isUnsigned = false;
+  /// Accumulators are matrices of `i32` or of `f32`, whatever the vector's
+  /// type.
+  bool holdsIntegers = false;
+  /// For each dimension, 0 if it runs down a matrix, 1 if across, or `noDim`.
+  /// Along an axis that no dimension has, every element is repeated.
+  DimMap axes = {0, 1};
 
+  int64_t extent(int axis) const { return axis == 0 ? rows : columns; }
+  /// The dimension along `axis`, or `noDim`.
+  int dimAlong(int axis) const;
   bool operator==(const Fragment &) const = default;
 };
 
@@ -91,6 +101,14 @@ public:
   /// The same places under another shape, if the digits can be regrouped.
   std::optional<Layout> reshape(llvm::ArrayRef<int64_t> shape) const;
 
+  /// The same with bit `i` of the thread index moved to bit `places[i]`.
+  Layout renumberThreads(llvm::ArrayRef<unsigned> places) const;
+
+  /// For the row above, `90 = 3 * 8@1 * 4`: a thread digit has its stride after
+  /// an `@`. Commas part dimensions, and a fragment follows a semicolon.
+  std::string text() const;
+  static std::optional<Layout> parse(llvm::StringRef text);
+
   bool operator==(const Layout &) const = default;
 
   std::optional<Fragment> fragment;
@@ -123,6 +141,19 @@ private:
   llvm::SmallVector<llvm::SmallVector<Digit, 3>, 4> digits;
   int64_t nextStride;
 };
+
+/// Spreads a grid of `rows x columns` matrices over subgroups, in shares as
+/// square as they come, or if `byRows` in whole rows as far as possible.
+Layout matrixGrid(int64_t rows, int64_t columns, const Fragment &fragment,
+                  int64_t lanes, int64_t threads, bool byRows);
+
+/// The elements in a row of a tile in workgroup memory. It takes an odd number
+/// of 16-byte words, so that eight neighbouring rows start in different banks.
+inline int64_t paddedRowLength(int64_t columns, int64_t elementBytes) {
+  constexpr int64_t word = 16;
+  return (((columns * elementBytes + word - 1) / word) | 1) * word /
+         elementBytes;
+}
 
 /// The layout that suits row-major memory: runs of `run` elements, with up to
 /// `lanes` neighbouring threads on neighbouring runs, and little padding. A

@@ -45,6 +45,27 @@ Layout LayoutBuilder::build() const {
   return Layout(dims);
 }
 
+Layout matrixGrid(int64_t rows, int64_t columns, const Fragment &fragment,
+                  int64_t lanes, int64_t threads, bool byRows) {
+  Shape share = {rows, columns};
+  llvm::SmallVector<unsigned> splits;
+  // Matrices cannot be padded, so only even shares are given out.
+  auto length = [&](int axis) {
+    return share[axis] % 2 == 0 ? share[axis] * fragment.extent(axis) : 0;
+  };
+  while (lanes << splits.size() < threads && (length(0) || length(1))) {
+    splits.push_back(length(0) > (byRows ? 0 : length(1)) ? 0 : 1);
+    share[splits.back()] /= 2;
+  }
+  // Subgroups take turns down the rows, and neighbouring columns stay together.
+  LayoutBuilder builder({rows, columns}, {1, share[1]}, lanes);
+  for (unsigned dim : splits)
+    builder.split(dim);
+  Layout layout = builder.build();
+  layout.fragment = fragment;
+  return layout;
+}
+
 Layout blockedLayout(ArrayRef<int64_t> shape, int64_t run, int64_t lanes,
                      int64_t threads, int across) {
   if (shape.empty())

@@ -1,11 +1,11 @@
 #include "Legalize/Legalize.h"
 
 #include "Analysis/CleanUp.h"
-#include "Distribute/Distribute.h"
 #include "Legalize/Memory/Memory.h"
 #include "Legalize/Numbers/Numbers.h"
 #include "Legalize/Threads/Collectives.h"
 #include "Legalize/Threads/Emulation.h"
+#include "Vectors/Allocations.h"
 #include "Vectors/Decompose.h"
 #include "Vectors/Lowering.h"
 #include "Vectors/WideSums.h"

@@ -2,6 +2,7 @@
 // and the driver, then compile one kernel for all of them.
 
 #include "Analysis/LaunchedKernel.h"
+#include "Dialect/Dialect.h"
 #include "Outline/Outline.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -21,6 +22,23 @@ SmallVector<Location> reportedLocations(gpu::GPUFuncOp kernel) {
       locations.push_back(op->getLoc());
   });
   return locations;
+}
+
+/// The value of `assertedAtAttr` with which `shared` can stand for `own`, or
+/// null if one of its locations would have to stand for two.
+ArrayAttr relocate(gpu::GPUFuncOp shared, gpu::GPUFuncOp own) {
+  Builder builder(own);
+  llvm::MapVector<Location, Location> places;
+  for (auto [from, to] :
+       llvm::zip_equal(reportedLocations(shared), reportedLocations(own)))
+    if (places.insert({from, to}).first->second != to)
+      return {};
+  SmallVector<Attribute> pairs;
+  for (auto [from, to] : places)
+    if (from != to)
+      pairs.push_back(
+          builder.getArrayAttr({LocationAttr(from), LocationAttr(to)}));
+  return builder.getArrayAttr(pairs);
 }
 
 llvm::hash_code hashOf(gpu::GPUFuncOp kernel) {
@@ -43,14 +61,17 @@ void mergeEqualKernels(ModuleOp module) {
   for (LaunchedKernel &kernel : findKernels(module)) {
     gpu::GPUFuncOp function = kernel.function;
     function.setName("kernel");
-    SmallVector<Location> reported = reportedLocations(function);
-    auto &alike = byHash[llvm::hash_combine(
-        hashOf(function), llvm::hash_combine_range(reported))];
+    auto &alike = byHash[hashOf(function)];
+    ArrayAttr places;
     auto *equal = llvm::find_if(alike, [&](gpu::GPUFuncOp other) {
-      return OperationEquivalence::isEquivalentTo(
-                 function, other, OperationEquivalence::IgnoreLocations) &&
-             reported == reportedLocations(other);
+      if (OperationEquivalence::isEquivalentTo(
+              function, other, OperationEquivalence::IgnoreLocations))
+        places = relocate(other, function);
+      return places != nullptr;
     });
+    if (places && !places.empty())
+      for (gpu::LaunchFuncOp launch : kernel.launches)
+        launch->setDiscardableAttr(assertedAtAttr, places);
     if (equal == alike.end())
       alike.push_back(function);
     else

@@ -2,7 +2,6 @@
 
 #include "lanewise/Compiler.h"
 
-#include "Explain/Explainer.h"
 #include "Import/Limits.h"
 #include "Legalize/Threads/Emulation.h"
 #include "Pipeline/Pipeline.h"
@@ -61,13 +60,13 @@ public:
   }
 
   LogicalResult open(const Source &source, const CompileOptions &given,
-                     Explainer *explainer = nullptr) {
+                     const Observer &observe = Options().observe) {
     Location file = FileLineColLoc::get(&context, source.name, 0, 0);
     FailureOr<Options> resolved = resolveOptions(given, file);
     if (failed(resolved))
       return failure();
     options = std::move(*resolved);
-    options.explainer = explainer;
+    options.observe = observe;
     options.progress("parse", 0, 1);
     return parse(source, file);
   }
@@ -78,8 +77,7 @@ public:
       options.progress(stage.name.str(), 0, 1);
       if (failed(runStage(stage, root, options)))
         return failure();
-      if (options.explainer)
-        options.explainer->afterStage(stage.name, root);
+      options.observe(stage.name, root);
       if (stage.name == last)
         break;
     }
@@ -183,8 +181,13 @@ static bool isTaken(const Donation &donation, const Program &program) {
 }
 
 Compiled<Program> compile(const Source &source, const CompileOptions &options) {
+  return compile(source, options, Options().observe);
+}
+
+Compiled<Program> compile(const Source &source, const CompileOptions &options,
+                          const Observer &observe) {
   Session session;
-  if (failed(session.open(source, options)))
+  if (failed(session.open(source, options, observe)))
     return {std::nullopt, session.diagnostics};
   std::vector<std::string> entries = {options.entry};
   for (const std::string &entry : options.moreEntries)
@@ -206,20 +209,6 @@ Compiled<Program> compile(const Source &source, const CompileOptions &options) {
       program.reset();
     }
   return {std::move(program), session.diagnostics};
-}
-
-Compiled<Explanation> explain(const Source &source,
-                              const CompileOptions &options,
-                              bool withListings) {
-  Session session;
-  Explainer explainer(options.target, source.name, withListings);
-  if (failed(session.open(source, options, &explainer)))
-    return {std::nullopt, session.diagnostics};
-  std::optional<Program> program = session.build(*session.module);
-  if (!program)
-    return {std::nullopt, session.diagnostics};
-  return {explainer.finish(*session.module, std::move(*program)),
-          session.diagnostics};
 }
 
 Compiled<std::string> compileTo(const Source &source,

@@ -3,6 +3,7 @@
 #include "lanewise/Passes.h"
 
 #include "Analysis/CleanUp.h"
+#include "Distribute/Distribute.h"
 #include "Import/Import.h"
 #include "Import/Types/ExpandVectorMemrefs.h"
 #include "Import/Types/FixVscale.h"
@@ -28,6 +29,14 @@ namespace lanewise {
 #define GEN_PASS_DEF_TILEPASS
 #define GEN_PASS_DEF_OUTLINEPASS
 #define GEN_PASS_DEF_DISTRIBUTEPASS
+#define GEN_PASS_DEF_PREPARETILESPASS
+#define GEN_PASS_DEF_STAGEFACTORSPASS
+#define GEN_PASS_DEF_ASSIGNLAYOUTSPASS
+#define GEN_PASS_DEF_REMOVECONVERSIONSPASS
+#define GEN_PASS_DEF_PREFETCHPASS
+#define GEN_PASS_DEF_ALLOCATEPASS
+#define GEN_PASS_DEF_PLACEBARRIERSPASS
+#define GEN_PASS_DEF_LOWERTILESPASS
 #define GEN_PASS_DEF_LEGALIZEPASS
 #define GEN_PASS_DEF_EMITPASS
 #define GEN_PASS_DEF_TOSPIRVPASS
@@ -38,7 +47,7 @@ namespace lanewise {
 
 namespace {
 
-/// Runs the stage that it is named after, or all of them.
+/// Runs the stage or the step that it is named after, or all of them.
 template <typename Pass, template <typename> class Base>
 struct StagePass : Base<Pass> {
   using Base<Pass>::Base;
@@ -65,9 +74,12 @@ struct StagePass : Base<Pass> {
         resolveOptions(given, module.getLoc());
     if (failed(options))
       return failure();
+    StringRef name = this->getArgument().split('-').second;
+    for (const DistributeStep &step : distributeSteps())
+      if (step.name == name)
+        return runStep(step, module, *options);
     auto wants = [&](StringRef stage) {
-      return this->getArgument().ends_with(stage) ||
-             this->getArgument().ends_with("to-spirv");
+      return name == stage || name == "to-spirv";
     };
     for (const Stage &stage : stages())
       if (wants(stage.name) && failed(runStage(stage, module, *options)))
@@ -76,27 +88,25 @@ struct StagePass : Base<Pass> {
   }
 };
 
-struct ImportPass : StagePass<ImportPass, impl::ImportPassBase> {
-  using StagePass::StagePass;
-};
-struct TilePass : StagePass<TilePass, impl::TilePassBase> {
-  using StagePass::StagePass;
-};
-struct OutlinePass : StagePass<OutlinePass, impl::OutlinePassBase> {
-  using StagePass::StagePass;
-};
-struct DistributePass : StagePass<DistributePass, impl::DistributePassBase> {
-  using StagePass::StagePass;
-};
-struct LegalizePass : StagePass<LegalizePass, impl::LegalizePassBase> {
-  using StagePass::StagePass;
-};
-struct EmitPass : StagePass<EmitPass, impl::EmitPassBase> {
-  using StagePass::StagePass;
-};
-struct ToSpirvPass : StagePass<ToSpirvPass, impl::ToSpirvPassBase> {
-  using StagePass::StagePass;
-};
+#define LANEWISE_STAGE_PASS(Name)                                              \
+  struct Name##Pass : StagePass<Name##Pass, impl::Name##PassBase> {            \
+    using StagePass::StagePass;                                                \
+  }
+LANEWISE_STAGE_PASS(Import);
+LANEWISE_STAGE_PASS(Tile);
+LANEWISE_STAGE_PASS(Outline);
+LANEWISE_STAGE_PASS(Distribute);
+LANEWISE_STAGE_PASS(PrepareTiles);
+LANEWISE_STAGE_PASS(StageFactors);
+LANEWISE_STAGE_PASS(AssignLayouts);
+LANEWISE_STAGE_PASS(RemoveConversions);
+LANEWISE_STAGE_PASS(Prefetch);
+LANEWISE_STAGE_PASS(Allocate);
+LANEWISE_STAGE_PASS(PlaceBarriers);
+LANEWISE_STAGE_PASS(LowerTiles);
+LANEWISE_STAGE_PASS(Legalize);
+LANEWISE_STAGE_PASS(Emit);
+LANEWISE_STAGE_PASS(ToSpirv);
 
 /// Takes a module or a function, and emits upstream dialects only.
 template <typename Pass, template <typename> class Base>

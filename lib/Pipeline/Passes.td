@@ -44,8 +44,71 @@ def OutlinePass : StagePass<"outline"> {
 def DistributePass : StagePass<"distribute"> {
   let summary = "Spread each tile program over the threads of a workgroup";
   let description = [{
-    Stages operands, splits off edges, places barriers, and gives each vector a layout over
-    lanes or cooperative matrices. Afterwards every value belongs to one thread.
+    Runs prepare-tiles, stage-factors, assign-layouts, remove-conversions, prefetch, allocate,
+    place-barriers and lower-tiles, in that order. Afterwards every value belongs to one thread.
+  }];
+}
+
+def PrepareTilesPass : StagePass<"prepare-tiles"> {
+  let summary = "Reduce a tile program's vector ops to a few kinds";
+  let description = [{
+    Sums of 16-bit floats move to `f32`, and an `exp` whose result is only used at 16 bits may be
+    the device's. This is the first of the eight steps of `--lanewise-distribute`. Each takes the
+    output of the one before.
+  }];
+}
+
+def StageFactorsPass : StagePass<"stage-factors"> {
+  let summary = "Choose threads, copy factors to workgroup memory, and split off edges";
+  let description = [{
+    Each copy is a `lanewise.stage` into a padded allocation. Vectors too large for registers
+    become loops, and inner tiles get code without bounds checks.
+  }];
+}
+
+def AssignLayoutsPass : StagePass<"assign-layouts"> {
+  let summary = "Give every vector a layout over lanes or cooperative matrices";
+  let description = [{
+    The layout is the attribute `lanewise.layout`. A `lanewise.convert` stands wherever a use
+    needs another one.
+  }];
+}
+
+def RemoveConversionsPass : StagePass<"remove-conversions"> {
+  let summary = "Cancel conversions, share them, or compute their sources in the right layout";
+  let description = [{
+    Loads, masks, constants, broadcasts, transposes and elementwise ops on those are copied for
+    each layout that is asked of them. A mask on matrices is skipped where it keeps a whole tile.
+  }];
+}
+
+def PrefetchPass : StagePass<"prefetch"> {
+  let summary = "Read each staged factor into registers a step ahead";
+  let description = [{
+    The loop carries what was read, and all its copies move to its top.
+  }];
+}
+
+def AllocatePass : StagePass<"allocate"> {
+  let summary = "Pack workgroup memory by lifetime";
+  let description = [{
+    Allocations become views of one array. A `lanewise.exchange` lends scratch memory to each op
+    that passes values between subgroups. What does not fit goes to a buffer.
+  }];
+}
+
+def PlaceBarriersPass : StagePass<"place-barriers"> {
+  let summary = "Put a barrier between every two accesses that conflict";
+  let description = [{
+    A barrier orders accesses to buffers only where those need it.
+  }];
+}
+
+def LowerTilesPass : StagePass<"lower-tiles"> {
+  let summary = "Give each thread its part of every vector";
+  let description = [{
+    Follows the layouts, and takes no decisions about them. Afterwards the kernel is a thread
+    program.
   }];
 }
 

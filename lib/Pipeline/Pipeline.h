@@ -31,6 +31,9 @@ mlir::LogicalResult runStage(const Stage &stage, mlir::ModuleOp module,
 mlir::FailureOr<Program> buildProgram(mlir::ModuleOp module,
                                       const Options &options);
 
+Compiled<Program> compile(const Source &source, const CompileOptions &options,
+                          const Observer &observe);
+
 /// Replaces the module's contents by a `gpu.binary` for each kernel.
 mlir::LogicalResult emitBinaries(mlir::ModuleOp module, const Options &options);
 

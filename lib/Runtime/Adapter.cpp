@@ -276,6 +276,8 @@ void Adapter::describeQuirks() {
   // Seen on 22 and not on 26. The versions between get the safe choice.
   if (VK_API_VERSION_MAJOR(properties.properties.driverVersion) < 26)
     target.quirks.insert(Quirk::LoopLimit);
+  if (target.subgroupSize > 8)
+    target.quirks.insert(Quirk::BrokenInt64);
   if (matrices.cooperativeMatrix && target.subgroupSize != 8) {
     target.quirks.insert(Quirk::BrokenMatrices);
     target.matrices.clear();

@@ -1,1 +1,2 @@
-lanewise_compiler_part(LanewiseSchedule Schedule.cpp)
+lanewise_compiler_part(LanewiseSchedule
+  AttentionSchedule.cpp CostModel.cpp ProductSchedule.cpp Schedule.cpp)

@@ -6,9 +6,12 @@
 #include "Schedule/Schedule.h"
 #include "lanewise/Compiler.h"
 
+#include "mlir/IR/BuiltinOps.h"
+
 namespace lanewise {
 
-class Explainer;
+/// Is shown the module after each stage, and after each step of distribution.
+using Observer = std::function<void(llvm::StringRef, mlir::ModuleOp)>;
 
 /// The fields are those of `CompileOptions`.
 struct Options {
@@ -27,8 +30,7 @@ struct Options {
   std::optional<Target> standIn;
   /// Never empty.
   Progress progress = [](const std::string &, int64_t, int64_t) {};
-  /// Is told the stages' decisions, unless null.
-  Explainer *explainer = nullptr;
+  Observer observe = [](llvm::StringRef, mlir::ModuleOp) {};
 
   /// What the kernels are finally written for.
   const Target &machine() const { return standIn ? *standIn : target; }

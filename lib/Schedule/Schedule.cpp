@@ -151,11 +151,6 @@ void KernelSchedule::record(Operation *op) const {
   op->setAttr(scheduleAttr, builder.getDictionaryAttr(record));
 }
 
-int64_t stagedRowLength(int64_t columns, int64_t elementBytes) {
-  return static_cast<int64_t>(llvm::alignTo(columns * elementBytes, 16) + 16) /
-         elementBytes;
-}
-
 int64_t exchangeReserve(int64_t threads) {
   return std::max<int64_t>(2048, 8 * threads);
 }

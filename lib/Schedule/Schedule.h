@@ -53,10 +53,6 @@ struct KernelSchedule {
   void record(mlir::Operation *op) const;
 };
 
-/// The elements in a row of a staged operand. Sixteen more bytes put
-/// neighbouring rows in different memory banks, and keep them aligned.
-int64_t stagedRowLength(int64_t columns, int64_t elementBytes);
-
 /// The workgroup memory that is always kept free for exchanges.
 int64_t exchangeReserve(int64_t threads);
 

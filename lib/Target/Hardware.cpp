@@ -21,8 +21,8 @@ static Hardware nvidia() {
           .memoryRate = 31,
           .cacheRate = 56,
           .workgroupMemoryRate = 240,
-          .laneRate = 410,
-          .matrixRate = 3100,
+          .laneRate = 460,
+          .matrixRate = 4000,
           .stepLatency = 420,
           .dispatchLatency = 1900,
           .exp2TakesInfinity = true};

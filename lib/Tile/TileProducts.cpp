@@ -1,6 +1,6 @@
 // Tiles for products, convolutions among them, and for attention.
 
-#include "Tile/ProductSchedule.h"
+#include "Schedule/AttentionSchedule.h"
 #include "Tile/SkippedKeys.h"
 #include "Tile/Tiling.h"
 #include "Vectors/Matrices.h"
@@ -17,29 +17,6 @@ constexpr int64_t fewQueries = 16;
 constexpr int64_t longContext = 2048;
 /// So many elements of the values count as one step of a sum that is split.
 constexpr int64_t keyElementsInStep = 128;
-
-/// With one query there is no matrix product, only sums along and across rows.
-AttentionSchedule scheduleOneQuery(const Attention &attention,
-                                   const Target &target,
-                                   const ScheduleOverrides &user) {
-  constexpr int64_t usualItems = 32, longestDepth = 256;
-  auto [queries, width, keys] = attention.product.sizes;
-  AttentionSchedule schedule{{{}, KernelSchedule::defaults(target, user)},
-                             std::min(attention.depth, longestDepth)};
-  KernelSchedule &kernel = schedule.kernel;
-  kernel.matrices = kernel.staging = kernel.prefetch = false;
-  kernel.bounded = kernel.masksEveryTile = true;
-  kernel.threads = user.threads.value_or(target.hardware.hidesLatency()
-                                             ? usualThreads(target)
-                                             : fewestThreads(target));
-  int64_t elements = kernel.threads * user.items.value_or(usualItems);
-  schedule.tile = {
-      1, width,
-      std::clamp<int64_t>(
-          powerOfTwoBelow(elements / std::max(width, schedule.depth)), 2,
-          std::max<int64_t>(powerOfTwoAbove(keys), 2))};
-  return schedule;
-}
 
 bool isUnknown(const Axis &axis) { return axis.bound >= maxDimension / 2; }
 
@@ -112,6 +89,7 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
   product.batch = nest.mostIterations(nest.parallel() & ~tiled);
   product.window = nest.mostIterations(counterBit(steps.back().loops.back()));
   product.isSmall = assumeSmall;
+  product.maySplit = maySplit;
   FailureOr<ScheduleOverrides> wish =
       pose(assumeSmall ? "small product" : "product", product.sizes);
   if (failed(wish))
@@ -138,8 +116,10 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
     tiling.rowsSide = sideOfUnknownRows(factors, all);
   // Only a sum far longer than the result is wide is worth a second dispatch.
   int64_t length = nest.mostIterations(sum.own);
-  tiling.split = splitFor(*wish, countTiles(tiling.axes),
-                          length >= maxDimension / 2 ? 0 : length / 16);
+  tiling.split = schedule->split
+                     ? schedule->split
+                     : splitFor(*wish, countTiles(tiling.axes),
+                                length >= maxDimension / 2 ? 0 : length / 16);
   return finish(tiling, schedule->asOverrides(tiling.split),
                 productCandidates(product, *schedule, target, tiling.split));
 }
@@ -172,13 +152,16 @@ FailureOr<Tiling> Tiler::tileAttention(const Sum &sum) {
   attention.product.sizes = {
       queries.empty() ? 1 : std::min(queries.back().bound, maxDimension),
       values.back().bound, std::min(keys.back().bound, maxDimension)};
+  attention.hasOneQuery = queries.empty();
+  attention.product.batch = nest.mostIterations(
+      nest.parallel() & ~(values.back().counters |
+                          (queries.empty() ? 0 : queries.back().counters)));
+  attention.product.maySplit = maySplit;
   FailureOr<ScheduleOverrides> wish =
       pose("attention", attention.product.sizes);
   if (failed(wish))
     return failure();
-  AttentionSchedule schedule =
-      queries.empty() ? scheduleOneQuery(attention, target, *wish)
-                      : scheduleAttention(attention, target, *wish);
+  AttentionSchedule schedule = scheduleAttention(attention, target, *wish);
 
   Tiling tiling{
       .axes = axesOf(nest.parallel() & ~(queryLoops | valueLoops | partLoops()),
@@ -207,9 +190,12 @@ FailureOr<Tiling> Tiler::tileAttention(const Sum &sum) {
       (options.fastMath || attention.product.sizes[0] >= fewQueries);
   if (factors && !wish->tile)
     tiling.rowsSide = sideOfUnknownRows(*factors, queryLoops);
-  tiling.split = splitFor(*wish, countTiles(tiling.axes),
-                          std::min(attention.product.sizes[2], longContext) *
-                              attention.product.sizes[1] / keyElementsInStep);
+  tiling.split =
+      schedule.split
+          ? schedule.split
+          : splitFor(*wish, countTiles(tiling.axes),
+                     std::min(attention.product.sizes[2], longContext) *
+                         attention.product.sizes[1] / keyElementsInStep);
   SmallVector<ScheduleOverrides, 0> candidates =
       attentionCandidates(schedule, target);
   if (maySplit && attention.product.sizes[0] < fewQueries)

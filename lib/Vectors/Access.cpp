@@ -1,6 +1,7 @@
 #include "Vectors/Access.h"
 
 #include "Analysis/View.h"
+#include "Dialect/Dialect.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -91,6 +92,12 @@ std::optional<Access> Access::of(Operation *op) {
       .Case([&](vector::TransferWriteOp op) {
         return with(ofTransfer(op), &Access::stored, op.getValueToStore());
       })
+      .Case([&](StageOp op) {
+        Access access =
+            alongLastDims(op.getBuffer(), {}, op.getValue().getType());
+        std::iota(access.dims.begin(), access.dims.end(), 0);
+        return with(access, &Access::stored, op.getValue());
+      })
       .Case([&](vector::LoadOp op) { return contiguous(op); })
       .Case([&](vector::StoreOp op) {
         return with(contiguous(op), &Access::stored, op.getValueToStore());
@@ -112,6 +119,7 @@ std::optional<Access> Access::of(Operation *op) {
 
 AddressMap::AddressMap(IndexBuilder &index, const Access &access)
     : index(index), access(access), origin(index.of(access.origin)) {
+  origin.resize(cast<ShapedType>(access.memory.getType()).getRank());
   for (auto [dim, checked] : llvm::zip_equal(access.dims, access.checked))
     limits.push_back(checked ? sizeOf(index, access.memory, dim) : 0);
 }

@@ -17,6 +17,7 @@ struct Cell {
 struct Access {
   /// A memref or a tensor.
   mlir::Value memory;
+  /// Empty for an access that starts at the first element.
   mlir::ValueRange origin;
   mlir::VectorType type;
   /// The dimension of `memory` that each vector dimension runs along, rising.

@@ -1,5 +1,8 @@
 #include "Vectors/Combine.h"
 
+#include "Dialect/Dialect.h"
+#include "Vectors/LaneReduction.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -40,6 +43,52 @@ struct Combiner {
   CombiningKind kind;
 };
 
+/// `terms` holds each factor's bytes, by step of the sum and then by result.
+Registers addDotProducts(Site &site, const Reduction &reduction,
+                         ArrayRef<Registers> terms, size_t results,
+                         Registers sums) {
+  Type word = site.builder.getI32Type();
+  DenseMap<Value, Value> words;
+  auto wordOf = [&](const Registers &factor, size_t step, size_t result) {
+    Registers bytes;
+    for (size_t i = 0; i < nativeWidth; ++i)
+      bytes.push_back(factor[(step + i) * results + result]);
+    Value vector = site.packer.pack(bytes);
+    Value &packed = words[vector];
+    return packed
+               ? packed
+               : packed = PackOp::create(site.builder, site.loc, word, vector);
+  };
+  auto isUnsigned = [&](size_t i) {
+    return isa<arith::ExtUIOp>(reduction.factors[i].value.getDefiningOp());
+  };
+  sums.resize(results);
+  for (size_t step = 0; step * results < terms[0].size(); step += nativeWidth)
+    for (auto [result, sum] : llvm::enumerate(sums)) {
+      Value left = wordOf(terms[0], step, result),
+            right = wordOf(terms[1], step, result);
+      Value dot = DotOp::create(site.builder, site.loc, word, left, right,
+                                isUnsigned(0), isUnsigned(1));
+      sum = {sum.value ? arith::AddIOp::create(site.builder, site.loc,
+                                               site.packer.pack(sum), dot)
+                       : dot};
+    }
+  return sums;
+}
+
+/// How many steps of a sum to take together so that few factors are live at
+/// once: those that lie in one native vector.
+size_t stepsTogether(const Site &site, ArrayRef<Registers> terms,
+                     size_t results) {
+  bool runsAlongSum = llvm::any_of(terms, [&](const Registers &factor) {
+    return factor.size() > results && factor[0].value == factor[results].value;
+  });
+  return runsAlongSum || !site.team.target.hardware.hidesLatency() ||
+                 site.team.threads == 1
+             ? nativeWidth
+             : 1;
+}
+
 /// Combines the terms that one thread holds into `partial`, which may be empty.
 Registers reduceLocally(Site &site, const Reduction &reduction,
                         const Layout &space, ArrayRef<Registers> factors,
@@ -62,6 +111,9 @@ Registers reduceLocally(Site &site, const Reduction &reduction,
         select(registers, space.project(order).projectRegisters(dims)));
   }
 
+  if (usesDotProducts(reduction, space, site.team.target))
+    return addDotProducts(site, reduction, terms, results, partial);
+
   SmallVector<Value> sums = site.packer.pieces(partial);
   sums.resize(llvm::divideCeil(results, nativeWidth));
   auto step = [&](size_t at, size_t piece) {
@@ -71,9 +123,7 @@ Registers reduceLocally(Site &site, const Reduction &reduction,
       values.push_back(site.packer.pack(factor.slice(
           at * results + start, std::min(nativeWidth, results - start))));
     Value &sum = sums[piece];
-    // lavapipe orders multiply-adds by step, which takes every sum through
-    // memory in each, and keeps a multiply and an add where they are.
-    if (site.team.cheapUniformLoads && values.size() == 2 &&
+    if (site.team.target.has(Quirk::SlowMultiplyAdds) && values.size() == 2 &&
         getElementTypeOrSelf(values[0]).isF32())
       values = {multiply(site.builder, site.loc, values[0], values[1])};
     Value next = reduction.accumulate(site.builder, site.loc, values, sum);
@@ -85,10 +135,10 @@ Registers reduceLocally(Site &site, const Reduction &reduction,
                                                         next.getType()));
     sum = next;
   };
-  // A native vector of each factor at a time, so that few are live at once.
-  for (size_t first = 0; first < live.size(); first += nativeWidth)
+  size_t together = stepsTogether(site, terms, results);
+  for (size_t first = 0; first < live.size(); first += together)
     for (size_t piece = 0; piece < sums.size(); ++piece)
-      for (size_t at = first; at < std::min(first + nativeWidth, live.size());
+      for (size_t at = first; at < std::min(first + together, live.size());
            ++at)
         if (!live[at].isFalse())
           step(at, piece);
@@ -106,6 +156,28 @@ DimMap dimsExcept(size_t rank, size_t dim) {
   return dims;
 }
 
+bool suitsDotProducts(const Reduction &reduction, const Target &target) {
+  return target.has(Feature::IntegerDotProduct) &&
+         reduction.kind == CombiningKind::ADD &&
+         reduction.factors.size() == 2 &&
+         getElementTypeOrSelf(reduction.accumulator.value).isInteger(32) &&
+         llvm::all_of(reduction.factors, [](const Reduction::Operand &factor) {
+           return getElementTypeOrSelf(beforeWidening(factor.value))
+               .isInteger(8);
+         });
+}
+
+bool usesDotProducts(const Reduction &reduction, const Layout &space,
+                     const Target &target) {
+  if (!suitsDotProducts(reduction, target))
+    return false;
+  Layout reduced = space.project(reduction.reducedDims());
+  int64_t places = reduced.numRegisters()
+                   << llvm::popcount<uint64_t>(reduced.threadMask());
+  return reduced.numRegisters() % nativeWidth == 0 &&
+         places == llvm::product_of(reduced.shape());
+}
+
 Registers reduce(Site &site, const Reduction &reduction, const Layout &space,
                  ArrayRef<Registers> factors, const Registers &accumulator) {
   Layout reduced = space.project(reduction.reducedDims());
@@ -113,11 +185,27 @@ Registers reduce(Site &site, const Reduction &reduction, const Layout &space,
     return reduceLocally(site, reduction, space, factors, accumulator);
   Combiner combiner{site, reduction.kind};
   Registers partial = reduceLocally(site, reduction, space, factors, {});
+  // The lowest bits of the thread index are a cluster of neighbouring lanes.
+  int64_t cluster =
+      std::min(int64_t{1} << llvm::countr_one<uint64_t>(reduced.threadMask()),
+               site.team.lanes);
+  if (reducesLanes(site.team.target) &&
+      canReduceLanes(getElementTypeOrSelf(partial.front().value), cluster))
+    for (Element &each : partial)
+      each = {reduceLanes(site.builder, site.loc, reduction.kind,
+                          site.packer.pack(each), cluster)};
+  else
+    cluster = 1;
   for (const Layout::Dim &dim : llvm::reverse(reduced.dims()))
-    for (const Digit &digit : llvm::reverse(dim.digits))
-      if (!digit.inRegister())
-        for (const Digit &part : peerDigits(site.team, digit))
-          partial = combiner.all(gatherPeers(site, partial, part).registers);
+    for (const Digit &digit : llvm::reverse(dim.digits)) {
+      if (digit.inRegister())
+        continue;
+      int64_t done =
+          std::clamp<int64_t>(cluster / digit.threadStride, 1, digit.size);
+      for (const Digit &part : peerDigits(
+               site.team, {digit.size / done, digit.threadStride * done}))
+        partial = combiner.all(gatherPeers(site, partial, part).registers);
+    }
   return combiner(accumulator, partial);
 }
 

@@ -9,6 +9,13 @@
 
 namespace lanewise {
 
+/// Whether a contraction's factors were widened from 8 bits, and the target can
+/// multiply four of those at once.
+bool suitsDotProducts(const Reduction &reduction, const Target &target);
+/// Whether `reduce` does so, and then takes the factors before their widening.
+bool usesDotProducts(const Reduction &reduction, const Layout &space,
+                     const Target &target);
+
 /// `space` lays out the iteration space; the operands and the result have its
 /// projections.
 Registers reduce(Site &site, const Reduction &reduction, const Layout &space,

@@ -13,6 +13,10 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
+int64_t carrierBytes(Type element) {
+  return std::max<int64_t>(storageBytes(element), 4);
+}
+
 /// Narrow elements travel as whole words, which threads can store side by side
 /// without atomics.
 class Carrier {
@@ -32,10 +36,7 @@ public:
         convert<arith::TruncIOp>(registers, bits()), element);
   }
   int64_t capacity() const {
-    return site.team.threads == 1
-               ? INT64_MAX
-               : llvm::alignDown(site.team.exchangeBytes / storageBytes(type),
-                                 4);
+    return llvm::alignDown(site.scratchBytes() / storageBytes(type), 4);
   }
 
   Site &site;
@@ -241,7 +242,7 @@ Registers throughMemory(Site &site, const Rearrangement &map,
   int64_t size = std::min(high - low, carrier.capacity());
   Value area = site.exchangeArea(size, carrier.type);
   auto pass = [&](const Index &start, const Registers &before) {
-    site.barrier();
+    site.reclaimScratch();
     storeCells(site, area, inWindow(index, written, start, size), values);
     site.barrier();
     return loadCells(site, area, inWindow(index, read, start, size), before);
@@ -249,6 +250,7 @@ Registers throughMemory(Site &site, const Rearrangement &map,
   Registers result(read.size(), {site.zero(carrier.type)});
   if (size == high - low)
     return carrier.unwrap(pass(low, result));
+  site.scratchIsInUse = true;
   SmallVector<Value> bounds = index.emitAll({low, high, size});
   auto loop = scf::ForOp::create(site.builder, site.loc, bounds[0], bounds[1],
                                  bounds[2], site.packer.pieces(result));
@@ -293,7 +295,7 @@ Peers peersByMemory(Site &site, const Registers &registers,
         cells.push_back({{thread + reg * threads}});
       return cells;
     };
-    site.barrier();
+    site.reclaimScratch();
     storeCells(site, area, cellsOf(site.team.thread), now);
     site.barrier();
     for (int64_t peer = 0; peer < digit.size; ++peer)
@@ -317,6 +319,27 @@ Registers rearrange(Site &site, const Rearrangement &map,
       map.isStatic && routes.find(layout))
     return routes.follow(layout);
   return throughMemory(site, map, sources, layout);
+}
+
+ScratchNeed scratchToRearrange(Site &site, const Rearrangement &map,
+                               ArrayRef<Distributed> sources,
+                               const Layout &layout) {
+  if (map.isStatic && DirectRoutes(site, map, sources).find(layout))
+    return {};
+  int64_t elements = 0,
+          bytes = carrierBytes(getElementTypeOrSelf(map.sources.front()));
+  for (Value source : map.sources)
+    elements += numElements(source);
+  elements = llvm::alignToPowerOf2(elements, 4);
+  return {std::min(elements, 4 * site.team.threads) * bytes, elements * bytes};
+}
+
+ScratchNeed scratchToGather(const Team &team, const Layout &among,
+                            int64_t registers, Type element) {
+  if (among.threadMask() < team.lanes)
+    return {};
+  int64_t round = std::max<int64_t>(team.threads, 4) * carrierBytes(element);
+  return {round, round * registers};
 }
 
 SmallVector<Digit> peerDigits(const Team &team, Digit digit) {

@@ -20,6 +20,18 @@ struct Distributed {
 Registers rearrange(Site &site, const Rearrangement &map,
                     llvm::ArrayRef<Distributed> sources, const Layout &layout);
 
+/// The workgroup memory that an op can do with, and that it can make use of.
+struct ScratchNeed {
+  int64_t least = 0, most = 0;
+};
+/// For `rearrange`, whose sources need no registers here.
+ScratchNeed scratchToRearrange(Site &site, const Rearrangement &map,
+                               llvm::ArrayRef<Distributed> sources,
+                               const Layout &layout);
+/// For `gatherPeers` of that many registers, over the thread digits of `among`.
+ScratchNeed scratchToGather(const Team &team, const Layout &among,
+                            int64_t registers, mlir::Type element);
+
 /// The same registers of the threads that differ from this one in one digit.
 struct Peers {
   /// This thread is among them. Combining them in order gives all peers the

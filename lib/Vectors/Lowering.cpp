@@ -1,32 +1,57 @@
 #include "Vectors/Lowering.h"
 
 #include "Analysis/Edges.h"
+#include "Analysis/View.h"
 #include "Vectors/Cells.h"
 #include "Vectors/Combine.h"
-#include "Vectors/Decompose.h"
 #include "Vectors/Generators.h"
-#include "Vectors/Matrices.h"
-#include "Vectors/Spill.h"
+#include "Vectors/MatrixLowering.h"
 #include "Vectors/Symbolic.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace lanewise {
 namespace {
 
-bool isVector(Type type) { return isa<VectorType>(type); }
+/// Bounds the recursion over vectors that are computed when they are asked for.
+constexpr unsigned maxDepthOnDemand = 32;
+
+/// Whether a loop or a branch should carry the edge as the words that were
+/// loaded, which take fewer registers than their narrow elements, and no work
+/// to store.
+bool travelsPacked(const Edge &edge, const Layout &layout, const Team &team) {
+  Type element = getElementTypeOrSelf(edge.type());
+  return team.threads > 1 && team.target.hardware.hidesLatency() &&
+         !layout.fragment && element.isIntOrFloat() &&
+         llvm::is_contained({8U, 16U}, element.getIntOrFloatBitWidth()) &&
+         layout.numRegisters() % nativeWidth == 0 &&
+         llvm::any_of(edge.sources, [](OpOperand *source) {
+           Operation *op = source->get().getDefiningOp();
+           return op && (Access::of(op) || isa<scf::IfOp>(op));
+         });
+}
+
+bool onlyReshapes(Operation *op, Layouts &layouts) {
+  return isa<vector::ShapeCastOp>(op) &&
+         layouts.of(op->getOperand(0)).reshape(shapeOf(op->getResult(0))) ==
+             layouts.of(op->getResult(0));
+}
 
 /// New code goes just before the op that it stands for, whenever it is asked
-/// for, so it sees the same memory and serves all that op's users. The old ops
-/// stay until the end, as keys and as bookmarks.
+/// for, so it sees the same memory and serves all that op's users. What nobody
+/// asks for is never emitted, such as the offsets of a gather. The old ops stay
+/// until the end, as keys and as bookmarks.
 class Lowering {
 public:
-  Lowering(Region &region, Team &team)
-      : team(team), placement(region, team, facts) {}
+  Lowering(Region &region, const Team &team,
+           DenseMap<Operation *, Value> scratch)
+      : team(team), scratch(std::move(scratch)),
+        matrices(region, team, layouts, facts,
+                 [this](Value value) { return get(value); }) {}
 
   void lowerOpaque(Region &region) {
     for (Block &block : region)
@@ -35,74 +60,47 @@ public:
     lower(region);
   }
 
-  void showLayouts(Region &region, const LayoutObserver &observe) {
-    region.walk([&](Operation *op) {
-      for (Value result : op->getResults())
-        for (const Distributed &version : versions.lookup(result))
-          observe(result, version.layout);
-    });
-  }
-
   void finish() {
     for (Operation *op : dead)
       op->dropAllReferences();
     for (Operation *op : dead)
       op->erase();
     for (Operation *op : carriers)
-      flattenEdges(op);
+      dropLayouts(flattenEdges(op));
   }
 
 private:
   Site siteAt(Operation *op) { return {op, op->getLoc(), team, facts}; }
 
-  Registers get(Value value, const Layout &layout) {
-    if (!isVector(value.getType()))
+  Registers get(Value value) {
+    if (!isVector(value))
       return {{value}};
-    for (const Distributed &version : versions[value])
-      if (version.layout == layout)
-        return version.registers;
+    if (auto found = lowered.find(value); found != lowered.end())
+      return found->second;
     Operation *bookmark = bookmarks.lookup_or(value, value.getDefiningOp());
-    const Layout *home = placement.home(value);
-    // Leaving matrices is costly, so only the branch that needs it does it.
-    if (home && home->fragment && *home != layout &&
-        asker->getBlock() != bookmark->getBlock() &&
-        isa<scf::IfOp>(asker->getParentOp())) {
-      Site site = siteAt(asker);
-      return convert(site, value, *home, layout);
-    }
     Site site(bookmark, value.getLoc(), team, facts);
-    llvm::SaveAndRestore asking(asker, bookmark);
-    Registers registers;
-    if (home && *home != layout)
-      registers = convert(site, value, *home, layout);
-    else if (bookmarks.contains(value))
-      registers = takeApart(site, value);
-    else
-      registers = compute(site, value, layout);
-    versions[value].push_back({layout, registers});
-    return registers;
+    Registers registers = bookmarks.contains(value) ? takeApart(site, value)
+                                                    : compute(site, value);
+    return lowered[value] = registers;
   }
 
-  Registers convert(Site &site, Value value, const Layout &from,
-                    const Layout &to) {
-    if (from.fragment && to.fragment)
-      return convert(site, value, placement.preferred(value), to);
-    Distributed source{from, get(value, from)};
-    if (from.fragment || to.fragment)
-      return convertMatrices(site, value, source, to);
-    Rearrangement same{
-        {value}, [&](IndexBuilder &index, ArrayRef<Index> coords) {
-          return index.linearize(coords, asIndices(shapeOf(value)));
-        }};
-    return rearrange(site, same, source, to);
+  Distributed distributed(Value value) {
+    return {layouts.of(value), get(value)};
   }
 
-  Registers compute(Site &site, Value value, const Layout &layout) {
+  Registers compute(Site &site, Value value) {
     Operation *op = value.getDefiningOp();
-    if (std::optional<Reduction> reduction = Reduction::of(op))
-      return computeReduction(site, *reduction);
+    const Layout &layout = layouts.of(value);
+    site.scratch = scratch.lookup(op);
+    if (isa<ConvertOp>(op) &&
+        layout.fragment.has_value() !=
+            layouts.of(op->getOperand(0)).fragment.has_value())
+      return exchangeMatrices(site, value, distributed(op->getOperand(0)),
+                              layout);
     if (layout.fragment)
-      return computeMatrices(site, value, layout);
+      return matrices.compute(site, value);
+    if (std::optional<Reduction> reduction = Reduction::of(op))
+      return computeReduction(site, *reduction, layouts.spaceOf(op));
     if (isSplat(value))
       return Registers(layout.numRegisters(), {emitSplat(site.builder, value)});
     if (isGenerator(op))
@@ -113,20 +111,16 @@ private:
       return computeElementwise(site, cast<OpResult>(value), layout);
     if (std::optional<Access> access = Access::of(op)) {
       Registers fill =
-          access->fill ? get(access->fill, layout)
+          access->fill ? get(access->fill)
                        : Registers{{site.zero(getElementTypeOrSelf(value))}};
       fill.resize(layout.numRegisters(), Element(fill.front()));
       return loadCells(site, access->memory, cellsOf(site, *access, layout),
                        fill);
     }
-    if (auto scanOp = dyn_cast<vector::ScanOp>(op)) {
-      Distributed source{layout, get(scanOp.getSource(), layout)};
-      DimMap rest = dimsExcept(layout.dims().size(), scanOp.getReductionDim());
-      return scan(site, scanOp, source,
-                  scanOp.getInclusive()
-                      ? Registers()
-                      : get(scanOp.getInitialValue(), layout.project(rest)));
-    }
+    if (auto scanOp = dyn_cast<vector::ScanOp>(op))
+      return scan(site, scanOp, distributed(scanOp.getSource()),
+                  scanOp.getInclusive() ? Registers()
+                                        : get(scanOp.getInitialValue()));
     return computeRearrangement(site, value, layout);
   }
 
@@ -135,7 +129,7 @@ private:
     Operation *op = value.getOwner();
     SmallVector<Registers> operands;
     for (Value operand : op->getOperands())
-      operands.push_back(get(operand, layout));
+      operands.push_back(get(operand));
     SmallVector<Registers> results(op->getNumResults());
     for (int64_t start = 0; start < layout.numRegisters();
          start += nativeWidth) {
@@ -144,7 +138,7 @@ private:
       SmallVector<Value> pieces;
       for (auto [operand, registers] : llvm::zip(op->getOperands(), operands))
         pieces.push_back(
-            isVector(operand.getType())
+            isVector(operand)
                 ? site.packer.pack(ArrayRef(registers).slice(start, width))
                 : operand);
       Operation *piece = applyToPieces(site.builder, op, pieces, width);
@@ -152,8 +146,7 @@ private:
         unpack(result, registers);
     }
     for (OpResult other : op->getResults())
-      if (other != value)
-        versions[other].push_back({layout, results[other.getResultNumber()]});
+      lowered[other] = results[other.getResultNumber()];
     return results[value.getResultNumber()];
   }
 
@@ -161,65 +154,36 @@ private:
                                  const Layout &layout) {
     Operation *op = value.getDefiningOp();
     if (std::optional<DimMap> dims = followedDims(op))
-      return select(get(op->getOperand(0), layout.project(*dims)),
-                    layout.projectRegisters(*dims));
-    if (isa<vector::ShapeCastOp>(op)) {
-      Layout source = placement.preferred(op->getOperand(0));
-      if (source.reshape(shapeOf(value)) == layout)
-        return get(op->getOperand(0), source);
-    }
+      return select(get(op->getOperand(0)), layout.projectRegisters(*dims));
+    if (onlyReshapes(op, layouts))
+      return get(op->getOperand(0));
     Rearrangement map = *Rearrangement::of(value);
-    SmallVector<Distributed, 2> sources;
-    for (Value source : map.sources) {
-      // Many scalars come from one vector: share it out once for all of them.
-      bool whole = isa<vector::ToElementsOp>(op);
-      Layout from = whole ? Layout::replicated(shapeOf(source))
-                          : placement.preferred(source);
-      sources.push_back({from, get(source, from)});
-    }
+    auto sources = llvm::map_to_vector<2>(
+        map.sources, [&](Value source) { return distributed(source); });
     return rearrange(site, map, sources, layout);
   }
 
-  Registers computeReduction(Site &site, const Reduction &reduction) {
-    Layout space = placement.space(reduction);
+  Registers computeReduction(Site &site, const Reduction &reduction,
+                             const Layout &space) {
+    bool isNarrow = usesDotProducts(reduction, space, team.target);
     SmallVector<Registers> factors;
-    for (auto [i, factor] : llvm::enumerate(reduction.factors))
+    for (const Reduction::Operand &factor : reduction.factors)
       factors.push_back(
-          get(space.fragment ? beforeWidening(factor.value) : factor.value,
-              operandLayout(space, reduction, i, team)));
-    Registers sums = get(reduction.accumulator.value,
-                         operandLayout(space, reduction, 2, team));
-    if (space.fragment)
-      return multiplyMatrices(site, space, factors[0], factors[1], sums);
-    return reduce(site, reduction, space, factors, sums);
-  }
-
-  Registers computeMatrices(Site &site, Value value, const Layout &layout) {
-    // MLIR has no constant 8-bit matrix.
-    if (isSplat(value) && !getElementTypeOrSelf(value).isInteger(8) &&
-        !getElementTypeOrSelf(value).isBF16())
-      return splatMatrices(site, emitSplat(site.builder, value), layout);
-    if (canLoadMatrices(value, *layout.fragment, placement, facts))
-      return loadMatrices(value, layout, placement, team, facts);
-    if (placement.matrices(value) != layout)
-      return convert(site, value, placement.preferred(value), layout);
-    MatrixExpression expression = matrixExpression(value, placement);
-    SmallVector<Registers> leaves;
-    for (Value leaf : expression.leaves)
-      leaves.push_back(get(leaf, layout));
-    return mapMatrices(site, expression, leaves, value);
+          get(isNarrow ? beforeWidening(factor.value) : factor.value));
+    return reduce(site, reduction, space, factors,
+                  get(reduction.accumulator.value));
   }
 
   SmallVector<Cell> cellsOf(Site &site, const Access &access,
                             const Layout &layout) {
-    auto fetch = [&](Value value, const Layout &in) { return get(value, in); };
-    Symbolic symbolic(site, placement, fetch);
+    auto fetch = [&](Value value) { return get(value); };
+    Symbolic symbolic(site, layouts, fetch);
     SmallVector<Predicate> mask(layout.numRegisters());
     Indices offsets(layout.numRegisters());
     if (access.mask)
-      mask = symbolic.predicates(access.mask, layout);
+      mask = symbolic.predicates(access.mask);
     if (access.offsets)
-      offsets = symbolic.indices(access.offsets, layout);
+      offsets = symbolic.indices(access.offsets);
     IndexBuilder &index = site.index;
     AddressMap address(index, access);
     Predicate first =
@@ -237,15 +201,32 @@ private:
 
   void lowerStore(Operation *op, const Access &access) {
     Site site = siteAt(op);
-    if (std::optional<Layout> layout = placement.matrices(access.stored);
-        layout && canStoreMatrices(op, *layout->fragment, facts))
-      return storeMatrices(site, op, {*layout, get(access.stored, *layout)});
-    Layout layout = placement.preferred(access.stored);
-    Registers values = get(access.stored, layout);
+    const Layout &layout = layouts.spaceOf(op);
+    if (layout.fragment)
+      return matrices.store(site, op);
+    Registers values = get(access.stored);
     Value memory =
         storeCells(site, access.memory, cellsOf(site, access, layout), values);
     if (op->getNumResults() == 1)
       op->getResult(0).replaceAllUsesWith(memory);
+  }
+
+  void lowerAssertion(AssertAllOp op) {
+    Site site = siteAt(op);
+    IndexBuilder &index = site.index;
+    const Layout &layout = layouts.of(op.getConditions());
+    Predicate all;
+    for (auto [element, coords] :
+         llvm::zip_equal(get(op.getConditions()), site.coordinates(layout))) {
+      Value holds = site.packer.pack(element);
+      if (Predicate inside = site.isInside(layout, coords); !inside.isTrue())
+        holds =
+            arith::SelectOp::create(site.builder, site.loc, index.emit(inside),
+                                    holds, index.emit(Predicate(true)));
+      all = index.both(all, Predicate(holds));
+    }
+    cf::AssertOp::create(site.builder, site.loc, index.emit(all),
+                         op.getMessage());
   }
 
   /// Ops that are not ours keep whole vectors; these two cross that boundary.
@@ -264,7 +245,7 @@ private:
 
   Value assemble(Site &site, Value value) {
     Layout layout = Layout::replicated(shapeOf(value));
-    Registers registers = get(value, layout);
+    Registers registers = get(value);
     if (isNative(value.getType()))
       return site.packer.pack(registers);
     Value whole = site.zero(value.getType());
@@ -278,80 +259,129 @@ private:
   void lowerOpaque(Operation *op) {
     Site site = siteAt(op);
     for (OpOperand &operand : op->getOpOperands())
-      if (isVector(operand.get().getType()))
+      if (isVector(operand.get()))
         operand.set(assemble(site, operand.get()));
     for (Value result : op->getResults())
-      if (isVector(result.getType()))
+      if (isVector(result))
         bookmarks[result] = op->getNextNode();
     if (team.threads == 1)
       for (Region &region : op->getRegions())
         lowerOpaque(region);
   }
 
+  /// The type of the words that hold a native vector of narrow elements.
+  static Type packedType(Type piece) {
+    Type word = IntegerType::get(piece.getContext(), 32);
+    return getElementTypeOrSelf(piece).getIntOrFloatBitWidth() == 8
+               ? word
+               : VectorType::get(2, word);
+  }
+
+  void receiveEdge(const Edge &edge, bool isPacked) {
+    const Layout &layout = layouts.of(edge.targets.front());
+    Type element = getElementTypeOrSelf(edge.type());
+    SmallVector<Type> types =
+        layout.fragment
+            ? SmallVector<Type>(layout.numRegisters(),
+                                matrixType(*layout.fragment, element))
+            : pieceTypes(element, layout.numRegisters());
+    for (Value target : edge.targets) {
+      ValueRange parts = receive(
+          target, isPacked ? llvm::map_to_vector(types, packedType) : types);
+      OpBuilder builder(parts.front().getDefiningOp()->getNextNode());
+      Registers registers;
+      for (auto [part, type] : llvm::zip_equal(parts, types))
+        unpack(isPacked ? UnpackOp::create(builder, target.getLoc(), type, part)
+                        : part,
+               registers);
+      lowered[target] = registers;
+    }
+  }
+
+  void sendEdge(const Edge &edge, bool isPacked) {
+    for (OpOperand *source : edge.sources) {
+      Registers registers = get(source->get());
+      Site site = siteAt(source->getOwner());
+      SmallVector<Value> parts =
+          layouts.of(source->get()).fragment
+              ? llvm::map_to_vector(registers,
+                                    [](Element each) { return each.value; })
+              : site.packer.pieces(registers);
+      if (isPacked)
+        for (Value &part : parts)
+          part = PackOp::create(site.builder, site.loc,
+                                packedType(part.getType()), part);
+      send(*source, parts);
+    }
+  }
+
   void lowerEdges(Operation *op) {
-    SmallVector<Edge> edges = llvm::filter_to_vector(
-        edgesOf(op), [](const Edge &edge) { return isVector(edge.type()); });
-    for (const Edge &edge : edges)
-      for (Value target : edge.targets)
-        bookmarks[target] = isa<OpResult>(target)
-                                ? op->getNextNode()
-                                : &target.getParentBlock()->front();
-    for (const Edge &edge : edges) {
-      const Layout &layout = *placement.home(edge.targets.front());
-      Type element = getElementTypeOrSelf(edge.type());
-      SmallVector<Type> types =
-          layout.fragment
-              ? SmallVector<Type>(layout.numRegisters(),
-                                  matrixType(*layout.fragment, element))
-              : pieceTypes(element, layout.numRegisters());
-      for (Value target : edge.targets) {
-        Registers registers;
-        for (Value piece : receive(target, types))
-          unpack(piece, registers);
-        versions[target].push_back({layout, registers});
-      }
-    }
+    SmallVector<Edge> edges =
+        llvm::filter_to_vector(edgesOf(op), [](const Edge &edge) {
+          return isVector(edge.targets.front());
+        });
+    // Listed first, since receiving adds ops.
+    SmallVector<Operation *> inner;
     for (Region &region : op->getRegions())
-      lower(region);
-    for (const Edge &edge : edges) {
-      const Layout &layout = *placement.home(edge.targets.front());
-      for (OpOperand *source : edge.sources) {
-        asker = source->getOwner();
-        Registers registers = get(source->get(), layout);
-        send(*source,
-             layout.fragment
-                 ? llvm::map_to_vector(registers,
-                                       [](Element e) { return e.value; })
-                 : siteAt(source->getOwner()).packer.pieces(registers));
-      }
-    }
+      llvm::append_range(inner, llvm::make_pointer_range(region.getOps()));
+    auto packed = llvm::map_to_vector(edges, [&](const Edge &edge) {
+      return travelsPacked(edge, layouts.of(edge.targets.front()), team);
+    });
+    for (auto [edge, isPacked] : llvm::zip_equal(edges, packed))
+      receiveEdge(edge, isPacked);
+    for (Operation *each : inner)
+      lower(each);
+    for (auto [edge, isPacked] : llvm::zip_equal(edges, packed))
+      sendEdge(edge, isPacked);
     if (!edges.empty())
       carriers.push_back(op);
   }
 
+  /// Whether the op's result can wait until it is asked for.
+  bool canWait(Operation *op) {
+    if (scratch.contains(op))
+      return false;
+    unsigned depth = 0;
+    for (Value operand : op->getOperands())
+      if (isVector(operand) && !lowered.contains(operand))
+        depth = std::max(depth, depths.lookup(operand.getDefiningOp()) + 1);
+    depths[op] = depth;
+    Value result = op->getResult(0);
+    const Layout &layout = layouts.of(result);
+    return depth <= maxDepthOnDemand ||
+           (layout.fragment &&
+            !(inAccumulators(layout) && fitsCarrier(result)));
+  }
+
   void lower(Operation *op) {
-    asker = op;
     if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
       return lowerEdges(op);
     if (op->hasTrait<OpTrait::IsTerminator>() &&
         isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op->getParentOp()))
       return;
     if (op->getNumRegions() == 0 &&
-        llvm::none_of(op->getOperandTypes(), isVector) &&
-        llvm::none_of(op->getResultTypes(), isVector))
+        llvm::none_of(op->getOperands(), isVector) &&
+        llvm::none_of(op->getResults(), isVector))
       return;
     if (isOpaque(op))
       return lowerOpaque(op);
     dead.push_back(op);
     if (std::optional<Access> access = Access::of(op); access && access->stored)
       return lowerStore(op, *access);
+    if (auto assertion = dyn_cast<AssertAllOp>(op))
+      return lowerAssertion(assertion);
+    if (isVector(op->getResult(0)) && canWait(op))
+      return;
+    // The results of one op take turns with its scratch memory.
+    Site site = siteAt(op);
     for (Value result : op->getResults()) {
-      if (const Layout *home = placement.home(result)) {
-        get(result, *home);
-      } else if (!isVector(result.getType()) && !result.use_empty()) {
-        Site site = siteAt(op);
-        result.replaceAllUsesWith(site.packer.pack(compute(site, result, {})));
-      }
+      if (result.use_empty() || lowered.contains(result))
+        continue;
+      Registers registers = compute(site, result);
+      if (isVector(result))
+        lowered[result] = registers;
+      else
+        result.replaceAllUsesWith(site.packer.pack(registers));
     }
   }
 
@@ -362,62 +392,71 @@ private:
         lower(op);
   }
 
-  Team &team;
+  const Team &team;
+  /// The scratch memory that each op was lent.
+  DenseMap<Operation *, Value> scratch;
   FactCache facts;
-  Placement placement;
-  DenseMap<Value, SmallVector<Distributed, 1>> versions;
+  Layouts layouts;
+  MatrixLowering matrices;
+  DenseMap<Value, Registers> lowered;
   /// Where code goes for a vector that no op of ours computes.
   DenseMap<Value, Operation *> bookmarks;
+  /// How many ops that still wait lie behind each.
+  DenseMap<Operation *, unsigned> depths;
   SmallVector<Operation *> dead, carriers;
-  /// The op whose code is being emitted.
-  Operation *asker = nullptr;
 };
 
 } // namespace
 
-void lowerVectors(Region &region, Team &team, const LayoutObserver &observe) {
-  Lowering lowering(region, team);
+void lowerVectors(Region &region, const Team &team) {
+  DenseMap<Operation *, Value> scratch;
+  region.walk([&](ExchangeOp exchange) {
+    Operation *op = &exchange->getRegion(0).front().front();
+    scratch[op] = exchange.getScratch();
+    op->moveBefore(exchange);
+    exchange->replaceAllUsesWith(op);
+    exchange.erase();
+  });
+  Lowering lowering(region, team, std::move(scratch));
   lowering.lowerOpaque(region);
-  if (observe)
-    lowering.showLayouts(region, observe);
   lowering.finish();
 }
 
-bool isNative(Type type) {
-  auto vector = dyn_cast<VectorType>(type);
-  return !vector || (vector.getRank() == 1 && vector.getDimSize(0) >= 2 &&
-                     vector.getDimSize(0) <= static_cast<int64_t>(nativeWidth));
-}
-
-bool hasOnlyNativeVectors(Operation *root) {
-  auto isNativeOp = [](Operation *op) {
-    if (!isa<vector::VectorDialect>(op->getDialect()))
-      return true;
-    if (auto broadcast = dyn_cast<vector::BroadcastOp>(op))
-      return !isVector(broadcast.getSourceType());
-    if (auto extract = dyn_cast<vector::ExtractOp>(op))
-      return !extract.hasDynamicPosition() && !isVector(extract.getType());
-    if (auto shuffle = dyn_cast<vector::ShuffleOp>(op))
-      return !llvm::is_contained(shuffle.getMask(),
-                                 vector::ShuffleOp::kPoisonIndex);
-    return isa<vector::FromElementsOp, vector::FMAOp, vector::LoadOp,
-               vector::StoreOp, vector::MaskedLoadOp, vector::MaskedStoreOp>(
-        op);
-  };
-  return !root->walk([&](Operation *op) {
-                return isNativeOp(op) &&
-                               llvm::all_of(op->getResultTypes(), isNative)
-                           ? WalkResult::advance()
-                           : WalkResult::interrupt();
-              })
-              .wasInterrupted();
-}
-
-void legalizeVectors(Operation *function) {
-  decomposeVectors(function);
-  spillLargeVectors(function, /*threads=*/1);
-  Team alone;
-  lowerVectors(function->getRegion(0), alone);
+ScratchNeed scratchFor(Operation *op, const Team &team, Layouts &layouts) {
+  if (team.threads == 1 || op->getNumResults() == 0 || followedDims(op) ||
+      onlyReshapes(op, layouts))
+    return {};
+  Value result = op->getResult(0);
+  const Layout &layout = layouts.of(result);
+  if (isa<ConvertOp>(op))
+    if (const Layout &from = layouts.of(op->getOperand(0));
+        from.fragment.has_value() != layout.fragment.has_value())
+      return scratchToExchange(result, from, layout);
+  if (layout.fragment)
+    return {};
+  Type element = getElementTypeOrSelf(result);
+  if (std::optional<Reduction> reduction = Reduction::of(op))
+    return scratchToGather(
+        team, layouts.spaceOf(op).project(reduction->reducedDims()),
+        layout.numRegisters(), element);
+  if (auto scan = dyn_cast<vector::ScanOp>(op))
+    return scratchToGather(
+        team, layout.project(static_cast<int>(scan.getReductionDim())),
+        layout.numRegisters(), element);
+  FactCache facts;
+  Site site(op, op->getLoc(), team, facts);
+  ScratchNeed need;
+  for (Value each : op->getResults()) {
+    std::optional<Rearrangement> map =
+        each.use_empty() ? std::nullopt : Rearrangement::of(each);
+    if (!map || need.most > 0)
+      continue;
+    auto sources = llvm::map_to_vector<2>(map->sources, [&](Value source) {
+      return Distributed{layouts.of(source), {}};
+    });
+    need = scratchToRearrange(site, *map, sources, layouts.of(each));
+  }
+  return need;
 }
 
 } // namespace lanewise

@@ -4,18 +4,19 @@
 #ifndef LANEWISE_VECTORS_LOWERING_H
 #define LANEWISE_VECTORS_LOWERING_H
 
-#include "Vectors/Team.h"
+#include "Vectors/Exchange.h"
+#include "Vectors/Layouts.h"
 
 namespace lanewise {
 
-/// Is told each layout that a vector is held in.
-using LayoutObserver = std::function<void(mlir::Value, const Layout &)>;
-
 /// The vectors in `region` must be decomposed and small enough for registers.
-/// A team of several threads leaves parallel loops, which belong to one thread
-/// an iteration, as they are.
-void lowerVectors(mlir::Region &region, Team &team,
-                  const LayoutObserver &observe = nullptr);
+/// For a team of several threads they must have layouts, and each op that needs
+/// scratch memory must have been lent it. Such a team leaves parallel loops,
+/// which belong to one thread an iteration, as they are.
+void lowerVectors(mlir::Region &region, const Team &team);
+
+/// What `lowerVectors` needs to pass values between threads for this op.
+ScratchNeed scratchFor(mlir::Operation *op, const Team &team, Layouts &layouts);
 
 /// Whether `type` is no vector, or one that every device has.
 bool isNative(mlir::Type type);

@@ -1,12 +1,9 @@
 #include "Vectors/Matrices.h"
 
 #include "Analysis/View.h"
-#include "Dialect/Dialect.h"
-#include "Vectors/Generators.h"
+#include "Vectors/Decompose.h"
 
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -14,186 +11,180 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-void collect(Value value, const Placement &placement, DenseSet<Value> &seen,
-             MatrixExpression &expression) {
-  if (!isa<VectorType>(value.getType()) || isSplat(value) ||
-      !seen.insert(value).second)
-    return;
-  Operation *op = value.getDefiningOp();
-  if (placement.home(value) || !op || !isElementwise(op) ||
-      op->getNumResults() != 1) {
-    expression.leaves.push_back(value);
-    return;
-  }
-  for (Value operand : op->getOperands())
-    collect(operand, placement, seen, expression);
-  expression.ops.push_back(op);
+constexpr unsigned carrierWidth = 32;
+
+Value bitcastTo(OpBuilder &builder, Value value, Type element) {
+  if (getElementTypeOrSelf(value) == element)
+    return value;
+  return arith::BitcastOp::create(builder, value.getLoc(),
+                                  withElement(value, element), value);
+}
+
+Value constantLike(OpBuilder &builder, Value like, int64_t number) {
+  TypedAttr value = builder.getIntegerAttr(getElementTypeOrSelf(like), number);
+  if (auto vector = dyn_cast<VectorType>(like.getType()))
+    value = DenseElementsAttr::get(vector, Attribute(value));
+  return arith::ConstantOp::create(builder, like.getLoc(), value);
+}
+
+SmallVector<Value> indicesOf(Site &site, const MatrixAddress &address,
+                             const Fragment &fragment, ArrayRef<Index> at) {
+  Indices indices = address.origin;
+  for (auto [dim, axis, coord] :
+       llvm::zip_equal(address.dims, fragment.axes, at))
+    if (axis != noDim)
+      indices[dim] += coord * fragment.extent(axis);
+  return site.index.emitAll(indices);
 }
 
 } // namespace
 
 std::string matrixElementName(Value factor) {
-  std::string name = factor.getDefiningOp<arith::ExtUIOp>() ? "u" : "";
-  llvm::raw_string_ostream(name)
-      << getElementTypeOrSelf(beforeWidening(factor));
-  return name;
-}
-
-const MatrixShape *findMatrixShape(ArrayRef<MatrixShape> listed,
-                                   StringRef input, StringRef accumulator,
-                                   ArrayRef<int64_t> sizes) {
-  const MatrixShape *best = nullptr;
-  for (const MatrixShape &shape : listed)
-    if (shape.input == input && shape.accumulator == accumulator &&
-        sizes[0] % shape.m == 0 && sizes[1] % shape.n == 0 &&
-        sizes[2] % shape.k == 0 &&
-        (!best || shape.m * shape.n * shape.k > best->m * best->n * best->k))
-      best = &shape;
-  return best;
+  return elementName(getElementTypeOrSelf(beforeWidening(factor)),
+                     factor.getDefiningOp<arith::ExtUIOp>() != nullptr);
 }
 
 const MatrixShape *findMatrixShape(const Reduction &reduction,
-                                   ArrayRef<MatrixShape> listed) {
-  if (listed.empty() || !reduction.isMatrixProduct())
+                                   const Target &target) {
+  if (target.matrices.empty() || !reduction.isMatrixProduct())
     return nullptr;
-  std::string input = matrixElementName(reduction.factors[0].value), sum;
-  llvm::raw_string_ostream(sum)
-      << getElementTypeOrSelf(reduction.accumulator.value);
-  return input == matrixElementName(reduction.factors[1].value)
-             ? findMatrixShape(listed, input, sum, reduction.space)
-             : nullptr;
+  std::string input = matrixElementName(reduction.factors[0].value);
+  if (input != matrixElementName(reduction.factors[1].value))
+    return nullptr;
+  return target.findMatrix(
+      input, elementName(getElementTypeOrSelf(reduction.accumulator.value)),
+      reduction.space[0], reduction.space[1], reduction.space[2]);
 }
 
-Layout matrixGrid(const MatrixShape &shape, ArrayRef<int64_t> sizes,
-                  int64_t lanes, int64_t threads) {
-  Shape grid = {sizes[0] / shape.m, sizes[1] / shape.n, sizes[2] / shape.k};
-  LayoutBuilder builder(grid, {1, 1, 1}, lanes);
-  // Matrices cannot be padded, so only even shares are given out.
-  auto share = [&](unsigned dim) {
-    int64_t count = grid[dim] / builder.threadsAlong(dim);
-    return count % 2 == 0 ? sizes[dim] / builder.threadsAlong(dim) : 0;
-  };
-  while (builder.threadsUsed() < threads && (share(0) || share(1)))
-    builder.split(share(0) > share(1) ? 0 : 1);
-  Layout layout = builder.build();
-  layout.fragment = Fragment{.rows = shape.m,
-                             .columns = shape.n,
-                             .isUnsigned = shape.input.starts_with('u')};
-  return layout;
+bool fitsCarrier(Value vector) {
+  Type element = getElementTypeOrSelf(vector);
+  if (!element.isIntOrFloat())
+    return false;
+  // An `f32` holds every integer of up to 24 bits.
+  unsigned width = element.getIntOrFloatBitWidth();
+  return width <= 24 || width == carrierWidth;
 }
 
-int64_t matrixExchangeBytes(const MatrixShape &shape, ArrayRef<int64_t> sizes,
-                            const Layout &grid, int64_t inputBytes,
-                            int64_t accumulatorBytes) {
-  int64_t rows = sizes[0] / grid.localShape()[0];
-  return std::max({rows * sizes[1] * accumulatorBytes,
-                   rows * sizes[2] * inputBytes,
-                   shape.k * sizes[1] * inputBytes});
-}
-
-std::optional<Layout> matrixSpace(const Reduction &reduction,
-                                  const Team &team) {
-  const MatrixShape *shape = findMatrixShape(reduction, team.matrices);
-  if (!shape || team.threads < team.lanes || team.lanes == 1)
-    return std::nullopt;
-  Layout grid = matrixGrid(*shape, reduction.space, team.lanes, team.threads);
-  auto bytesOf = [](Value value) {
-    return storageBytes(getElementTypeOrSelf(value));
-  };
-  if (matrixExchangeBytes(*shape, reduction.space, grid,
-                          bytesOf(beforeWidening(reduction.factors[0].value)),
-                          bytesOf(reduction.accumulator.value)) >
-      team.exchangeBytes)
-    return std::nullopt;
-  return grid;
-}
-
-Layout operandLayout(const Layout &space, const Reduction &reduction,
-                     unsigned operand, const Team &team) {
-  Layout layout = space.project(operand == 2 ? reduction.accumulator.dims
-                                             : reduction.factors[operand].dims);
-  if (!space.fragment)
-    return layout;
-  const MatrixShape &shape = *findMatrixShape(reduction, team.matrices);
-  bool isUnsigned = shape.input.starts_with('u');
-  const Fragment fragments[] = {
-      {shape.m, shape.k, Fragment::Use::Left, isUnsigned},
-      {shape.k, shape.n, Fragment::Use::Right, isUnsigned},
-      {shape.m, shape.n, Fragment::Use::Accumulator}};
-  layout.fragment = fragments[operand];
-  return layout;
-}
-
-MatrixExpression matrixExpression(Value value, const Placement &placement) {
-  MatrixExpression expression;
-  DenseSet<Value> seen;
-  collect(value, placement, seen, expression);
-  return expression;
-}
-
-Type matrixType(const Fragment &fragment, Type element) {
+MatrixType matrixType(const Fragment &fragment, Type element) {
+  Builder builder(element.getContext());
+  if (fragment.use == Fragment::Use::Accumulator)
+    element = fragment.holdsIntegers ? Type(builder.getI32Type())
+                                     : builder.getF32Type();
   return MatrixType::get(element.getContext(), fragment.rows, fragment.columns,
                          element, static_cast<MatrixUse>(fragment.use));
 }
 
-Registers splatMatrices(Site &site, Value scalar, const Layout &layout) {
-  Value matrix = SplatMatrixOp::create(
-      site.builder, site.loc, matrixType(*layout.fragment, scalar.getType()),
-      scalar);
-  return Registers(layout.numRegisters(), {matrix});
+Value toCarrier(OpBuilder &builder, Value value, Type carrier) {
+  Type element = getElementTypeOrSelf(value);
+  if (isa<FloatType>(element))
+    value = widen(builder, value, builder.getF32Type());
+  else if (!element.isInteger(carrierWidth))
+    return carrier.isF32()
+               ? Value(arith::UIToFPOp::create(builder, value.getLoc(),
+                                               withElement(value, carrier),
+                                               value))
+               : arith::ExtUIOp::create(builder, value.getLoc(),
+                                        withElement(value, carrier), value);
+  return bitcastTo(builder, value, carrier);
 }
 
-Registers mapMatrices(Site &site, const MatrixExpression &expression,
-                      ArrayRef<Registers> leaves, Value result) {
-  OpBuilder &builder = site.builder;
-  SmallVector<Value> matrices;
-  for (const Element &matrix : leaves.front())
-    matrices.push_back(matrix.value);
-  Value length = MatrixLengthOp::create(
-      builder, site.loc, builder.getIndexType(), matrices[0].getType());
-  SmallVector<Value> bounds = site.index.emitAll({0, 1});
-  auto loop = scf::ForOp::create(builder, site.loc, bounds[0], length,
-                                 bounds[1], matrices);
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointToStart(loop.getBody());
-  Value at = loop.getInductionVar();
-  for (auto [i, matrix] : llvm::enumerate(matrices)) {
-    IRMapping scalars;
-    for (auto [leaf, registers] : llvm::zip_equal(expression.leaves, leaves))
-      scalars.map(leaf, ExtractElementOp::create(builder, site.loc,
-                                                 getElementTypeOrSelf(leaf),
-                                                 registers[i].value, at));
-    for (Operation *op : expression.ops) {
-      SmallVector<Value> operands;
-      for (Value operand : op->getOperands())
-        operands.push_back(isSplat(operand) ? emitSplat(builder, operand)
-                                            : scalars.lookupOrDefault(operand));
-      scalars.map(op->getResult(0),
-                  applyToPieces(builder, op, operands)->getResult(0));
-    }
-    matrix = InsertElementOp::create(builder, site.loc, matrix.getType(),
-                                     scalars.lookup(result),
-                                     loop.getRegionIterArg(i), at);
+Value fromCarrier(OpBuilder &builder, Value carried, Type element) {
+  Location loc = carried.getLoc();
+  Type type = withElement(carried, element), word = builder.getI32Type();
+  unsigned width = element.getIntOrFloatBitWidth();
+  if (width == carrierWidth)
+    return bitcastTo(builder, carried, element);
+  if (element.isInteger())
+    return getElementTypeOrSelf(carried).isF32()
+               ? Value(arith::FPToUIOp::create(builder, loc, type, carried))
+               : arith::TruncIOp::create(builder, loc, type, carried);
+  if (element.isBF16()) {
+    Value bits = bitcastTo(builder, carried, word);
+    bits = arith::ShRUIOp::create(
+        builder, loc, bits, constantLike(builder, bits, carrierWidth - width));
+    return bitcastTo(builder, widen(builder, bits, builder.getI16Type()),
+                     element);
   }
-  scf::YieldOp::create(builder, site.loc, matrices);
-  return Registers(
-      llvm::map_range(loop.getResults(), [](Value v) { return Element{v}; }));
+  // The value fits, so any way of rounding will do.
+  auto exact = arith::TruncFOp::create(
+      builder, loc, type, bitcastTo(builder, carried, builder.getF32Type()));
+  exact.setFastmath(arith::FastMathFlags::afn);
+  return exact;
 }
 
-Registers multiplyMatrices(Site &site, const Layout &space,
-                           const Registers &left, const Registers &right,
-                           Registers sums) {
-  Shape local = space.localShape();
-  for (int64_t k = 0; k < local[2]; ++k)
-    for (int64_t m = 0; m < local[0]; ++m)
-      for (int64_t n = 0; n < local[1]; ++n) {
-        Value &sum = sums[m * local[1] + n].value;
-        sum = MultiplyAddOp::create(
-            site.builder, site.loc, sum.getType(), left[m * local[2] + k].value,
-            right[k * local[1] + n].value, sum, space.fragment->isUnsigned,
-            space.fragment->isUnsigned);
-      }
-  return sums;
+bool convertsInRegisters(const Layout &from, const Layout &to, Type element,
+                         const Target &target) {
+  if (!target.has(Feature::CooperativeMatrix2) || !inAccumulators(from) ||
+      !to.fragment || from.fragment->holdsIntegers || !isa<FloatType>(element))
+    return false;
+  Layout same = to;
+  same.fragment->use = Fragment::Use::Accumulator;
+  return same == from;
+}
+
+std::optional<MatrixAddress> MatrixAddress::of(IndexBuilder &index,
+                                               const Access &access,
+                                               const Fragment &fragment) {
+  auto type = dyn_cast<MemRefType>(access.memory.getType());
+  if (!type || type.getRank() == 0 || access.mask ||
+      llvm::is_contained(access.checked, true))
+    return std::nullopt;
+  View view = resolveView(index, access.memory);
+  MatrixAddress address{access.memory, index.of(access.origin), access.dims};
+  address.origin.resize(type.getRank());
+  DimMap along = pick<int>(access.dims,
+                           {fragment.dimAlong(0), fragment.dimAlong(1)}, noDim);
+  Indices strides = pick<Index>(view.strides, along, 0);
+  address.columnMajor = !strides[1].is(1);
+  address.stride = strides[address.columnMajor];
+  if (!strides[!address.columnMajor].is(1) ||
+      index.facts(address.stride).min < 0)
+    return std::nullopt;
+  constexpr int64_t widestAlignment = 16;
+  int64_t bytes = storageBytes(type.getElementType());
+  int64_t alignment =
+      std::min(widestAlignment, bytes * fragment.extent(!address.columnMajor));
+  Index start = view.byteShift + view.position(index, address.origin) * bytes;
+  address.isAligned =
+      (index.facts(start) | index.facts(address.stride * bytes)).multiple >=
+      alignment;
+  return address;
+}
+
+Value MatrixAddress::read(Site &site, const Fragment &fragment, MatrixType type,
+                          ArrayRef<Index> at) const {
+  SmallVector<Value> indices = indicesOf(site, *this, fragment, at);
+  return ReadMatrixOp::create(site.builder, site.loc, type, memory, indices,
+                              site.index.emit(stride), columnMajor);
+}
+
+void MatrixAddress::write(Site &site, const Fragment &fragment, Value matrix,
+                          ArrayRef<Index> at) const {
+  SmallVector<Value> indices = indicesOf(site, *this, fragment, at);
+  WriteMatrixOp::create(site.builder, site.loc, matrix, memory, indices,
+                        site.index.emit(stride), columnMajor);
+}
+
+bool suitsMatrices(Operation *op, const Fragment &fragment, FactCache &facts) {
+  OpBuilder builder(op);
+  IndexBuilder index(builder, op->getLoc(), facts);
+  Access access = *Access::of(op);
+  std::optional<MatrixAddress> address =
+      MatrixAddress::of(index, access, fragment);
+  // Only a load may have a stride of 0.
+  return address && address->isAligned &&
+         !(access.stored && address->stride.is(0));
+}
+
+void inFirstCopy(Site &site, const Layout &layout, function_ref<void()> body) {
+  Predicate first =
+      site.isFirstCopy(layout.threadMask() | (site.team.lanes - 1));
+  if (first.isTrue())
+    return body();
+  auto branch = scf::IfOp::create(site.builder, site.loc, first.value());
+  OpBuilder::InsertionGuard guard(site.builder);
+  site.builder.setInsertionPointToStart(branch.thenBlock());
+  body();
 }
 
 } // namespace lanewise

@@ -1,11 +1,17 @@
-// Vectors as grids of cooperative matrices: which products can use them, and
-// how values get into and out of them. What cannot stays on the lane path.
+// Vectors as grids of cooperative matrices.
+//
+// A factor's matrices have its own element type. Everything else is in
+// accumulators of `f32` or `i32`, the carrier, since those are the only types
+// that every device has and that per-element functions can mix. A float lies in
+// a carrier as an `f32`, and a narrower integer as its value.
 
 #ifndef LANEWISE_VECTORS_MATRICES_H
 #define LANEWISE_VECTORS_MATRICES_H
 
+#include "Dialect/Dialect.h"
+#include "Vectors/Access.h"
 #include "Vectors/Exchange.h"
-#include "Vectors/Placement.h"
+#include "Vectors/Reduction.h"
 
 namespace lanewise {
 
@@ -14,64 +20,61 @@ std::string matrixElementName(mlir::Value factor);
 
 /// The shape that the target lists for this product's types, if any divides it.
 const MatrixShape *findMatrixShape(const Reduction &reduction,
-                                   llvm::ArrayRef<MatrixShape> listed);
+                                   const Target &target);
 
-/// The largest with these types that divides `(m, n, k)`.
-const MatrixShape *findMatrixShape(llvm::ArrayRef<MatrixShape> listed,
-                                   llvm::StringRef input,
-                                   llvm::StringRef accumulator,
-                                   llvm::ArrayRef<int64_t> sizes);
+inline bool inAccumulators(const Layout &layout) {
+  return layout.fragment && layout.fragment->use == Fragment::Use::Accumulator;
+}
+/// Whether accumulators can carry the elements of a vector.
+bool fitsCarrier(mlir::Value vector);
+/// The type of the matrices that hold a vector of `element`.
+MatrixType matrixType(const Fragment &fragment, mlir::Type element);
+/// These take scalars or native vectors.
+mlir::Value toCarrier(mlir::OpBuilder &builder, mlir::Value value,
+                      mlir::Type carrier);
+mlir::Value fromCarrier(mlir::OpBuilder &builder, mlir::Value carried,
+                        mlir::Type element);
 
-/// Spreads the matrices of an `(m, n, k)` product over subgroups.
-Layout matrixGrid(const MatrixShape &shape, llvm::ArrayRef<int64_t> sizes,
-                  int64_t lanes, int64_t threads);
-/// The workgroup memory that takes one row of matrices from every subgroup.
-int64_t matrixExchangeBytes(const MatrixShape &shape,
-                            llvm::ArrayRef<int64_t> sizes, const Layout &grid,
-                            int64_t inputBytes, int64_t accumulatorBytes);
+/// Whether one instruction makes factors of these accumulators.
+bool convertsInRegisters(const Layout &from, const Layout &to,
+                         mlir::Type element, const Target &target);
 
-/// The `(m, n, k)` grid of multiply-adds, spread over subgroups.
-std::optional<Layout> matrixSpace(const Reduction &reduction, const Team &team);
+/// A vector's place in memory, as matrix loads and stores describe it.
+struct MatrixAddress {
+  mlir::Value memory;
+  Indices origin;
+  /// The dimension of `memory` that each vector dimension runs along.
+  DimMap dims;
+  Index stride;
+  bool columnMajor = false;
+  /// Whether the start and the stride are known to be aligned as Vulkan
+  /// demands.
+  bool isAligned = false;
 
-/// The layout, of either kind, that `space` gives factor 0 or 1 or, for 2, the
-/// accumulator.
-Layout operandLayout(const Layout &space, const Reduction &reduction,
-                     unsigned operand, const Team &team);
+  /// None if the access has a mask or an edge, or no matrix line is contiguous.
+  static std::optional<MatrixAddress>
+  of(IndexBuilder &index, const Access &access, const Fragment &fragment);
 
-/// The elementwise ops behind a value that have no home, operands first.
-struct MatrixExpression {
-  llvm::SmallVector<mlir::Operation *> ops;
-  /// The vectors that they start from, splats aside.
-  llvm::SmallVector<mlir::Value> leaves;
+  /// `at` is the matrix's place in the grid.
+  mlir::Value read(Site &site, const Fragment &fragment, MatrixType type,
+                   llvm::ArrayRef<Index> at) const;
+  void write(Site &site, const Fragment &fragment, mlir::Value matrix,
+             llvm::ArrayRef<Index> at) const;
 };
-MatrixExpression matrixExpression(mlir::Value value,
-                                  const Placement &placement);
 
-/// Whether `value` is a read, perhaps transposed or broadcast, that is aligned
-/// and in bounds.
-bool canLoadMatrices(mlir::Value value, const Fragment &fragment,
-                     const Placement &placement, FactCache &facts);
-/// Emits at the read.
-Registers loadMatrices(mlir::Value value, const Layout &layout,
-                       const Placement &placement, Team &team,
-                       FactCache &facts);
-bool canStoreMatrices(mlir::Operation *write, const Fragment &fragment,
-                      FactCache &facts);
-void storeMatrices(Site &site, mlir::Operation *write,
-                   const Distributed &value);
+/// Whether the access has an aligned `MatrixAddress`.
+bool suitsMatrices(mlir::Operation *access, const Fragment &fragment,
+                   FactCache &facts);
 
-mlir::Type matrixType(const Fragment &fragment, mlir::Type element);
-Registers splatMatrices(Site &site, mlir::Value scalar, const Layout &layout);
-/// `leaves` holds the matrices of each of the expression's leaves.
-Registers mapMatrices(Site &site, const MatrixExpression &expression,
-                      llvm::ArrayRef<Registers> leaves, mlir::Value result);
-Registers multiplyMatrices(Site &site, const Layout &space,
-                           const Registers &left, const Registers &right,
-                           Registers sums);
+/// Runs `body` in one of the subgroups that hold the same matrices.
+void inFirstCopy(Site &site, const Layout &layout,
+                 llvm::function_ref<void()> body);
 
-/// Between matrices and lanes, either way, through workgroup memory.
-Registers convertMatrices(Site &site, mlir::Value value,
-                          const Distributed &from, const Layout &to);
+/// Between matrices and lanes, either way, through the site's scratch memory.
+Registers exchangeMatrices(Site &site, mlir::Value value,
+                           const Distributed &from, const Layout &to);
+ScratchNeed scratchToExchange(mlir::Value value, const Layout &from,
+                              const Layout &to);
 
 } // namespace lanewise
 

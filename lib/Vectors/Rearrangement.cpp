@@ -1,5 +1,6 @@
 #include "Vectors/Rearrangement.h"
 
+#include "Dialect/Dialect.h"
 #include "Vectors/Generators.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -140,6 +141,8 @@ std::optional<Rearrangement> Rearrangement::of(Value result) {
           return positionIn(index, result, coords) * step + number;
         }};
   };
+  if (isa<ConvertOp>(op))
+    return inOrder(1);
   if (std::optional<DimMap> dims = followedDims(op))
     return Rearrangement{op->getOperands(),
                          [op, dims](IndexBuilder &index, Coords coords) {

@@ -1,5 +1,7 @@
 #include "Vectors/Reduction.h"
 
+#include "Analysis/Fold.h"
+
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -18,6 +20,15 @@ DimMap dimsOf(AffineMap map) {
   for (unsigned result = 0; result < map.getNumResults(); ++result)
     dims.push_back(static_cast<int>(map.getDimPosition(result)));
   return dims;
+}
+
+std::string combiningOpName(CombiningKind kind, bool onFloats) {
+  StringRef name = vector::stringifyCombiningKind(kind);
+  // The other kinds are named as their ops are.
+  bool lacksType = kind == CombiningKind::ADD || kind == CombiningKind::MUL ||
+                   kind == CombiningKind::AND || kind == CombiningKind::OR ||
+                   kind == CombiningKind::XOR;
+  return ("arith." + name + (!lacksType ? "" : onFloats ? "f" : "i")).str();
 }
 
 APFloat floatIdentity(CombiningKind kind, const llvm::fltSemantics &format) {
@@ -112,7 +123,9 @@ std::optional<Reduction> Reduction::of(Operation *op) {
 
 Value combine(OpBuilder &builder, Location loc, CombiningKind kind, Value a,
               Value b) {
-  return vector::makeArithReduction(builder, loc, kind, a, b);
+  OperationState state(loc, combiningOpName(kind, isFloat(a)), {a, b},
+                       a.getType());
+  return folded(builder, builder.create(state));
 }
 
 Value multiply(OpBuilder &builder, Location loc, Value a, Value b) {

@@ -1,5 +1,7 @@
 #include "Vectors/Registers.h"
 
+#include "Vectors/Layouts.h"
+
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
@@ -45,6 +47,7 @@ Operation *applyToPieces(OpBuilder &builder, Operation *op, ValueRange pieces,
     return math::FmaOp::create(builder, op->getLoc(), pieces[0], pieces[1],
                                pieces[2]);
   Operation *copy = builder.clone(*op);
+  dropLayouts(copy);
   copy->setOperands(pieces);
   for (Value result : copy->getResults())
     result.setType(pieceTypes(getElementTypeOrSelf(result), width).front());

@@ -5,7 +5,7 @@
 #include "Vectors/Access.h"
 #include "Vectors/Combine.h"
 #include "Vectors/Generators.h"
-#include "Vectors/Placement.h"
+#include "Vectors/Layouts.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

@@ -2,6 +2,7 @@
 
 #include "Analysis/Effects.h"
 #include "Analysis/View.h"
+#include "Dialect/Dialect.h"
 #include "Vectors/Generators.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -60,26 +61,28 @@ Value Site::exchangeArea(ArrayRef<int64_t> shape, Type element) {
   auto type = MemRefType::get(shape, element);
   if (team.threads == 1)
     return allocatePrivate(builder, loc, type);
-  int64_t bytes =
-      llvm::alignTo(type.getNumElements() * storageBytes(element), 16);
-  MemRefType area =
-      inWorkgroupMemory(MemRefType::get(bytes, builder.getI8Type()));
-  if (!team.exchange) {
-    Region *here = builder.getInsertionBlock()->getParent();
-    auto atEntry = OpBuilder::atBlockBegin(
-        &here->getParentOfType<gpu::GPUFuncOp>().front());
-    team.exchange = memref::AllocaOp::create(atEntry, loc, area);
-  } else if (cast<MemRefType>(team.exchange.getType()).getDimSize(0) < bytes) {
-    team.exchange.setType(area);
-  }
-  return memref::ViewOp::create(builder, loc, inWorkgroupMemory(type),
-                                team.exchange, index.emit(Index(0)),
-                                ValueRange());
+  type = MemRefType::Builder(type).setMemorySpace(
+      cast<MemRefType>(scratch.getType()).getMemorySpace());
+  return memref::ViewOp::create(builder, loc, type, scratch,
+                                index.emit(Index(0)), ValueRange());
+}
+
+int64_t Site::scratchBytes() const {
+  return team.threads == 1 ? INT32_MAX
+                           : cast<MemRefType>(scratch.getType()).getDimSize(0);
 }
 
 void Site::barrier() {
-  if (team.threads > 1)
-    gpu::BarrierOp::create(builder, loc);
+  if (team.threads == 1)
+    return;
+  Operation *op = gpu::BarrierOp::create(builder, loc);
+  if (inWorkgroupMemory(scratch))
+    op->setAttr(workgroupOnlyAttr, builder.getUnitAttr());
+}
+
+void Site::reclaimScratch() {
+  if (std::exchange(scratchIsInUse, true))
+    barrier();
 }
 
 Value Site::zero(Type type) {

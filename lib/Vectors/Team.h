@@ -18,20 +18,13 @@ struct Team {
   int64_t lanes = 1;
   /// `subgroup * lanes + lane`.
   Index thread;
-  /// The cooperative matrices that may be used.
-  llvm::ArrayRef<MatrixShape> matrices;
-  bool cheapUniformLoads = false;
-
-  /// Workgroup memory that is free for passing values between threads. It holds
-  /// at least 8 bytes a thread.
-  int64_t exchangeBytes = 0;
-  /// Made and grown on demand.
-  mlir::Value exchange;
+  /// A team of one has the default target, which changes nothing for it.
+  Target target;
 };
 
 /// The tools to lower one op, just before that op.
 struct Site {
-  Site(mlir::Operation *before, mlir::Location loc, Team &team,
+  Site(mlir::Operation *before, mlir::Location loc, const Team &team,
        FactCache &facts)
       : builder(before), loc(loc), index(builder, loc, facts),
         packer(builder, loc), team(team) {}
@@ -46,16 +39,22 @@ struct Site {
   /// True in one of the threads that agree in the bits of `threadMask`.
   Predicate isFirstCopy(int64_t threadMask);
 
-  /// Memory that the whole team sees. Each call may reuse the last one's.
+  /// A view of `scratch`, or private memory for a team of one.
   mlir::Value exchangeArea(llvm::ArrayRef<int64_t> shape, mlir::Type element);
+  int64_t scratchBytes() const;
   void barrier();
+  /// Before writing `scratch`, waits for those who may still read it.
+  void reclaimScratch();
   mlir::Value zero(mlir::Type type);
 
   mlir::OpBuilder builder;
   mlir::Location loc;
   IndexBuilder index;
   Packer packer;
-  Team &team;
+  const Team &team;
+  /// The bytes that `lanewise.exchange` lends to the op.
+  mlir::Value scratch;
+  bool scratchIsInUse = false;
 };
 
 } // namespace lanewise

@@ -27,6 +27,7 @@ def test_lavapipes(device, quirks):
     found = described(device)
     assert found["subgroup_size"] == device.lanes
     slow = ["slow_compiler", "slow_multiply_adds"]
+    slow += ["broken_int64"] * (device.lanes == 16)
     assert found["quirks"] == ["slow_matrices", *quirks, "broken_rounding", *slow]
     assert found["hardware"]["lanes_per_load"] == 1
     assert ("cooperative_matrix2" in found["features"]) == device.has_matrices

@@ -142,8 +142,9 @@ def test_inner_tiles_have_no_masks():
     # With it, each of the two reads in a loop has an unmasked and a masked form.
     staged = stage(source, "distribute", "nvidia")
     loop = re.search(r"scf\.for .*?vector\.fma", staged, re.S)[0]
-    assert masked(r"= scf\.if [^{]*\{(.*?)scf\.yield", loop) == [False, False]
-    assert loop.count("} else {") == 2 and "maskedload" in loop
+    reads = re.findall(r"^        %\S+ = scf\.if [^{]*\{(.*?)^        }$", loop, re.S | re.M)
+    forms = [masked(r"(?:^|        } else {).*?(?=\n        } else {|$)", read) for read in reads]
+    assert forms == [[False, True]] * 2
 
 
 def test_scalar_effects_happen_once_and_all_lanes_see_them(device):
@@ -288,7 +289,7 @@ def test_a_chain_enters_and_leaves_cooperative_matrices(staging):
     assert_array_equal(out.args[4], relu)
     assert_array_equal(out.args[5], relu @ w.T.astype(np.float32))
     text = harness.compile_for(CHAIN, "lavapipe", flags).text
-    assert "OpCooperativeMatrixMulAddKHR" in text and "OpCooperativeMatrixLengthKHR" in text
+    assert "OpCooperativeMatrixMulAddKHR" in text and "OpCooperativeMatrixPerElementOp" in text
 
 
 def test_a_contraction_too_large_to_unroll_loops_over_its_sums(device):

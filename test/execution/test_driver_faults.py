@@ -13,8 +13,8 @@ def mapped(inputs, result, lines, size="?"):
     arrays = [f"memref<{size}x{element}>" for element in [*inputs, result]]
     names = "ab"[: len(inputs)]
     maps = ", ".join(["affine_map<(i) -> (i)>"] * len(arrays))
-    arguments = ", ".join(f"%{n}s: {array}" for n, array in zip([*names, "r"], arrays))
-    scalars = ", ".join(f"%{n}: {element}" for n, element in zip(names, inputs))
+    arguments = ", ".join(f"%{n}s: {array}" for n, array in zip(names + "r", arrays, strict=True))
+    scalars = ", ".join(f"%{n}: {element}" for n, element in zip(names, inputs, strict=True))
     return f"""func.func @main({arguments}) {{
       linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel"]}}
           ins({", ".join(f"%{n}s" for n in names)} : {", ".join(arrays[:-1])})
@@ -102,3 +102,10 @@ def test_a_narrow_sum_rounds_once(form, element):
     x[0] = 32 if form == "carried" else 1024
     wanted = 1088 if form == "carried" else 1536
     assert harness.run(source, x).results[0] == wanted
+
+
+def test_64_bit_integers_at_16_lanes():
+    lines = "%seven = arith.constant 7 : i64\n %r = arith.floordivsi %a, %seven : i64"
+    x = np.arange(-40, 40) << 30
+    got = harness.run(mapped(["i64"], "i64", lines), x, x, device=harness.LANES16).args[1]
+    assert_array_equal(got, x // 7)

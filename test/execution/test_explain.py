@@ -60,8 +60,7 @@ def test_narrow_accesses_come_with_a_remedy():
 
 def test_a_tile_that_misses_the_matrices_is_told_what_to_change():
     source = TILED.replace("f32", "f16").replace("16x32x", "12x32x").replace("32x16x", "32x12x")
-    report = explain(source, "amd-rdna3", "--schedule", "staging=off")
-    assert "K is 12; this device's matrices need a multiple of 16" in report
+    assert "K is 12; this device's matrices need a multiple of 16" in explain(source, "amd-rdna3")
 
 
 def test_a_fused_kernel_names_all_its_ops():

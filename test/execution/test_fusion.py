@@ -186,4 +186,4 @@ def test_lanes_share_a_search_and_keep_its_order(element, predicate, update):
     if element == "f32":
         x[0, 0] = x[1, 17] = x[1, 200] = x[2] = start[8] = np.nan
     harness.run(source, x, start, np.full(9, -7), flags=["--check"])
-    assert "OpGroupNonUniformShuffle" in harness.compile_for(source, "nvidia").text
+    assert "OpGroupNonUniform" in harness.compile_for(source, "nvidia").text

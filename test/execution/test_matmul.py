@@ -132,7 +132,7 @@ def test_in_matrices(product, form, staging, on):
     product.check(form, on, f"staging={staging},matrices=on")
 
 
-@pytest.mark.parametrize("types", TYPES[1::2])
+@pytest.mark.parametrize("types", TYPES[1:])
 @pytest.mark.parametrize("matrices", ["on", "off"])
 @pytest.mark.parametrize("staging", ["on", "off"])
 def test_the_schedule_is_obeyed(types, matrices, staging):
@@ -155,7 +155,7 @@ def test_gpus_get_staged_matrices(target, shape, types):
 @pytest.mark.parametrize("types", TYPES)
 def test_every_profile_gets_one_valid_kernel(profile, types):
     source = Product.parse("257x129x511", types).on_tensors()
-    assert len(harness.compile_for(source, profile).kernels) == 1
+    assert len(harness.compile_for(source, profile, ["--schedule", "split=1"]).kernels) == 1
 
 
 def test_a_schedule_that_the_target_cannot_meet():

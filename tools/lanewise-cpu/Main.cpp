@@ -1,7 +1,7 @@
 // Runs a program without a driver (docs/testing.md): a compiled folder in the
 // simulator, and an MLIR file in the reference.
 
-#include "Simulator.h"
+#include "Simulator/Simulator.h"
 #include "Support/Files.h"
 #include "Trials.h"
 #include "lanewise/Error.h"

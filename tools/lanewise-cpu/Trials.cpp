@@ -1,6 +1,6 @@
 #include "Trials.h"
 
-#include "Simulator.h"
+#include "Simulator/Simulator.h"
 #include "Support/Json.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"

@@ -2,6 +2,7 @@
 
 #include "lanewise/Explain.h"
 #include "Page.h"
+#include "Simulator/Meter.h"
 #include "Source.h"
 #include "Support/Files.h"
 #include "Support/Json.h"
@@ -9,6 +10,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 
@@ -46,10 +48,61 @@ static std::vector<std::string> describe(const std::vector<MemoryUse> &uses) {
   return lines;
 }
 
+using Readings = std::vector<std::optional<cpu::Reading>>;
+
+static std::string describe(const cpu::Counts &counts) {
+  auto whole = [](double count, const std::string &noun) {
+    return counted(std::llround(count), noun);
+  };
+  std::vector<std::string> parts = {whole(counts.instructions, "instruction")};
+  if (counts.barriers > 0)
+    parts.push_back(whole(counts.barriers, "barrier"));
+  if (counts.sectorsFetched > 0)
+    parts.push_back(whole(counts.sectorsFetched, "sector") + " (" +
+                    std::to_string(std::llround(100 * counts.sectorsUsed /
+                                                counts.sectorsFetched)) +
+                    "% used)");
+  if (counts.bankPasses > 0)
+    parts.push_back(whole(counts.bankConflicts, "bank conflict"));
+  return listOf(parts);
+}
+
+static std::vector<std::string>
+describe(const std::optional<cpu::Reading> &reading) {
+  if (!reading)
+    return {};
+  if (reading->steps == 0)
+    return {describe(reading->rest)};
+  return {"in each of " + counted(reading->steps, "step") + ": " +
+              describe(reading->step),
+          "outside them: " + describe(reading->rest)};
+}
+
+static Json toJson(const cpu::Counts &counts) {
+  return {{"instructions", counts.instructions},
+          {"matrix_multiply_adds", counts.matrixMultiplyAdds},
+          {"barriers", counts.barriers},
+          {"sectors_fetched", counts.sectorsFetched},
+          {"sectors_used", counts.sectorsUsed},
+          {"bank_passes", counts.bankPasses},
+          {"bank_conflicts", counts.bankConflicts}};
+}
+
+static Json toJson(const std::optional<cpu::Reading> &reading) {
+  if (!reading)
+    return nullptr;
+  return {{"dispatches", reading->dispatches},
+          {"workgroups", reading->workgroups},
+          {"steps", reading->steps},
+          {"step", reading->steps ? toJson(reading->step) : Json()},
+          {"rest", toJson(reading->rest)}};
+}
+
 /// What both the text and the page say about a kernel, under headings.
 using Summary = std::vector<std::pair<std::string, std::vector<std::string>>>;
 
 static Summary summarize(const Kernel &kernel, const KernelReport &report,
+                         const std::optional<cpu::Reading> &reading,
                          const Target &target) {
   std::string grid = extent(report.grid);
   grid += grid == "1" ? " workgroup of " : " workgroups of ";
@@ -60,6 +113,7 @@ static Summary summarize(const Kernel &kernel, const KernelReport &report,
   if (report.launches > 1)
     grid += "; launched in " + counted(report.launches, "place");
   Summary summary = {
+      {"layer", {report.place.layer}},
       {"source ops", {listOf(report.ops)}},
       {"problem", {report.problem}},
       {"grid", {grid}},
@@ -70,6 +124,7 @@ static Summary summarize(const Kernel &kernel, const KernelReport &report,
        {std::to_string(kernel.workgroupBytes) + " of " +
         std::to_string(target.workgroupBytes) + " bytes"}},
       {"access widths", describe(report.accesses)},
+      {"one workgroup", describe(reading)},
       {"notes", report.notes}};
   std::erase_if(summary, [](const auto &row) {
     return row.second.empty() || row.second.front().empty();
@@ -77,7 +132,8 @@ static Summary summarize(const Kernel &kernel, const KernelReport &report,
   return summary;
 }
 
-static void printText(const Explanation &explanation, const Target &target) {
+static void printText(const Explanation &explanation, const Readings &readings,
+                      const Target &target) {
   constexpr int headingWidth = 18;
   const std::vector<Kernel> &kernels = explanation.program.kernels;
   std::cout << "@" << explanation.program.entry << " for " << target.name
@@ -88,14 +144,16 @@ static void printText(const Explanation &explanation, const Target &target) {
     if (report.place.line != 0)
       std::cout << " at " << report.place.file << ":" << report.place.line;
     std::cout << "\n" << std::left;
-    for (auto [heading, lines] : summarize(kernels[i], report, target))
+    for (auto [heading, lines] :
+         summarize(kernels[i], report, readings[i], target))
       for (const std::string &line : lines)
         std::cout << "  " << std::setw(headingWidth)
                   << std::exchange(heading, "") << line << "\n";
   }
 }
 
-static Json kernelJson(const Kernel &kernel, const KernelReport &report) {
+static Json kernelJson(const Kernel &kernel, const KernelReport &report,
+                       const std::optional<cpu::Reading> &reading) {
   Json accesses = Json::array();
   for (const MemoryUse &use : report.accesses)
     for (auto [bits, count] : use.widths)
@@ -106,6 +164,7 @@ static Json kernelJson(const Kernel &kernel, const KernelReport &report) {
   return {{"name", kernel.name},
           {"file", report.place.file},
           {"line", report.place.line},
+          {"layer", report.place.layer},
           {"ops", report.ops},
           {"problem", report.problem},
           {"schedule", report.schedule},
@@ -116,14 +175,16 @@ static Json kernelJson(const Kernel &kernel, const KernelReport &report) {
           {"subgroup_size", kernel.subgroupSize},
           {"workgroup_bytes", kernel.workgroupBytes},
           {"accesses", accesses},
+          {"meter", toJson(reading)},
           {"notes", report.notes}};
 }
 
-static Json toJson(const Explanation &explanation, const Target &target) {
+static Json toJson(const Explanation &explanation, const Readings &readings,
+                   const Target &target) {
   Json kernels = Json::array();
   for (size_t i = 0; i < explanation.kernels.size(); ++i)
-    kernels.push_back(
-        kernelJson(explanation.program.kernels[i], explanation.kernels[i]));
+    kernels.push_back(kernelJson(explanation.program.kernels[i],
+                                 explanation.kernels[i], readings[i]));
   return {{"entry", explanation.program.entry},
           {"target", target.name},
           {"kernels", kernels}};
@@ -164,9 +225,10 @@ static std::vector<std::string> linesOf(const std::string &source) {
 }
 
 /// The user's text reaches the page only as JSON, in which no tag can start.
-static std::string toPage(const Explanation &explanation, const Target &target,
+static std::string toPage(const Explanation &explanation,
+                          const Readings &readings, const Target &target,
                           const Source &source) {
-  Json data = toJson(explanation, target);
+  Json data = toJson(explanation, readings, target);
   data["file"] = source.name;
   data["source"] = linesOf(source.contents);
   data["listings"] = toJson(explanation.listings);
@@ -174,7 +236,7 @@ static std::string toPage(const Explanation &explanation, const Target &target,
     const KernelReport &report = explanation.kernels[i];
     Json &kernel = data["kernels"][i];
     for (const auto &[heading, lines] :
-         summarize(explanation.program.kernels[i], report, target))
+         summarize(explanation.program.kernels[i], report, readings[i], target))
       kernel["summary"][heading] = lines;
     kernel["layouts"] = toJson(report.layouts);
     kernel["listings"] = toJson(report.listings);
@@ -193,10 +255,12 @@ void lanewise::explainCommand(const CommandLine &options) {
   CompileOptions settings = settingsFor(options);
   Explanation explanation = compiled(
       [&] { return explain(source, settings, !options.page.empty()); });
+  Readings readings = cpu::meter(explanation.program);
   if (!options.page.empty())
-    writeFile(options.page, toPage(explanation, settings.target, source));
+    writeFile(options.page,
+              toPage(explanation, readings, settings.target, source));
   if (options.json)
-    std::cout << printJson(toJson(explanation, settings.target));
+    std::cout << printJson(toJson(explanation, readings, settings.target));
   else
-    printText(explanation, settings.target);
+    printText(explanation, readings, settings.target);
 }

@@ -86,6 +86,28 @@ TEST(Layout, GivesEveryElementExactlyOnePlace) {
   }
 }
 
+TEST(Layout, ReadsItsOwnText) {
+  EXPECT_EQ(Layout(Layout::Dim{90, {{3}, {8, 1}, {4}}}).text(),
+            "90 = 3 * 8@1 * 4");
+  for (const Sample &sample : samples())
+    EXPECT_EQ(Layout::parse(sample.layout.text()), sample.layout);
+  Layout grid = matrixGrid(8, 4, {.rows = 16, .columns = 8}, 32, 128, false);
+  EXPECT_EQ(Layout::parse(grid.text()), grid);
+  for (const char *broken :
+       {"8", "8 = ", "8 = 2@", "8 = 2 * 2", "8 = 8; 16x16 up"})
+    EXPECT_FALSE(Layout::parse(broken)) << broken;
+}
+
+TEST(Layout, RenumberingMovesWholeThreads) {
+  for (const auto &[layout, threads] : samples()) {
+    Layout renumbered = layout.renumberThreads({1, 2, 0});
+    for (int64_t thread = 0; thread < threads; ++thread) {
+      int64_t moved = (thread & ~7) | (thread & 3) << 1 | (thread >> 2 & 1);
+      ASSERT_EQ(renumbered.threadOffset(moved), layout.threadOffset(thread));
+    }
+  }
+}
+
 TEST(Layout, ProjectionKeepsElementsInTheirThreads) {
   for (const auto &[layout, threads] : samples()) {
     if (layout.dims().size() < 2)

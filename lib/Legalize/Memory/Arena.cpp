@@ -3,6 +3,7 @@
 
 #include "Legalize/Memory/Arena.h"
 
+#include "Analysis/Fold.h"
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/Access.h"
@@ -84,10 +85,10 @@ std::pair<SmallVector<Slot>, Value> layOut(ImplicitLocOpBuilder &builder,
   };
   auto advance = [&](Value start, Value bytes) {
     Value padded =
-        builder.createOrFold<arith::AddIOp>(bytes, constant(widestAccess));
-    return builder.createOrFold<arith::AddIOp>(
-        start,
-        builder.createOrFold<arith::AndIOp>(padded, constant(-widestAccess)));
+        createFolded<arith::AddIOp>(builder, bytes, constant(widestAccess));
+    return createFolded<arith::AddIOp>(
+        builder, start,
+        createFolded<arith::AndIOp>(builder, padded, constant(-widestAccess)));
   };
   Value end = advance(constant(0), constant(wordSize * contents.tableWords()));
   SmallVector<Slot> slots;
@@ -96,10 +97,12 @@ std::pair<SmallVector<Slot>, Value> layOut(ImplicitLocOpBuilder &builder,
     auto type = cast<MemRefType>(argument.getType());
     Value bytes = constant(storageBytes(type.getElementType()));
     for (int64_t dim = 0; dim < type.getRank(); ++dim) {
-      Value size = builder.createOrFold<memref::DimOp>(slot.buffer, dim);
+      Value size = type.isDynamicDim(dim)
+                       ? memref::DimOp::create(builder, slot.buffer, dim)
+                       : constant(type.getDimSize(dim));
       if (type.isDynamicDim(dim))
         slot.dynamicSizes.push_back(size);
-      bytes = builder.createOrFold<arith::MulIOp>(bytes, size);
+      bytes = createFolded<arith::MulIOp>(builder, bytes, size);
     }
     end = advance(end, bytes);
     slots.push_back(std::move(slot));
@@ -126,9 +129,10 @@ Value packAround(gpu::LaunchFuncOp launch, const Contents &contents) {
     memref::CopyOp::create(builder, slot.buffer, room);
     if (isWritten(argument))
       memref::CopyOp::create(after, room, slot.buffer);
-    words.push_back(builder.createOrFold<arith::IndexCastOp>(
-        builder.getI32Type(), builder.createOrFold<arith::DivUIOp>(
-                                  slot.start, constant(widestAccess))));
+    words.push_back(createFolded<arith::IndexCastOp>(
+        builder, builder.getI32Type(),
+        createFolded<arith::DivUIOp>(builder, slot.start,
+                                     constant(widestAccess))));
   }
   for (BlockArgument scalar : contents.scalars)
     words.push_back(launch.getKernelOperand(scalar.getArgNumber()));

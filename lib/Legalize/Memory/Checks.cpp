@@ -55,11 +55,32 @@ uint64_t mostIterations(Block &block, FactCache &facts) {
   return std::min(total, loopLimit);
 }
 
+/// Of several failures, the one with the highest code is told. Codes fall in
+/// the order of the program, from here for assertions and from twice this for
+/// the test of the loop limit, since a loop cut short may be why another one
+/// fails.
+constexpr int64_t codesPerRank = int64_t{1} << 29;
+
+struct CheckedKernel {
+  LaunchedKernel *kernel;
+  Value status;
+  /// The test of the loop limit is the last one, if it `isProbed`.
+  SmallVector<cf::AssertOp> assertions;
+  bool isProbed = false;
+  /// The number of its first check, for each value of `assertedAtAttr`.
+  llvm::MapVector<Attribute, int64_t> firstChecks;
+
+  int64_t code(int64_t first, size_t i) const {
+    bool outranks = isProbed && i + 1 == assertions.size();
+    return (outranks ? 2 : 1) * codesPerRank - first - static_cast<int64_t>(i);
+  }
+};
+
 class StatusBuffer {
 public:
   Value passTo(LaunchedKernel &kernel);
-  /// Of several failures the first in the program is told, unless one outranks.
-  void report(cf::AssertOp check, Value status, bool outranks);
+  /// Numbers the checks of one launch. Call it in the order of the program.
+  void list(CheckedKernel &checked, gpu::LaunchFuncOp launch);
   void checkAtEnd();
 
 private:
@@ -74,6 +95,14 @@ private:
   Value buffer;
   SmallVector<Check> checks;
 };
+
+Location reportedPlace(cf::AssertOp assertion, ArrayAttr places) {
+  if (places)
+    for (auto pair : places.getAsRange<ArrayAttr>())
+      if (pair[0] == LocationAttr(assertion.getLoc()))
+        return cast<LocationAttr>(pair[1]);
+  return assertion.getLoc();
+}
 
 Value constantWord(ImplicitLocOpBuilder &builder, int64_t value) {
   return arith::ConstantIntOp::create(builder, value, 32);
@@ -133,20 +162,45 @@ Value StatusBuffer::passTo(LaunchedKernel &kernel) {
       [&](gpu::LaunchFuncOp launch) { return hostBuffer(launch); });
 }
 
-void StatusBuffer::report(cf::AssertOp check, Value status, bool outranks) {
-  constexpr int64_t codesPerRank = int64_t{1} << 29;
-  int64_t code = (outranks ? 2 : 1) * codesPerRank - std::ssize(checks);
-  checks.push_back({check.getLoc(), check.getMsgAttr(), code});
+void StatusBuffer::list(CheckedKernel &checked, gpu::LaunchFuncOp launch) {
+  auto places = launch->getAttrOfType<ArrayAttr>(assertedAtAttr);
+  int64_t first = std::ssize(checks);
+  if (checked.firstChecks.insert({places, first}).second)
+    for (auto [i, assertion] : llvm::enumerate(checked.assertions))
+      checks.push_back({reportedPlace(assertion, places),
+                        assertion.getMsgAttr(), checked.code(first, i)});
+}
 
-  ImplicitLocOpBuilder builder(check.getLoc(), check);
-  Value broken = arith::XOrIOp::create(
-      builder, check.getArg(), arith::ConstantIntOp::create(builder, 1, 1));
-  builder.setInsertionPoint(scf::IfOp::create(builder, broken).thenYield());
+/// Makes each assertion record its code. A kernel that stands for several is
+/// told the number of its first check.
+static void recordFailures(CheckedKernel &checked) {
+  ImplicitLocOpBuilder builder(checked.kernel->function.getLoc(),
+                               checked.kernel->function);
   Type word = builder.getI32Type();
-  Value address = constantWord(builder, codeWord);
-  AtomicWordOp::create(builder, word, status, address, word,
-                       arith::AtomicRMWKind::maxu, constantWord(builder, code));
-  check.erase();
+  Value given;
+  if (checked.firstChecks.size() > 1)
+    given = checked.kernel->addArgument(word, [&](gpu::LaunchFuncOp launch) {
+      builder.setInsertionPoint(launch);
+      return constantWord(
+          builder, checked.firstChecks.lookup(launch->getAttr(assertedAtAttr)));
+    });
+  int64_t first =
+      checked.firstChecks.size() == 1 ? checked.firstChecks.begin()->second : 0;
+  for (auto [i, assertion] : llvm::enumerate(checked.assertions)) {
+    builder.setLoc(assertion.getLoc());
+    builder.setInsertionPoint(assertion);
+    Value broken =
+        arith::XOrIOp::create(builder, assertion.getArg(),
+                              arith::ConstantIntOp::create(builder, 1, 1));
+    builder.setInsertionPoint(scf::IfOp::create(builder, broken).thenYield());
+    Value code = constantWord(builder, checked.code(first, i));
+    if (given)
+      code = arith::SubIOp::create(builder, code, given);
+    AtomicWordOp::create(builder, word, checked.status,
+                         constantWord(builder, codeWord), word,
+                         arith::AtomicRMWKind::maxu, code);
+    assertion.erase();
+  }
 }
 
 void StatusBuffer::checkAtEnd() {
@@ -168,23 +222,33 @@ void StatusBuffer::checkAtEnd() {
 bool lowerChecks(MutableArrayRef<LaunchedKernel> kernels,
                  const Target &target) {
   StatusBuffer buffer;
+  llvm::MapVector<StringAttr, CheckedKernel> byName;
   bool safe = true;
   for (LaunchedKernel &kernel : kernels) {
-    SmallVector<cf::AssertOp> checks;
-    kernel.function.walk([&](cf::AssertOp check) { checks.push_back(check); });
+    CheckedKernel checked{&kernel};
+    kernel.function.walk(
+        [&](cf::AssertOp op) { checked.assertions.push_back(op); });
     FactCache facts;
     bool mayBeCut = mostIterations(kernel.body(), facts) >= loopLimit;
-    bool probed = mayBeCut && target.has(Quirk::LoopLimit);
-    safe &= !mayBeCut || probed;
-    if (checks.empty() && !probed)
+    checked.isProbed = mayBeCut && target.has(Quirk::LoopLimit);
+    safe &= !mayBeCut || checked.isProbed;
+    if (checked.assertions.empty() && !checked.isProbed)
       continue;
-    Value status = buffer.passTo(kernel);
-    for (cf::AssertOp check : checks)
-      buffer.report(check, status, /*outranks=*/false);
-    // A loop cut short may be why another check fails.
-    if (probed)
-      buffer.report(addLoopProbe(kernel, status), status, /*outranks=*/true);
+    checked.status = buffer.passTo(kernel);
+    if (checked.isProbed)
+      checked.assertions.push_back(addLoopProbe(kernel, checked.status));
+    byName[kernel.function.getNameAttr()] = std::move(checked);
   }
+  if (byName.empty())
+    return safe;
+  kernels.front().function->getParentOfType<ModuleOp>().walk(
+      [&](gpu::LaunchFuncOp launch) {
+        if (auto *found = byName.find(launch.getKernelName());
+            found != byName.end())
+          buffer.list(found->second, launch);
+      });
+  for (CheckedKernel &checked : llvm::make_second_range(byName))
+    recordFailures(checked);
   buffer.checkAtEnd();
   return safe;
 }

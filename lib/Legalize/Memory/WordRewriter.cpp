@@ -135,6 +135,27 @@ Value WordRewriter::bitOffset(Value part, int64_t partBytes) {
                                addresses.constant(8 * partBytes));
 }
 
+/// A word in which every element is the load's fill, if that is a constant.
+static std::optional<int32_t> fillWord(const MemoryAccess &access) {
+  APInt bits;
+  if (!access.fill)
+    return std::nullopt;
+  if (APFloat real(0.0); matchPattern(access.fill, m_ConstantFloat(&real)))
+    bits = real.bitcastToAPInt();
+  else if (!matchPattern(access.fill, m_ConstantInt(&bits)))
+    return std::nullopt;
+  if (bits.isZero())
+    return 0;
+  if (!llvm::is_contained({8U, 16U, 32U}, bits.getBitWidth()))
+    return std::nullopt;
+  return static_cast<int32_t>(APInt::getSplat(32, bits).getSExtValue());
+}
+
+/// The word that stands in where the chunk is masked.
+static int32_t fillWord(const Chunk &chunk) {
+  return fillWord(chunk.first()).value_or(0);
+}
+
 /// What a masked load gives where its predicate is false is arbitrary.
 Value WordRewriter::loadMasked(const Chunk &chunk, int64_t bytes, Value address,
                                Value component) {
@@ -148,20 +169,20 @@ Value WordRewriter::loadMasked(const Chunk &chunk, int64_t bytes, Value address,
                     arith::SelectOp::create(builder, condition, address,
                                             addresses.constant(0)));
   Type words = wordsType(builder.getContext(), std::max(bytes, wordSize));
-  Value zeros = fields.constant(words, 0);
+  Value fill = fields.constant(words, fillWord(chunk));
   auto branch =
       scf::IfOp::create(builder, words, condition, /*withElseRegion=*/true);
   OpBuilder::InsertionGuard restore(builder);
   builder.setInsertionPointToStart(branch.thenBlock());
   scf::YieldOp::create(builder, loadWord(root, bytes, address));
   builder.setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(builder, zeros);
+  scf::YieldOp::create(builder, fill);
   return branch.getResult(0);
 }
 
-/// Such a load gives zeros where it is masked. NVIDIA's driver has moved a load
-/// from a selected address past a store, so a buffer that is written has none.
-/// And zeroing a wide load afterwards would make a GPU wait for it.
+/// Such a load gives its fill where it is masked. NVIDIA's driver has moved a
+/// load from a selected address past a store, so a buffer that is written has
+/// none. And filling a wide load afterwards would make a GPU wait for it.
 bool WordRewriter::loadsUnderBranch(const Chunk &chunk) const {
   Value root = chunk.first().root;
   return !arrayWordBytes(root) &&
@@ -212,24 +233,24 @@ Fields WordRewriter::load(const Chunk &chunk) {
   return words;
 }
 
-Field WordRewriter::fieldOf(const Piece &piece, bool zeroFill) {
+Field WordRewriter::fieldOf(const Piece &piece, std::optional<int32_t> fill) {
   const Chunk *chunk = piece.chunk;
   if (!chunk)
-    return {addresses.constant(0)};
-  Value condition = zeroFill && !loadsUnderBranch(*chunk)
-                        ? chunk->predicate().value()
-                        : Value();
-  if (condition && !zeroed.contains(chunk)) {
+    return {addresses.constant(fill.value_or(0))};
+  Value condition =
+      fill && !loadsUnderBranch(*chunk) ? chunk->predicate().value() : Value();
+  if (condition && !filled.contains(chunk)) {
     Fields words = loaded[chunk];
     Value all = fields.gather(words);
-    all = arith::SelectOp::create(builder, condition, all,
-                                  fields.constant(all.getType(), 0));
+    all = arith::SelectOp::create(
+        builder, condition, all,
+        fields.constant(all.getType(), fillWord(*chunk)));
     for (auto [i, word] : llvm::enumerate(words))
       word = {all, static_cast<int64_t>(i)};
-    zeroed[chunk] = std::move(words);
+    filled[chunk] = std::move(words);
   }
   int64_t byte = piece.offset - chunk->offset;
-  Field field = (condition ? zeroed : loaded)[chunk][byte / wordSize];
+  Field field = (condition ? filled : loaded)[chunk][byte / wordSize];
   field.shift = 8 * (byte % wordSize);
   field.alone = piece.access->pieceBytes == wordSize;
   return field;
@@ -239,14 +260,16 @@ Value WordRewriter::rewriteLoad(const MemoryAccess &access) {
   for (const Chunk *chunk : access.chunks)
     loaded[chunk] = load(*chunk);
 
-  // Zeros can fill whole words, before any element is unpacked.
-  bool zeroFill = access.fill && (matchPattern(access.fill, m_Zero()) ||
-                                  matchPattern(access.fill, m_PosZeroFloat()));
+  // A constant can fill whole words, before any element is unpacked.
+  std::optional<int32_t> fill = fillWord(access);
+  for (const Piece &piece : access.pieces)
+    if (piece.chunk && fill != fillWord(*piece.chunk))
+      fill.reset();
   Fields parts;
   for (const Piece &piece : access.pieces)
-    parts.push_back(fieldOf(piece, zeroFill));
+    parts.push_back(fieldOf(piece, fill));
   Value value = fields.decode(access.value.getType(), parts);
-  if (access.mask && !zeroFill)
+  if (access.mask && !fill)
     return arith::SelectOp::create(builder, access.mask, value, access.fill);
   fields.remember(access.value, std::move(parts));
   return value;

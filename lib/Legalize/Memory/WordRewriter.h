@@ -31,7 +31,7 @@ private:
   mlir::Value loadMasked(const Chunk &chunk, int64_t bytes, mlir::Value address,
                          mlir::Value component);
   bool loadsUnderBranch(const Chunk &chunk) const;
-  Field fieldOf(const Piece &piece, bool zeroFill);
+  Field fieldOf(const Piece &piece, std::optional<int32_t> fill);
   /// What memory is an array of in an access of `bytes`, and what that moves.
   mlir::Type wordOf(mlir::Value root, int64_t bytes);
   mlir::Type valueOf(mlir::Value root, mlir::Type word);
@@ -58,7 +58,7 @@ private:
   const Target &target;
   llvm::DenseSet<mlir::Value> written;
   /// A loaded chunk's words as they came, and with 0 where it is masked.
-  llvm::DenseMap<const Chunk *, Fields> loaded, zeroed;
+  llvm::DenseMap<const Chunk *, Fields> loaded, filled;
   llvm::DenseMap<const MemoryAccess *, Fields> encoded;
   /// The branch around the latest chunk moved, if that was a masked store.
   mlir::scf::IfOp guard;

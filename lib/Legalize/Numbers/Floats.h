@@ -3,7 +3,7 @@
 #ifndef LANEWISE_LEGALIZE_NUMBERS_FLOATS_H
 #define LANEWISE_LEGALIZE_NUMBERS_FLOATS_H
 
-#include "Legalize/Numbers/Num.h"
+#include "Analysis/Num.h"
 
 #include <limits>
 

@@ -250,8 +250,8 @@ void IndexNarrower::rewrite() {
   }
   for (OpOperand *operand : edgeOperands) {
     Num word = operandAs(*operand, 32);
-    operand->set(builder.createOrFold<arith::IndexCastOp>(
-        word.shaped(builder.getIndexType()), word.value()));
+    operand->set(createFolded<arith::IndexCastOp>(
+        builder, word.shaped(builder.getIndexType()), word.value()));
   }
 }
 

@@ -3,7 +3,7 @@
 #ifndef LANEWISE_LEGALIZE_NUMBERS_LONG_H
 #define LANEWISE_LEGALIZE_NUMBERS_LONG_H
 
-#include "Legalize/Numbers/Num.h"
+#include "Analysis/Num.h"
 
 namespace lanewise::numbers {
 

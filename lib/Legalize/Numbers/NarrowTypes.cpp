@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::arith;
@@ -127,6 +128,7 @@ private:
 
   bool rewriteOnBits(Operation *op);
   bool rewriteCast(Operation *op);
+  bool rewriteHalving(Operation *op);
   bool rewriteByWidth(Operation *op, const Nums &operands);
 
   Num keepRounded(Num half);
@@ -296,6 +298,18 @@ bool NarrowTypes::rewriteCast(Operation *op) {
   return true;
 }
 
+/// A native `f16` that is divided by a power of two stays narrow.
+bool NarrowTypes::rewriteHalving(Operation *op) {
+  APFloat divisor(0.0), inverse(0.0);
+  if (!isa<DivFOp>(op) || !isNativeHalf(op->getResult(0)) ||
+      !matchPattern(op->getOperand(1), m_ConstantFloat(&divisor)) ||
+      !divisor.getExactInverse(&inverse))
+    return false;
+  define(op->getResult(0),
+         {held(op->getOperand(0)) * inverse.convertToDouble()});
+  return true;
+}
+
 /// The ops whose answer depends on the integer's own width.
 bool NarrowTypes::rewriteByWidth(Operation *op, const Nums &operands) {
   Num x = operands[0];
@@ -320,25 +334,29 @@ bool NarrowTypes::rewriteByWidth(Operation *op, const Nums &operands) {
 }
 
 void NarrowTypes::rewriteArithmetic(Operation *op) {
-  if (rewriteOnBits(op) || rewriteCast(op))
+  if (rewriteOnBits(op) || rewriteCast(op) || rewriteHalving(op))
     return;
   Nums operands;
   for (OpOperand &operand : op->getOpOperands())
     operands.push_back(widened(operand));
   if (rewriteByWidth(op, operands))
     return;
-  // No `f16` is large enough to need the guard of a division.
-  bool dividesHalves =
-      isa<DivFOp>(op) && getElementTypeOrSelf(op->getResult(0)).isF16();
   SmallVector<Type, 2> types(op->getNumResults(), wideType(op->getResult(0)));
   Operation *wide = rebuild(op, operands, types);
-  if (dividesHalves)
-    cast<DivFOp>(wide).setFastmath(builder.flags | FastMathFlags::arcp);
+  // No `f16` is large enough to need the guard of a division, and rounding to
+  // 16 bits hides the error of the device's exponential.
+  Value result = op->getResult(0);
+  bool dividesHalves = isa<DivFOp>(op) && getElementTypeOrSelf(result).isF16();
+  if (dividesHalves ||
+      (isa<math::ExpOp, math::Exp2Op>(op) && isNarrowFloat(result)))
+    wide->setAttr(
+        cast<ArithFastMathInterface>(wide).getFastMathAttrName(),
+        builder.getAttr<FastMathFlagsAttr>(builder.flags | FastMathFlags::afn));
   if (isExact(op))
     for (OpOperand &use : op->getUses())
       alreadyWide[&use] = wide->getResult(0);
-  for (auto [result, value] : llvm::zip(op->getResults(), wide->getResults()))
-    defineFromWide(result, builder(value), isExact(op));
+  for (auto [each, value] : llvm::zip(op->getResults(), wide->getResults()))
+    defineFromWide(each, builder(value), isExact(op));
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 #include "Legalize/Numbers/Numbers.h"
 
+#include "Dialect/Dialect.h"
 #include "Legalize/Numbers/Floats.h"
 #include "Legalize/Numbers/Steps.h"
 
@@ -43,6 +44,20 @@ Nums expandScaling(NumBuilder &b, Operation *op) {
                                   truncate.getFastmathAttr())};
 }
 
+/// Pairs of words cannot stand in for a 64-bit atomic, or the bits of an `f64`.
+bool needsInt64(Block &kernel) {
+  return kernel
+      .walk([](Operation *op) {
+        bool needs = llvm::any_of(op->getResultTypes(), [&](Type type) {
+          Type element = getElementTypeOrSelf(type);
+          return element.isF64() || (element.isInteger(64) &&
+                                     isa<LanewiseDialect>(op->getDialect()));
+        });
+        return needs ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 } // namespace
 } // namespace numbers
 
@@ -61,7 +76,9 @@ LogicalResult legalizeNumbers(gpu::GPUFuncOp kernel, const Target &target,
   if (target.has(Quirk::BrokenRounding))
     expandWholeNumbers(body, target.subgroupSize > 8 ? 32 : 64);
   testSpecialValuesByBits(body, target);
-  return target.has(Feature::Int64) ? success() : splitIntoWords(body);
+  bool keepsInt64 = target.has(Feature::Int64) &&
+                    (!target.has(Quirk::BrokenInt64) || needsInt64(body));
+  return keepsInt64 ? success() : splitIntoWords(body);
 }
 
 } // namespace lanewise

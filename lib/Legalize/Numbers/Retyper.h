@@ -5,7 +5,7 @@
 #ifndef LANEWISE_LEGALIZE_NUMBERS_RETYPER_H
 #define LANEWISE_LEGALIZE_NUMBERS_RETYPER_H
 
-#include "Legalize/Numbers/Num.h"
+#include "Analysis/Num.h"
 
 namespace lanewise::numbers {
 

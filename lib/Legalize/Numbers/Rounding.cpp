@@ -54,16 +54,16 @@ Num bitcastVector(Num x, int64_t count, Type element) {
 
 Num roundToBits(Num x, Format to, RoundingMode mode) {
   Format from(x.element());
-  Num magnitude = bitsOf(x) & ~from.signBit();
 
   // With the same exponents, a carry reaches infinity by itself.
   if (from.bias == to.bias && mode == RoundingMode::to_nearest_even) {
     int64_t dropped = from.fraction - to.fraction;
-    Num kept = bitsOf(x) >> dropped;
-    Num increment = (kept & 1) + llvm::maxUIntN(dropped - 1);
-    return select(magnitude > from.infinite(), kept | to.quietBit(),
-                  (bitsOf(x) + increment) >> dropped);
+    Num bits = bitsOf(x);
+    Num increment = ((bits >> dropped) & 1) + llvm::maxUIntN(dropped - 1);
+    return select(isNan(x), bits | from.quietBit(), bits + increment) >>
+           dropped;
   }
+  Num magnitude = bitsOf(x) & ~from.signBit();
 
   // Line the exponent up with the new bias. Below the new normal range, it
   // stays at the bottom and more of the significand is dropped instead.
@@ -134,7 +134,9 @@ Num mixIntoHalves(Num halves, Num word) {
 }
 
 Num halfFromBits(Num bits) {
-  Num words = (pick(bits, {0, 2}) & 0xffff) | (pick(bits, {1, 3}) << 16);
+  Num words = pick(bits, {0, 2});
+  if (isa<VectorType>(bits.type()))
+    words = (words & 0xffff) | (pick(bits, {1, 3}) << 16);
   return firstOfFour(bitcastVector(words, 4, bits.builder().getF16Type()),
                      bits);
 }

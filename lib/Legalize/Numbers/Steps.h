@@ -4,7 +4,7 @@
 #ifndef LANEWISE_LEGALIZE_NUMBERS_STEPS_H
 #define LANEWISE_LEGALIZE_NUMBERS_STEPS_H
 
-#include "Legalize/Numbers/Num.h"
+#include "Analysis/Num.h"
 #include "lanewise/Target.h"
 
 namespace lanewise::numbers {

@@ -10,10 +10,6 @@
 
 namespace lanewise {
 
-/// Refuses every op under `root` that needs a wider subgroup than the target's.
-mlir::LogicalResult checkCollectives(mlir::Operation *root,
-                                     const Target &target);
-
 /// `standIn` is the device that emulates `target`, if one does. May leave
 /// `vector` ops of any shape.
 mlir::LogicalResult lowerCollectives(mlir::gpu::GPUFuncOp kernel,

@@ -1,5 +1,7 @@
 #include "Legalize/Threads/Convergence.h"
 
+#include "Analysis/Fold.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -175,7 +177,7 @@ private:
   }
 
   Value both(Value a, Value b) {
-    return rewriter.createOrFold<arith::AndIOp>(loc, b, a);
+    return folded(rewriter, arith::AndIOp::create(rewriter, loc, b, a));
   }
 
   SmallVector<Value> select(Value condition, ValueRange a, ValueRange b) {

@@ -6,12 +6,13 @@
 
 #include "Analysis/CleanUp.h"
 #include "Analysis/Effects.h"
+#include "Analysis/Fold.h"
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
-#include "Distribute/Distribute.h"
 #include "Legalize/Threads/Convergence.h"
 #include "Legalize/Threads/Matrices.h"
 #include "Legalize/Threads/Reductions.h"
+#include "Vectors/Allocations.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -166,8 +167,8 @@ void deriveIdsFromThreads(gpu::GPUFuncOp kernel, const Geometry &geometry) {
     Value lanes = builder.index(geometry.lanes);
     id->getResult(0).replaceAllUsesWith(
         isa<gpu::LaneIdOp>(id)
-            ? builder.createOrFold<arith::RemUIOp>(thread, lanes)
-            : builder.createOrFold<arith::DivUIOp>(thread, lanes));
+            ? createFolded<arith::RemUIOp>(builder, thread, lanes)
+            : createFolded<arith::DivUIOp>(builder, thread, lanes));
     id->erase();
   }
 }

@@ -1,5 +1,6 @@
 #include "Legalize/Threads/Lanes.h"
 
+#include "Analysis/Fold.h"
 #include "Vectors/LaneReduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -27,16 +28,16 @@ Value LaneBuilder::word(int64_t value) {
 }
 
 Value LaneBuilder::asWord(Value index) {
-  return createOrFold<arith::IndexCastOp>(getI32Type(), index);
+  return createFolded<arith::IndexCastOp>(*this, getI32Type(), index);
 }
 
 Value LaneBuilder::scaleAndAdd(Value a, int64_t factor, Value b) {
-  return createOrFold<arith::AddIOp>(
-      createOrFold<arith::MulIOp>(a, index(factor)), b);
+  return createFolded<arith::AddIOp>(
+      *this, createFolded<arith::MulIOp>(*this, a, index(factor)), b);
 }
 
 Value LaneBuilder::isBelow(Value a, Value b) {
-  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, a, b);
+  return createFolded<arith::CmpIOp>(*this, arith::CmpIPredicate::ult, a, b);
 }
 
 Value LaneBuilder::laneId() {

@@ -1,6 +1,7 @@
 #include "Legalize/Threads/Reductions.h"
 
 #include "Analysis/Effects.h"
+#include "Analysis/Fold.h"
 #include "Dialect/Dialect.h"
 #include "Vectors/LaneReduction.h"
 #include "Vectors/Reduction.h"
@@ -68,11 +69,11 @@ Value reduceActiveLanes(LaneBuilder &builder, Operation *op, Cluster cluster) {
     Value source =
         arith::AddIOp::create(builder, first, builder.word(i * cluster.stride));
     Value next = builder.shuffle(value, source, gpu::ShuffleMode::IDX);
-    next = builder.createOrFold<arith::SelectOp>(
-        started, combine(builder, op, total, next), next);
+    next = createFolded<arith::SelectOp>(
+        builder, started, combine(builder, op, total, next), next);
     Value present = builder.isActive(active, source);
     total = arith::SelectOp::create(builder, present, next, total);
-    started = builder.createOrFold<arith::OrIOp>(started, present);
+    started = createFolded<arith::OrIOp>(builder, started, present);
   }
   return total;
 }
@@ -121,10 +122,11 @@ Value reduceWorkgroup(LaneBuilder &builder, gpu::AllReduceOp op,
         entry, inWorkgroupMemory(MemRefType::get(count, op.getType())));
   }
   Value thread = builder.threadNumber(), size = builder.index(cluster);
-  Value place = builder.createOrFold<arith::RemUIOp>(thread, size);
+  Value place = createFolded<arith::RemUIOp>(builder, thread, size);
   builder.when(builder.isBelow(place, builder.index(1)), [&] {
-    memref::StoreOp::create(builder, value, scratch,
-                            builder.createOrFold<arith::DivUIOp>(thread, size));
+    memref::StoreOp::create(
+        builder, value, scratch,
+        createFolded<arith::DivUIOp>(builder, thread, size));
   });
   gpu::BarrierOp::create(builder);
   while (count > 1) {

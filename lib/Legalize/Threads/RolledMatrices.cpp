@@ -4,6 +4,7 @@
 // around one of them.
 
 #include "Analysis/Edges.h"
+#include "Analysis/Fold.h"
 #include "Legalize/Threads/Matrices.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -101,8 +102,9 @@ private:
   Value pick(LaneBuilder &builder, const Items &items, Of of) {
     Value picked = of(items.back());
     for (int64_t i = std::ssize(items) - 2; i >= 0; --i)
-      picked = builder.createOrFold<arith::SelectOp>(
-          builder.isBelow(turn, builder.index(i + 1)), of(items[i]), picked);
+      picked = createFolded<arith::SelectOp>(
+          builder, builder.isBelow(turn, builder.index(i + 1)), of(items[i]),
+          picked);
     return picked;
   }
 
