@@ -1,5 +1,7 @@
 """Types, constants and small dispatches, in programs as torch-mlir writes them."""
 
+import json
+
 import harness
 import numpy as np
 import pytest
@@ -221,3 +223,11 @@ def test_rows_that_are_not_aligned_are_repacked():
     e = Export()
     e.returning(e.input(513, 67, dtype=f16) @ e.input(67, 515, dtype=f16)).check("nvidia-ampere")
     assert e.plan().dispatches == 2
+
+
+@pytest.mark.parametrize("dynamic", [(), (12_000_000,)])
+def test_fusion_makes_no_kernel_whose_large_buffers_must_be_packed(dynamic):
+    e = Export(dynamic)
+    terms = [e.given(np.broadcast_to(f32(1), 12_000_000)) for _ in range(7)]
+    steps = e.returning(sum(terms[1:], terms[0])).plan("baseline").manifest["plan"]
+    assert '"copy"' not in json.dumps(steps)

@@ -200,7 +200,8 @@ private:
       if (failed(inlining.into(copy)))
         return;
       std::optional<Nest> fused = Nest::of(copy);
-      if (!fused || !accepts(*fused))
+      if (!fused || !accepts(*fused) ||
+          packsMore(*fused, *nodes[reader].nest, target))
         return;
     }
     for (auto [reader, draft] : llvm::zip_equal(*readers, drafts))

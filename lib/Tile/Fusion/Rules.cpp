@@ -31,6 +31,8 @@ constexpr int64_t longestNorm = 1 << 14, mostResultsAfterNorm = 1 << 15;
 /// A workgroup takes whole rows of a softmax or norm, so rows that are longer
 /// than this need to be several.
 constexpr int64_t longestLoneRow = 1 << 16, severalRows = 4;
+/// Copying this much takes about as long as a dispatch.
+constexpr double cheapPackingBytes = 1 << 20;
 
 int64_t costOf(const Nest &nest) {
   constexpr int64_t functionCost = 16, loadCost = 4;
@@ -164,7 +166,39 @@ bool isModest(const Nest &nest) {
          branches <= mostBranches;
 }
 
+/// A size that only the run will tell counts as the largest.
+double bytesOf(Value buffer, const Target &target) {
+  auto type = cast<MemRefType>(buffer.getType());
+  return static_cast<double>(type.hasStaticShape()
+                                 ? type.getNumElements() *
+                                       storageBytes(type.getElementType())
+                                 : target.maxBufferBytes);
+}
+
+/// What is copied for each launch: if the device cannot bind all the buffers,
+/// the smallest are packed into one.
+double packedBytes(const Nest &nest, const Target &target) {
+  llvm::SmallSetVector<Value, 8> buffers;
+  for (memref::LoadOp load : nest.loads)
+    buffers.insert(rootOf(load.getMemRef()));
+  for (memref::StoreOp store : nest.stores)
+    buffers.insert(rootOf(store.getMemRef()));
+  // Assertions report through a buffer of their own.
+  int64_t bindings = target.maxBuffers - (nest.checks.empty() ? 0 : 1);
+  if (std::ssize(buffers) <= bindings)
+    return 0;
+  auto sizes = llvm::map_to_vector(
+      buffers, [&](Value buffer) { return bytesOf(buffer, target); });
+  llvm::sort(sizes);
+  return llvm::sum_of(ArrayRef(sizes).drop_back(target.maxBuffers - 1));
+}
+
 } // namespace
+
+bool packsMore(const Nest &fused, const Nest &reader, const Target &target) {
+  return packedBytes(fused, target) >
+         packedBytes(reader, target) + cheapPackingBytes;
+}
 
 bool considers(Round round, const Nest &producer) {
   if (producer.stores.empty())

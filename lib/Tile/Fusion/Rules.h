@@ -40,6 +40,8 @@ bool allows(Round round, const Nest &producer, const Nest &reader,
 
 /// Whether the outcome keeps the program's order, and makes a good kernel.
 bool accepts(const Nest &fused);
+/// Whether it has more large buffers than the device binds at once.
+bool packsMore(const Nest &fused, const Nest &reader, const Target &target);
 
 } // namespace lanewise
 
