@@ -264,7 +264,7 @@ void foldSearch(const Nest &nest, const Target &target, bool maySplit) {
   // The folds each read the row, so a part is what registers hold.
   int64_t longest = longestRowInRegisters(target);
   if (maySplit && search->keepsFirst && length > 2 * longest &&
-      length < maxDimension / 2 && target.hardware.hidesLatency()) {
+      !isUnknownSize(length) && target.hardware.hidesLatency()) {
     splitSearch(nest, *search, llvm::divideCeilSigned(length, longest));
     return foldSearch(*Nest::of(nest.op), target, /*maySplit=*/false);
   }

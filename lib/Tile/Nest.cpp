@@ -229,7 +229,7 @@ int64_t Nest::mostIterations(Counters loops) const {
 Counters Nest::unknownAmong(Counters loops) const {
   Counters unknown = 0;
   for (unsigned loop : loopsIn(loops))
-    if (mostIterations(counterBit(loop)) >= maxDimension / 2)
+    if (isUnknownSize(mostIterations(counterBit(loop))))
       unknown |= counterBit(loop);
   return unknown;
 }

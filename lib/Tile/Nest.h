@@ -12,6 +12,8 @@
 #ifndef LANEWISE_TILE_NEST_H
 #define LANEWISE_TILE_NEST_H
 
+#include "lanewise/Program.h"
+
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -36,6 +38,11 @@ constexpr llvm::StringLiteral unconditionalAttr = "lanewise.unconditional";
 constexpr llvm::StringLiteral fewRowsAttr = "lanewise.few_rows";
 /// On a nest: what `explain` should say of it.
 constexpr llvm::StringLiteral notesAttr = "lanewise.notes";
+
+/// Whether the bound on a size says no more than that it is a size.
+constexpr bool isUnknownSize(int64_t bound) {
+  return bound >= maxDimension / 2;
+}
 
 /// A set of a nest's loops, one bit each.
 using Counters = uint64_t;

@@ -139,7 +139,7 @@ scf::ParallelOp streamLongRows(const Nest &nest, const Target &target) {
   int64_t length =
       nest.sums.empty() ? 0 : nest.mostIterations(nest.sums.front().own);
   if (nest.sums.size() < 2 || nest.sums.front().isOnline() ||
-      length <= longestRowInRegisters(target) || length >= maxDimension / 2 ||
+      length <= longestRowInRegisters(target) || isUnknownSize(length) ||
       !target.hardware.hidesLatency())
     return nest.op;
   Draft draft(nest.op);

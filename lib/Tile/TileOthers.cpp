@@ -16,6 +16,18 @@ using Axes = SmallVector<Axis, 4>;
 
 /// The most loads of a window that a thread has written out, for each result.
 constexpr int64_t mostUnrolled = 9;
+/// The 32-bit elements in the widest load.
+constexpr int64_t wideLoad = 4;
+/// More elements than this do not fit a thread's registers.
+constexpr int64_t mostItems = 128;
+/// From so many results on, giving each thread its own fills a workgroup.
+constexpr int64_t manyResults = 256;
+
+/// Whether the last tile would add more than a fifth to the work.
+bool padsTooMuch(const Axis &axis) {
+  auto padded = static_cast<int64_t>(llvm::alignTo(axis.bound, axis.tile));
+  return 5 * (padded - axis.bound) > axis.bound;
+}
 
 /// Gives the axes, last first, what they can use of `budget` elements, and
 /// returns how many they took.
@@ -24,14 +36,11 @@ int64_t fill(MutableArrayRef<Axis> axes, int64_t budget, int64_t lanes) {
   for (Axis &axis : llvm::reverse(axes)) {
     int64_t room = std::max<int64_t>(budget / used, 1);
     // A size that is only known at run time may well be small.
-    if (axis.bound >= maxDimension / 2 && &axis != &axes.front())
-      room = std::min(room, 4 * lanes);
+    if (axis.isUnknown() && &axis != &axes.front())
+      room = std::min(room, wideLoad * lanes);
     axis.tile = axis.bound <= room ? std::max<int64_t>(axis.bound, 1)
                                    : powerOfTwoBelow(room);
-    // Rather a smaller tile that divides, than a last one that is mostly empty.
-    while (axis.tile > 4 && axis.bound % axis.tile != 0 &&
-           5 * static_cast<int64_t>(llvm::alignTo(axis.bound, axis.tile)) >
-               6 * axis.bound)
+    while (axis.tile > wideLoad && padsTooMuch(axis))
       axis.tile /= 2;
     used *= axis.tile;
   }
@@ -67,7 +76,18 @@ void unroll(const Nest &nest, MutableArrayRef<Axis> steps) {
   }
 }
 
-enum class Kind : uint8_t { Map, Window, Rows, Columns, Passes };
+enum class Kind : uint8_t {
+  /// No reduction.
+  Map,
+  /// A reduction that one thread runs whole, like pooling.
+  Window,
+  /// One reduction that follows memory.
+  Rows,
+  /// Reductions across memory.
+  Columns,
+  /// Several passes along each row, like softmax.
+  Passes,
+};
 constexpr StringLiteral kindNames[] = {"map", "window", "rows", "columns",
                                        "passes"};
 
@@ -90,35 +110,56 @@ struct Work {
     };
     length = nest.mostIterations(sum->own);
     alongRows = nearest(sum->own) < nearest(sum->outer);
-    once = main.size() == 1 && !sum->isOnline() &&
-           nest.mostIterations(shared) <= 1;
-    bool isShort = length <= (alongRows ? 8 : 64) ||
-                   (length <= 1024 && isWindow(nest, *sum));
-    kind = isOrdered() || (once && results >= 256 && isShort) ? Kind::Window
-           : !alongRows                                       ? Kind::Columns
-           : once                                             ? Kind::Rows
-                                                              : Kind::Passes;
+    hasOnePass = main.size() == 1 && !sum->isOnline() &&
+                 nest.mostIterations(shared) <= 1;
+    if (isOrdered() || (hasOnePass && results >= manyResults && isShort(nest)))
+      kind = Kind::Window;
+    else if (!alongRows)
+      kind = Kind::Columns;
+    else
+      kind = hasOnePass ? Kind::Rows : Kind::Passes;
+  }
+
+  /// Whether sharing the reduction among threads would cost more than it saves.
+  /// Threads that each walk a row read memory badly, so rows must be shortest.
+  /// Windows overlap, and so come from the cache.
+  bool isShort(const Nest &nest) const {
+    constexpr int64_t shortRow = 8, shortColumn = 64, shortWindow = 1024;
+    return length <= (alongRows ? shortRow : shortColumn) ||
+           (length <= shortWindow && isWindow(nest, *sum));
   }
 
   bool isOrdered() const { return sum && sum->folds.empty(); }
   /// Whether each thread runs whole sums, for results of its own.
   bool inThread() const { return kind == Kind::Map || kind == Kind::Window; }
 
-  int64_t usualItems(bool uniform) const {
+  /// Elements for each thread. Two wide loads keep a GPU's memory busy; a
+  /// reduction takes more, since the threads' exchange is paid once a tile.
+  int64_t itemsOnGpu() const {
+    constexpr int64_t forMap = 2 * wideLoad, forOnePass = 16, forPasses = 32;
     if (kind == Kind::Window)
-      return uniform ? 32 : 4;
-    // A CPU's prefetcher needs long runs of each row.
-    if (uniform && kind == Kind::Columns && once)
-      return 64;
-    return uniform ? 16 : !once ? 32 : sum ? 16 : 8;
+      return wideLoad;
+    if (kind == Kind::Map)
+      return forMap;
+    return hasOnePass ? forOnePass : forPasses;
+  }
+
+  /// A CPU pays for each workgroup, a window's results share their loads, and
+  /// the prefetcher needs long runs of each row.
+  int64_t itemsOnCpu() const {
+    constexpr int64_t usual = 16, forWindow = 32, forColumns = 64;
+    if (kind == Kind::Window)
+      return forWindow;
+    return kind == Kind::Columns && hasOnePass ? forColumns : usual;
   }
 
   Kind kind = Kind::Map;
   const Sum *sum = nullptr;
   Counters shared = 0;
   int64_t results = 1, length = 1;
-  /// Whether the sum follows memory, and whether it is the only pass.
-  bool alongRows = false, once = true;
+  /// Whether the reduction follows memory.
+  bool alongRows = false;
+  bool hasOnePass = true;
 };
 
 /// Shares a workgroup's `budget` of elements out among the axes.
@@ -151,10 +192,12 @@ struct Cutter {
       return fill(grid, budget, lanes);
     // A transposed input gets as much of the tile as the output: whole cache
     // lines both ways.
+    constexpr int64_t transposeItems = 16, transposeThreadsOnCpu = 64;
     std::rotate(across, across + 1, grid.end() - 1);
-    if (!wish.threads && uniform)
-      threads = std::max(threads, std::min<int64_t>(usualThreads(target), 64));
-    budget = threads * wish.items.value_or(16);
+    if (!wish.threads && onCpu)
+      threads = std::max(threads,
+                         std::min(usualThreads(target), transposeThreadsOnCpu));
+    budget = threads * wish.items.value_or(transposeItems);
     int64_t used =
         fill(grid.back(), powerOfTwoBelow(std::llround(std::sqrt(2 * budget))),
              lanes);
@@ -165,14 +208,15 @@ struct Cutter {
     unroll(nest, passes.front());
     if (work.isOrdered() && work.alongRows)
       budget = threads;
-    if (!uniform || !passes.front().back().unrolled ||
-        !isWindow(nest, *work.sum))
+    if (!onCpu || !passes.front().back().unrolled || !isWindow(nest, *work.sum))
       return fill(grid, budget, lanes);
     // A thread's neighbouring results share the loads of their windows.
+    constexpr int64_t neighbours = 4;
     int64_t used = 1;
-    for (Axis &axis : llvm::reverse(grid))
-      used *= fill(axis, std::min(budget / used, used == 1 ? 4 * threads : 4),
-                   lanes);
+    for (Axis &axis : llvm::reverse(grid)) {
+      int64_t wanted = used == 1 ? neighbours * threads : neighbours;
+      used *= fill(axis, std::min(budget / used, wanted), lanes);
+    }
     return used;
   }
 
@@ -180,10 +224,10 @@ struct Cutter {
     if (!wish.threads)
       threads = std::max(
           threads,
-          powerOfTwoAbove(std::min(work.length, mostInRegisters) / 128));
+          powerOfTwoAbove(std::min(work.length, mostInRegisters) / mostItems));
     int64_t row = fillPasses(mostInRegisters);
     // Two rows share the loads of their weights.
-    if (uniform && !wish.items && work.results >= 256 &&
+    if (onCpu && !wish.items && work.results >= manyResults &&
         2 * row <= mostInRegisters &&
         llvm::any_of(nest.loads, [&](memref::LoadOp each) {
           return nest.countersOf(each.getResult()) == work.shared;
@@ -193,11 +237,15 @@ struct Cutter {
   }
 
   int64_t cutSums() {
-    int64_t steps = 1;
+    // A subgroup takes a row. On a GPU it has several loads under way.
+    constexpr int64_t loadsUnderWay = 4;
+    int64_t subgroupLoad = wideLoad * lanes, steps = 1;
     if (work.alongRows)
-      steps = fillPasses(std::min(budget, lanes * (uniform ? 4 : 16)));
-    else if (!uniform)
-      steps = std::max<int64_t>(std::min(work.length, budget / (4 * lanes)), 1);
+      steps = fillPasses(
+          std::min(budget, subgroupLoad * (onCpu ? 1 : loadsUnderWay)));
+    else if (!onCpu)
+      steps =
+          std::max<int64_t>(std::min(work.length, budget / subgroupLoad), 1);
     int64_t results = fill(grid, budget / steps, lanes);
     return results * fillPasses(budget / results);
   }
@@ -217,7 +265,7 @@ struct Cutter {
   Axes &grid;
   MutableArrayRef<Axes> passes;
   int64_t threads, budget;
-  bool uniform = target.hardware.loadsLaneByLane();
+  bool onCpu = target.hardware.loadsLaneByLane();
   int64_t lanes = fewestThreads(target);
   int64_t mostInRegisters = longestRowInRegisters(target);
 };
@@ -226,7 +274,7 @@ SmallVector<ScheduleOverrides, 0> candidatesNear(int64_t items, int64_t threads,
                                                  const Target &target) {
   SmallVector<ScheduleOverrides, 0> candidates;
   for (int64_t count : {items / 2, 2 * items, 4 * items})
-    if (count >= 1 && count <= 128)
+    if (count >= 1 && count <= mostItems)
       candidates.push_back({.items = count});
   for (int64_t count : {threads / 4, threads / 2, 2 * threads, 4 * threads})
     if (count >= fewestThreads(target) && count <= target.maxThreads)
@@ -238,9 +286,9 @@ SmallVector<ScheduleOverrides, 0> candidatesNear(int64_t items, int64_t threads,
 
 int64_t longestRowInRegisters(const Target &target) {
   // A CPU spills to its cache, which costs little.
-  constexpr int64_t onCpu = 2048, perThread = 32;
+  constexpr int64_t inCache = 2048, perThread = 32;
   return target.hardware.hidesLatency() ? perThread * usualThreads(target)
-                                        : onCpu;
+                                        : inCache;
 }
 
 void Tiler::addPrologues(Tiling &tiling, int64_t threads) const {
@@ -285,18 +333,19 @@ FailureOr<Tiling> Tiler::tileOthers() {
   if (grid.empty())
     grid.emplace_back();
 
-  bool uniform = !target.hardware.hidesLatency();
+  bool onCpu = !target.hardware.hidesLatency();
   int64_t lanes = fewestThreads(target);
   int64_t threads =
-      wish->threads.value_or(uniform ? lanes : usualThreads(target));
-  int64_t items = wish->items.value_or(work.usualItems(uniform));
+      wish->threads.value_or(onCpu ? lanes : usualThreads(target));
+  int64_t items =
+      wish->items.value_or(onCpu ? work.itemsOnCpu() : work.itemsOnGpu());
   int64_t steps = work.inThread() ? 1 : work.length;
   if (levelOf(nest.op) != Level::Host)
     threads = usualThreads(target);
   else if (!wish->items)
     items = std::clamp(powerOfTwoBelow(work.results * steps /
                                        (threads * enoughWorkgroups(target))),
-                       std::min<int64_t>(items, 4), items);
+                       std::min(items, wideLoad), items);
   Cutter cutter{nest, addresses, work,    target,         *wish,
                 grid, passes,    threads, threads * items};
   int64_t used = cutter.run();
@@ -322,17 +371,19 @@ FailureOr<Tiling> Tiler::tileOthers() {
             ? 1
             : llvm::divideCeilSigned(work.length, cutter.mostInRegisters);
   tiling.kernel.bounded = true;
+  int64_t busyThreads =
+      powerOfTwoAbove(work.isOrdered() ? used : used / wideLoad);
   tiling.kernel.threads = wish->threads.value_or(
-      used == 1
-          ? 1
-          : std::clamp(powerOfTwoAbove(work.isOrdered() ? used : used / 4),
-                       lanes, cutter.threads));
+      used == 1 ? 1 : std::clamp(busyThreads, lanes, cutter.threads));
 
   addPrologues(tiling, tiling.kernel.threads);
   SmallVector<ScheduleOverrides, 0> candidates =
       candidatesNear(items, cutter.threads, target);
+  // Only a far wider split makes up for its second dispatch.
+  constexpr int64_t widerSplit = 4;
   if (maySplit && !work.inThread())
-    candidates.push_back({.split = tiling.split == 1 ? 8 : 4 * tiling.split});
+    candidates.push_back(
+        {.split = widerSplit * std::max<int64_t>(tiling.split, 2)});
   return finish(
       tiling,
       {.threads = std::max(tiling.kernel.threads, target.subgroupSize),

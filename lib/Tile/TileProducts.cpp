@@ -17,17 +17,20 @@ constexpr int64_t fewQueries = 16;
 constexpr int64_t longContext = 2048;
 /// So many elements of the values count as one step of a sum that is split.
 constexpr int64_t keyElementsInStep = 128;
-
-bool isUnknown(const Axis &axis) { return axis.bound >= maxDimension / 2; }
+/// How far a product usually moves along K in a step.
+constexpr int64_t usualStep = 16;
 
 /// Whether tiles along it alone would be largely padding.
 bool isShort(const Axis &axis) {
-  return isUnknown(axis) || (axis.bound % 128 != 0 && axis.bound < 1024);
+  constexpr int64_t usualTile = 128, manyTiles = 8;
+  return axis.isUnknown() ||
+         (axis.bound % usualTile != 0 && axis.bound < manyTiles * usualTile);
 }
 
 /// Taking a sum apart at run time would divide in every step.
 bool isShortSum(const Axis &axis) {
-  return axis.bound % 16 != 0 && axis.bound < 256;
+  constexpr int64_t manySteps = 16;
+  return axis.bound % usualStep != 0 && axis.bound < manySteps * usualStep;
 }
 
 Product typesOf(const Factors &factors) {
@@ -67,7 +70,7 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
   // One loop is prefetched from end to end, where nested ones start anew.
   lengthen(steps, [&](const Axis &axis) {
     return isShortSum(axis) ||
-           (stages && nest.mostIterations(sum.own) < maxDimension / 2);
+           (stages && !isUnknownSize(nest.mostIterations(sum.own)));
   });
   // Columns follow the result in memory, unless that would leave lanes that all
   // read the same row idle.
@@ -105,7 +108,7 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
                      store),
       .kernel = schedule->kernel};
   arrange(tiling, roles, schedule->tile);
-  if (!wish->tile && llvm::any_of(tiling.axes, isUnknown))
+  if (!wish->tile && llvm::any_of(tiling.axes, std::mem_fn(&Axis::isUnknown)))
     tiling.smallBelow = target.has(Quirk::SlowCompiler)
                             ? std::pair(nest.parallel() | sum.own, shortProduct)
                             : std::pair(nest.parallel(), schedule->fewResults);
@@ -119,7 +122,7 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
   tiling.split = schedule->split
                      ? schedule->split
                      : splitFor(*wish, countTiles(tiling.axes),
-                                length >= maxDimension / 2 ? 0 : length / 16);
+                                isUnknownSize(length) ? 0 : length / usualStep);
   return finish(tiling, schedule->asOverrides(tiling.split),
                 productCandidates(product, *schedule, target, tiling.split));
 }

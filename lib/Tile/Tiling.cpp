@@ -93,7 +93,7 @@ FailureOr<ScheduleOverrides> Tiler::pose(StringRef kind,
   llvm::interleave(
       sizes, name << (nest.fewRows ? "few-rows " : "") << kind << " ",
       [&](int64_t size) {
-        name << (size >= maxDimension / 2 ? "?" : std::to_string(size));
+        name << (isUnknownSize(size) ? "?" : std::to_string(size));
       },
       "x");
   Operation *input = nest.sums.empty() ? nullptr : mainLoadOf(nest.sums.back());

@@ -20,6 +20,8 @@ struct Axis {
   int64_t tile = 1;
   /// Whether its steps are written out, one after another.
   bool unrolled = false;
+
+  bool isUnknown() const { return isUnknownSize(bound); }
 };
 
 struct Tiling {
