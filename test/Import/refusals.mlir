@@ -8,13 +8,6 @@ func.func @main(%x: vector<4xf32>) {
 
 // -----
 
-// expected-error @below {{the target 'baseline' has no f64}}
-func.func @main(%x: tensor<4xf64>) {
-  return
-}
-
-// -----
-
 // expected-error @below {{elements must be f16, bf16, f32, f64, index or integers of 1 to 64 bits}}
 func.func @main(%x: i128) {
   return

@@ -54,9 +54,9 @@ def grouped(dtype, queries, keys, group, dynamic=()):
     return e.returning(exported(q, repeated(), repeated()))
 
 
-def spelled(weigh, dtype=f32, dynamic=()):
+def spelled(weigh, dtype=f32, dynamic=(), queries=19, keys=71):
     e = Export(dynamic)
-    q, k, v = (e.input(2, tokens, 16, dtype=dtype) for tokens in (19, 71, 71))
+    q, k, v = (e.input(2, tokens, 16, dtype=dtype) for tokens in (queries, keys, keys))
     return e.returning(weigh(e, q @ k.flipped(), v).to(dtype))
 
 
@@ -183,7 +183,7 @@ def test_a_causal_mask_ends_the_loop_over_the_keys():
         text = harness.lanewise("compile", "-", *flags, stdin=program.source).stdout
         return [line.split(" to ")[1] for line in text.splitlines() if ":3 = scf.for" in line]
 
-    assert loop_ends(spelled(dividing_last))[0].startswith("%c")
+    assert loop_ends(spelled(dividing_last, queries=151, keys=151))[0].startswith("%c")
     assert not loop_ends(causal())[0].startswith("%c")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -144,10 +145,11 @@ def test_the_plan_picks_a_kernel_for_dynamic_sizes(sizes, variant, tmp_path):
     assert ran == [f"kernel{variant}"]
 
 
-def test_only_the_aligned_variants_have_wide_accesses():
-    kernels = harness.compile_for(workloads.matmul(1, 1, 1, dynamic=True).source, "nvidia").kernels
-    wide = ["StorageBuffer_v4uint" in kernel for kernel in kernels]
-    assert wide == [True, False, False, True, False]
+def test_only_the_aligned_variants_have_wide_loads():
+    source = workloads.matmul(1, 1, 1, dynamic=True).source
+    report = harness.lanewise("explain", "-", "--target", "nvidia", stdin=source).stdout
+    loads = re.findall(r"argument 0 \(\?x\?xf32\): (.*)", report)
+    assert ["128 bits" in each for each in loads] == [True, False, False, True, False]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Pretrained models as torch-mlir exports them with no option set. `scripts/test-models` runs these."""
+"""Pretrained models as torch-mlir exports them by default. `scripts/test-models` runs these."""
 
 import json
 import mmap

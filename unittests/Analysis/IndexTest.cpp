@@ -52,6 +52,7 @@ protected:
             .Case([&](arith::RemUIOp) {
               return static_cast<uint64_t>(in[0]) % in[1];
             })
+            .Case([&](arith::RemSIOp) { return in[0] % in[1]; })
             .Case([&](arith::FloorDivSIOp) {
               return llvm::divideFloorSigned(in[0], in[1]);
             })
@@ -62,6 +63,10 @@ protected:
               return cmp.getPredicate() == arith::CmpIPredicate::eq
                          ? in[0] == in[1]
                          : in[0] < in[1];
+            })
+            .Default([](Operation *other) {
+              ADD_FAILURE() << other->getName().getStringRef().str();
+              return 0;
             });
     return values[value] = result;
   }
