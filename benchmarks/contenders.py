@@ -5,7 +5,6 @@ import json
 import math
 import re
 import statistics
-import sys
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from problem import CACHE, Problem, check
-from processes import Command, Failure, output, wall_ms
+from processes import TIMEOUT_SECONDS, Command, Failure, output, wall_ms
 
 ROUND_MS = 100
 SLOW_MS = 1000
@@ -71,14 +70,18 @@ class Lanewise:
         folder = source.with_name(self.name)
         return [self.tool, "compile", source, "--target", target, *flags, "-o", folder]
 
-    def native_command(self, source: Path, schedule: str) -> Command:
+    def _native_command(self, source: Path, schedule: str) -> Command:
         """For the device's saved profile: IREE's compiler opens no device, so neither does this."""
         target = source.with_name(f"{self.name}.json")
         target.write_text(json.dumps({"format": 1, "devices": [self.profile]}))
         return self.compile_command(source, target, schedule)
 
+    def compile(self, source: Path, schedule: str) -> Path:
+        output(self._native_command(source, schedule))
+        return source.with_name(self.name)
+
     def enter(self, problem: Problem, source: Path, schedule: str) -> Contender:
-        time_compiler = partial(wall_ms, self.native_command(source, schedule))
+        time_compiler = partial(wall_ms, self._native_command(source, schedule))
         compile_ms, folder = time_compiler(), source.with_name(self.name)
         # The manifest holds each kernel's checksum.
         code = zlib.crc32((folder / "manifest.json").read_bytes())
@@ -101,11 +104,12 @@ class Lanewise:
 
 
 class Iree:
+    DEFAULT_TARGET = "vp_android_baseline_2022"
     # Flags beyond O3 that speed it up, by the workload, which names its file.
     _IM2COL = "--iree-global-opt-use-im2col-for-convs"
     FLAGS = (
-        ("conv3x3*", _IM2COL),
-        ("resnet18", _IM2COL),
+        ("conv*[37]x[37]*", _IM2COL),
+        ("*resnet*", _IM2COL),
         # Without this it repeats each row's sums for every element.
         ("*layer_norm", "--iree-dispatch-creation-enable-aggressive-fusion=false"),
     )
@@ -113,15 +117,18 @@ class Iree:
     @staticmethod
     def targets(gpu: bool) -> list[str]:
         """Its default, and one for each vendor's schedules. None is meant for a CPU's driver."""
-        general = ["vp_android_baseline_2022", "adreno", "pascal", "valhall4"]
+        general = [Iree.DEFAULT_TARGET, "adreno", "pascal", "valhall4"]
         return [*general, "ampere", "rdna2", "rdna3"] if gpu else general
 
-    def __init__(self, device_name: str = "") -> None:
-        self.device_name = device_name
+    def __init__(self, device_name: str = "", seconds: int = TIMEOUT_SECONDS) -> None:
+        self.device_name, self.seconds = device_name, seconds
+        try:
+            compiler, runtime = map(
+                importlib.metadata.distribution, ["iree-base-compiler", "iree-base-runtime"]
+            )
+        except importlib.metadata.PackageNotFoundError as error:
+            raise Failure(f"{error.name} is not installed") from None
         # The executables themselves: the packages' commands start Python first.
-        compiler, runtime = map(
-            importlib.metadata.distribution, ["iree-base-compiler", "iree-base-runtime"]
-        )
         self.compiler = Path(str(compiler.locate_file("iree/compiler/_mlir_libs/iree-compile")))
         self.runtime = Path(str(runtime.locate_file("iree/_runtime_libs")))
         self.version = compiler.version
@@ -155,7 +162,7 @@ class Iree:
         return min(right, key=lambda contender: contender.ms)
 
     def _load(self, problem: Problem, source: Path, target: str) -> Contender:
-        time_compiler = partial(wall_ms, self.compile_command(source, target))
+        time_compiler = partial(wall_ms, self.compile_command(source, target), self.seconds)
         compile_ms = time_compiler()
         call = [
             self.device_flag,
@@ -164,13 +171,14 @@ class Iree:
             *_input_flags(problem, source.parent),
         ]
         result = source.with_name("iree.npy")
-        output([self.runtime / "iree-run-module", *call, f"--output=@{result}"])
+        output([self.runtime / "iree-run-module", *call, f"--output=@{result}"], self.seconds)
         check(np.load(result), problem.answer)
 
         def median_ms(runs: int) -> float:
             flags = ["min_time=1x", f"repetitions={runs + 1}", "format=json"]
             tool = self.runtime / "iree-benchmark-module"
-            report = json.loads(output([tool, *call, *(f"--benchmark_{flag}" for flag in flags)]))
+            command: Command = [tool, *call, *(f"--benchmark_{flag}" for flag in flags)]
+            report = json.loads(output(command, self.seconds))
             return float(
                 statistics.median(r["real_time"] for r in report["benchmarks"][1 : runs + 1])
             )
@@ -183,15 +191,3 @@ def baseline(script: Path, name: str) -> Contender:
     return Contender(
         lambda _: float(output([script, CACHE / "vulkan", name]).split()[1]), variant=name
     )
-
-
-def pytorch(kind: str, device: str, op: str, problem: Problem, folder: Path) -> Contender:
-    script, result = Path(__file__).with_name("pytorch_rival.py"), folder / "pytorch.npy"
-    inputs = problem.input_files(folder)
-
-    def median_ms(runs: int) -> float:
-        ms = float(output([sys.executable, script, kind, device, op, str(runs), result, *inputs]))
-        check(np.load(result), problem.answer)
-        return ms
-
-    return Contender(median_ms, variant=kind)

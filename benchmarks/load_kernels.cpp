@@ -1,6 +1,6 @@
 // Has the first Vulkan device compile kernels for subgroups of 32, and runs
-// none. usage: load_kernels [FILE.spv ENTRY]... Lanewise's runtime cannot stand
-// in: RADV's pretend GPU has no fences.
+// none. usage: load_kernels FILE.spv... Lanewise's runtime cannot stand in:
+// RADV's pretend GPU has no fences.
 
 #include <vulkan/vulkan.h>
 
@@ -65,7 +65,7 @@ int main(int argc, char **argv) {
   VkPipelineLayout layout = roomyLayout(device);
   // What the driver printed so far is about its own shaders.
   std::cerr << "=== kernels ===\n";
-  for (int i = 1; i + 1 < argc; i += 2) {
+  for (int i = 1; i < argc; ++i) {
     std::ifstream file(argv[i], std::ios::binary);
     std::vector<char> code(std::istreambuf_iterator<char>(file), {});
     VkShaderModuleCreateInfo codeInfo{
@@ -79,7 +79,7 @@ int main(int argc, char **argv) {
     VkComputePipelineCreateInfo info{
         INFO(COMPUTE_PIPELINE),
         .stage = {INFO(PIPELINE_SHADER_STAGE), .pNext = &size, .stage = compute,
-                  .module = shader, .pName = argv[i + 1]},
+                  .module = shader, .pName = "main"},
         .layout = layout};
     VkPipeline pipeline = nullptr;
     check(vkCreateComputePipelines(device, nullptr, 1, &info, nullptr,

@@ -1,4 +1,4 @@
-"""Measures Lanewise beside IREE's Vulkan back end. docs/performance.md gives the method."""
+"""Measures Lanewise beside its peers. docs/performance.md gives the method."""
 
 import argparse
 import dataclasses
@@ -13,13 +13,18 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import gpu.race
+import gpu.tables
 import growth
+import pytorch_rival
 import radv
 import report
 from contenders import Iree, Lanewise
 from exported import store
+from exported.cases import FOR_GPU
 from problem import Problem
 from processes import Failure
+from pytorch_rival import PyTorch
 from speed import Race
 from workloads import WORKLOADS
 
@@ -28,45 +33,65 @@ BASELINES = ROOT.parent / "shared" / "baselines" / "run"
 PAGE = ROOT / "docs" / "performance.md"
 
 
+def is_model(name: str, for_gpu: bool) -> bool:
+    return name.startswith("model_") if for_gpu else WORKLOADS[name].model
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("benchmarks/run", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help=f"names or patterns among: {' '.join(WORKLOADS)}")
+    among = f"{' '.join(WORKLOADS)}; with --gpu or --radv: {' '.join(FOR_GPU)}"
+    add("names", nargs="*", metavar="NAME", help=f"names or patterns among: {among}")
     add("--lanewise", type=Path, default=ROOT / "build/bin/lanewise", help="the tool to measure")
     add("--device", default="", help="as for `lanewise`")
     add("--schedule", default="", help="as for `lanewise`")
     add("--flags", type=shlex.split, default=[], help="for `lanewise compile`, as --flags='...'")
     add("--against", type=Path, metavar="TOOL", help="another build, to time in the same turns")
     add("--against-flags", type=shlex.split, help="other --flags, to time in the same turns")
-    add("--no-iree", action="store_true", help="measure Lanewise alone")
-    add("--no-models", action="store_true", help="leave out the models, which need PyTorch")
+    add("--no-iree", action="store_true", help="leave out IREE")
+    add("--no-pytorch", action="store_true", help="leave PyTorch out of --gpu")
+    add(
+        "--no-models",
+        action="store_true",
+        help="leave out the models, and without --gpu all exports",
+    )
     add("--iree-target", action="append", help="an --iree-vulkan-target to try; repeatable")
     add("--baselines", type=Path, default=BASELINES, help="script that times GLSL products")
-    add("--pytorch", metavar="DEVICE", help="time the gpu_ workloads in PyTorch too, as on `cuda`")
+    add("--pytorch", metavar="DEVICE", help="time the exports in PyTorch there, as on `cuda:1`")
+    add("--small", action="store_true", help="try --gpu at the small sizes that a CPU gets")
     add("--rounds", type=int, default=3, help="turns that each contender gets")
     add("--output-dir", type=Path, default=ROOT / "build/benchmarks", help="receives the reports")
     add("--update-docs", action="store_true", help=f"also put the table in {PAGE.name}")
     instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--gpu", action="store_true", help="instead, take the table for a GPU")
     instead("--radv", action="store_true", help="instead, list registers and spills on AMD RDNA3")
     instead("--growth", action="store_true", help="instead, time the compiler on long programs")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     arguments.lanewise = arguments.lanewise.resolve()
+    for_gpu = arguments.gpu or arguments.radv
+    known = list(FOR_GPU if for_gpu else WORKLOADS)
     for name in arguments.names:
-        if not fnmatch.filter(WORKLOADS, name):
-            parser.error(f"no workload is called {name}; there are {', '.join(WORKLOADS)}")
+        if not fnmatch.filter(known, name):
+            hint = "" if for_gpu else ", and --gpu has those of a GPU's size"
+            parser.error(f"no workload is called {name}; there are {', '.join(known)}{hint}")
+    patterns = arguments.names or ["*"]
+    arguments.names = [
+        name
+        for name in known
+        if any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
+        and not (arguments.no_models and is_model(name, for_gpu))
+    ]
+    if arguments.small and (not arguments.gpu or arguments.update_docs):
+        parser.error("--small needs --gpu, and its figures are not for --update-docs")
+    if arguments.gpu and other_build(arguments):
+        parser.error("--gpu takes one build at a time; run it again with --lanewise or --flags")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     return arguments
 
 
-def chosen(arguments: argparse.Namespace, gpu: bool) -> Iterator[tuple[str, Problem, Path]]:
+def chosen(names: list[str]) -> Iterator[tuple[str, Problem, Path]]:
     """Each workload, with its program in a folder that lasts until the next."""
-    names = []
-    for name, workload in WORKLOADS.items():
-        named = any(fnmatch.fnmatch(name, pattern) for pattern in arguments.names)
-        usual = not arguments.names and (gpu or not workload.gpu_only)
-        if (named or usual) and not (workload.model and arguments.no_models):
-            names.append(name)
     store.export_missing(filter(None, (WORKLOADS[name].export for name in names)))
     for name in names:
         problem = WORKLOADS[name].make()
@@ -95,26 +120,26 @@ def describe_machine(device: dict[str, str], iree: Iree | None) -> str:
 def measure_speed(arguments: argparse.Namespace, lanewise: Lanewise) -> tuple[str, bool]:
     """The report, and whether Lanewise gave every answer."""
     device = lanewise.profile
-    gpu = device["kind"] != "CPU"
+    on_gpu = device["kind"] != "CPU"
     iree = None if arguments.no_iree else Iree(device["name"])
     machine = describe_machine(device, iree)
     folder = arguments.output_dir
     race = Race(
         lanewise=lanewise,
         other=other_build(arguments),
-        gpu=gpu,
+        gpu=on_gpu,
         schedule=arguments.schedule,
         iree=iree,
-        iree_targets=arguments.iree_target or Iree.targets(gpu),
+        iree_targets=arguments.iree_target or Iree.targets(on_gpu),
         baselines=arguments.baselines.resolve()
-        if arguments.baselines.exists() and not gpu
+        if arguments.baselines.exists() and not on_gpu
         else None,
-        pytorch_device=arguments.pytorch,
+        pytorch=arguments.pytorch and PyTorch(pytorch_rival.find_python(), arguments.pytorch),
         rounds=arguments.rounds,
     )
     print(machine, report.table(report.HEADINGS, []), sep="\n\n")
     rows = []
-    for name, problem, source in chosen(arguments, gpu):
+    for name, problem, source in chosen(arguments.names):
         rows.append(race.run(name, WORKLOADS[name], problem, source))
         print(report.line(report.cells(rows[-1])), flush=True)
     print("", report.summary(rows), sep="\n")
@@ -139,6 +164,13 @@ def measure_speed(arguments: argparse.Namespace, lanewise: Lanewise) -> tuple[st
     return f"{machine}.\n\n{report.summary(rows)}\n\n{table}", right
 
 
+def measure_on_gpu(arguments: argparse.Namespace, lanewise: Lanewise) -> tuple[str, bool]:
+    if arguments.update_docs and lanewise.profile["kind"] == "CPU":
+        raise Failure(f"{lanewise.profile['name']} is no GPU, so its figures are not for the docs")
+    results = gpu.race.measure(arguments, lanewise, arguments.names)
+    return gpu.tables.page(results), all(row.ms for row in results.rows.values())
+
+
 def main() -> None:
     arguments = parse_arguments()
     lanewise = Lanewise(arguments.lanewise, arguments.device, arguments.flags)
@@ -147,10 +179,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             part, text, right = "growth", growth.measure(lanewise, Path(folder)), True
         print(text)
+    elif arguments.gpu:
+        part, (text, right) = "gpu", measure_on_gpu(arguments, lanewise)
     elif arguments.radv:
-        sources = (s for name, _, s in chosen(arguments, gpu=False) if not WORKLOADS[name].schedule)
-        iree = None if arguments.no_iree else Iree()
-        part, (text, right) = "radv", radv.measure(lanewise, iree, arguments.schedule, sources)
+        part, (text, right) = "radv", radv.measure(lanewise, arguments.schedule, arguments.names)
     else:
         part, (text, right) = "speed", measure_speed(arguments, lanewise)
     (arguments.output_dir / f"{part}.md").write_text(text + "\n")

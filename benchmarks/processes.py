@@ -15,7 +15,9 @@ class Failure(Exception):
     """A tool refused, crashed or gave a wrong answer."""
 
 
-def finish(command: Command, environment: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
+def finish(
+    command: Command, environment: Mapping[str, str], seconds: int = TIMEOUT_SECONDS
+) -> subprocess.CompletedProcess[str]:
     name = Path(command[0]).name
     try:
         done = subprocess.run(
@@ -24,26 +26,26 @@ def finish(command: Command, environment: Mapping[str, str]) -> subprocess.Compl
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=TIMEOUT_SECONDS,
+            timeout=seconds,
         )
     except subprocess.TimeoutExpired:
-        raise Failure(f"{name} took over {TIMEOUT_SECONDS} s") from None
+        raise Failure(f"{name} took over {seconds} s") from None
     if done.returncode != 0:
-        lines = done.stderr.strip().splitlines() or [f"status {done.returncode}"]
-        cause = next((line for line in lines if "error:" in line), lines[0])
-        raise Failure(f"{name}: {cause.split('error: ')[-1][:120]}")
+        lines = (done.stderr or done.stdout).strip().splitlines() or [f"status {done.returncode}"]
+        cause = next((line for line in lines if "error:" in line.lower()), lines[0])
+        raise Failure(f"{name}: {cause.split('error: ')[-1][:160]}")
     return done
 
 
-def output(command: Command) -> str:
-    return finish(command, {}).stdout
+def output(command: Command, seconds: int = TIMEOUT_SECONDS) -> str:
+    return finish(command, {}, seconds).stdout
 
 
-def wall_ms(command: Command) -> float:
+def wall_ms(command: Command, seconds: int = TIMEOUT_SECONDS) -> float:
     """The median of five runs, or of as many as start within 200 ms."""
     times: list[float] = []
     while len(times) < 5 and sum(times) < 200:
         start = time.perf_counter()
-        output(command)
+        output(command, seconds)
         times.append((time.perf_counter() - start) * 1e3)
     return statistics.median(times)

@@ -1,38 +1,85 @@
-"""Times an op in PyTorch: as it comes (cuBLAS for products), or compiled to Triton.
+"""PyTorch as a contender, in one process for all workloads, since it takes seconds to start."""
 
-usage: pytorch_rival.py pytorch|triton DEVICE OP RUNS RESULT.npy INPUT.npy...
-"""
-
-import statistics
+import json
+import os
+import select
+import shutil
+import subprocess
 import sys
-import time
-from collections.abc import Callable
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
+from problem import CACHE, Problem, check
+from processes import Failure
 
-OPS: dict[str, Callable[..., torch.Tensor]] = {
-    "matmul": torch.matmul,
-    "softmax": lambda x: x.softmax(-1),
-    "layer_norm": lambda x, scale, shift: torch.layer_norm(x, scale.shape, scale, shift),
-}
+START_SECONDS = 180
+# cuDNN tries many kernels for each convolution of a model.
+REQUEST_SECONDS = 60
 
 
-def main(kind: str, device: str, name: str, runs: str, result: str, *files: str) -> None:
-    op, inputs = OPS[name], [torch.from_numpy(np.load(file)).to(device) for file in files]
-    if kind == "triton":
-        op = torch.compile(
-            op, options={"max_autotune": True, "max_autotune_gemm_backends": "TRITON"}
+def find_python() -> str:
+    """The user's PyTorch comes first, since the one that exports may have only the CPU."""
+    has_torch = "import importlib.util as u, sys; sys.exit(not u.find_spec('torch'))"
+    names = [os.environ.get("PYTHON", sys.executable), "python3", CACHE / "pytorch/bin/python"]
+    for python in filter(None, map(shutil.which, map(str, names))):
+        if subprocess.run([python, "-c", has_torch]).returncode == 0:
+            return os.path.abspath(python)
+    raise Failure("PyTorch is not installed")
+
+
+class PyTorch:
+    def __init__(self, python: str, device: str | None) -> None:
+        self._command = [python, "-B", "-m", "exported.peer", *filter(None, [device])]
+        greeting = self._start()
+        self.kind: str = greeting["kind"]
+        """`cuda` stands for ROCm too."""
+        self.description: str = greeting["description"]
+
+    def _start(self) -> dict[str, Any]:
+        self._log = tempfile.TemporaryFile("w+", errors="replace")
+        self._process = subprocess.Popen(
+            self._command,
+            cwd=Path(__file__).parent,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            bufsize=0,
         )
-    np.save(result, op(*inputs).float().cpu().numpy())
-    times = []
-    for _ in range(int(runs)):
-        start = time.perf_counter()
-        op(*inputs)
-        torch.get_device_module(device).synchronize()
-        times.append((time.perf_counter() - start) * 1e3)
-    print(statistics.median(times))
+        return self._reply(START_SECONDS)
 
+    def _reply(self, seconds: int) -> dict[str, Any]:
+        assert self._process.stdout
+        in_time = select.select([self._process.stdout], [], [], seconds)[0]
+        if in_time and (line := self._process.stdout.readline()):
+            return dict(json.loads(line))
+        self.stop()
+        self._log.seek(0)
+        errors = [line.strip() for line in self._log if "Error:" in line]
+        cause = errors[-1][:200] if errors else f"status {self._process.returncode}"
+        raise Failure(f"PyTorch: {cause}" if in_time else f"PyTorch took over {seconds} s")
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+    def _measure(self, case: str, problem: Problem, folder: Path, graph: bool) -> float:
+        if self._process.poll() is not None:
+            self._start()
+        files = {"inputs": problem.input_files(folder), "result": folder / "pytorch.npy"}
+        request = json.dumps({"case": case, "graph": graph, **files}, default=os.path.abspath)
+        assert self._process.stdin
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(f"{request}\n".encode())
+        return float(self._reply(REQUEST_SECONDS)["ms"])
+
+    def wall_ms(self, case: str, problem: Problem, folder: Path) -> float:
+        ms = self._measure(case, problem, folder, graph=False)
+        check(np.load(folder / "pytorch.npy"), problem.answer)
+        return ms
+
+    def graph_ms(self, case: str, problem: Problem, folder: Path) -> float:
+        """In a CUDA graph, which counts no launch."""
+        return self._measure(case, problem, folder, graph=True)

@@ -2,36 +2,38 @@
 
 import functools
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import report
-from contenders import Iree, Lanewise
-from limits import KERNELS
+from contenders import Lanewise
+from exported import store
+from gpu import ceilings
 from processes import Failure, finish, output
 
-COLUMNS = ["Kernels", "Registers", "Spills", "Subgroups a SIMD", "Instructions"]
-OP_ENTRY_POINT = 15
+LOADER = Path(__file__).resolve().parents[1] / "build" / "benchmarks" / "load_kernels"
+COLUMNS = ["Kernels", "Registers", "Spills", "Subgroups a SIMD", "Inverse throughput"]
+# As much of RDNA3 as the hand-written product asks about.
+RDNA3 = {
+    "features": ceilings.MATRIX_FEATURES,
+    "subgroup_size": 32,
+    "matrices": [
+        {"m": 16, "n": 16, "k": 16, "input": "f16", "accumulator": sums} for sums in ("f16", "f32")
+    ],
+}
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """Of several kernels: the worst of each figure, but sums of spills and instructions."""
+    """Of several kernels: the worst of each figure, but sums of spills and inverse throughput."""
 
     kernels: int
     registers: int
     spills: int
     occupancy: int
-    instructions: int
-
-
-def _entry_point(kernel: Path) -> str:
-    code = kernel.read_bytes()
-    words, at = memoryview(code).cast("I"), 5
-    while words[at] & 0xFFFF != OP_ENTRY_POINT:
-        at += words[at] >> 16
-    return code[4 * (at + 3) :].partition(b"\0")[0].decode()
+    inverse_throughput: int
 
 
 @functools.cache
@@ -46,46 +48,46 @@ def _measure(folder: Path) -> Statistics:
         "RADV_FORCE_FAMILY": "navi31",
         "RADV_DEBUG": "shaderstats,nocache",
     }
-    pairs = [part for file in folder.glob("*.spv") for part in (str(file), _entry_point(file))]
-    log = finish([KERNELS / "load_kernels", *pairs], environment).stderr.split("=== kernels ===")[1]
+    files = list(folder.glob("*.spv"))
+    log = finish([LOADER, *files], environment).stderr.split("=== kernels ===")[1]
 
     def each(figure: str) -> list[int]:
         return [int(number) for number in re.findall(rf"^{figure}: (\d+)", log, re.MULTILINE)]
 
-    if 2 * len(each("VGPRs")) != len(pairs):
+    if len(each("VGPRs")) != len(files):
         raise Failure("RADV did not report on every kernel")
     return Statistics(
-        kernels=len(pairs) // 2,
+        kernels=len(files),
         registers=max(each("VGPRs")),
         # An array that is indexed by a variable goes to scratch memory without counting as a spill.
         spills=sum(each("Spilled [SV]GPRs")) + sum(size > 0 for size in each("Scratch size")),
         occupancy=min(each("Subgroups per SIMD")),
-        instructions=sum(each("Instructions")),
+        inverse_throughput=sum(each("Inverse Throughput")),
     )
 
 
-def _of_iree(iree: Iree, source: Path) -> list[str]:
-    folder = source.with_name("binaries")
-    try:
-        dump = f"--iree-hal-dump-executable-binaries-to={folder}"
-        output([*iree.compile_command(source, "rdna3"), dump])
-        return [f" ({figure:,})" for figure in vars(_measure(folder)).values()]
-    except Failure:
-        return [" (fails)"] + [""] * (len(COLUMNS) - 1)
+def _each(
+    lanewise: Lanewise, schedule: str, names: Sequence[str], scratch: Path
+) -> Iterator[tuple[str, Statistics]]:
+    for name in names:
+        source = scratch / f"{name}.mlir"
+        source.write_text(store.source(name))
+        output(lanewise.compile_command(source, "amd-rdna3", schedule))
+        yield f"`{name}`", _measure(source.with_name(lanewise.name))
+        if name == "product_f16":
+            problem = store.problem(name)
+            tile, kernel = next(ceilings.SWEEPS[name](RDNA3, problem))
+            yield f"by hand, {tile}", _measure(kernel.folder(problem, scratch))
 
 
-def measure(
-    lanewise: Lanewise, iree: Iree | None, schedule: str, sources: Iterable[Path]
-) -> tuple[str, bool]:
-    """Prints a table as it goes. Gives that, and whether none of Lanewise's kernels spills."""
+def measure(lanewise: Lanewise, schedule: str, names: Sequence[str]) -> tuple[str, bool]:
+    """Prints a table as it goes. Gives that, and whether no kernel spills."""
+    store.export_missing(names)
     lines, spills = [report.table(["Workload", *COLUMNS], [])], 0
     print(*lines)
-    for source in sources:
-        output(lanewise.compile_command(source, "amd-rdna3", schedule))
-        own = _measure(source.with_name("compiled"))
-        spills += own.spills
-        others = _of_iree(iree, source) if iree else [""] * len(COLUMNS)
-        cells = [f"{a:,}{b}" for a, b in zip(vars(own).values(), others, strict=True)]
-        lines.append(report.line([f"`{source.stem}`", *cells]))
-        print(lines[-1], flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for title, figures in _each(lanewise, schedule, names, Path(scratch)):
+            spills += figures.spills
+            lines.append(report.line([title, *(f"{each:,}" for each in astuple(figures))]))
+            print(lines[-1], flush=True)
     return "\n".join(lines), spills == 0

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from xml.sax.saxutils import escape
 
+from contenders import Iree
 from speed import Row
 
 HEADINGS = [
@@ -47,7 +48,7 @@ def cells(row: Row) -> list[str]:
         f"{share:.0%}" if share else "",
         figure(own.compile_ms if own else None),
         figure(iree.compile_ms if iree else None),
-        iree.variant.replace("vp_android_baseline_2022", "default") if iree else "",
+        iree.variant.replace(Iree.DEFAULT_TARGET, "default") if iree else "",
     ]
 
 

@@ -11,6 +11,7 @@ import limits
 from contenders import Contender, Iree, Lanewise
 from problem import Problem
 from processes import Failure
+from pytorch_rival import PyTorch
 from workloads import WORKLOADS, Workload
 
 
@@ -53,7 +54,7 @@ class Race:
     iree: Iree | None
     iree_targets: list[str]
     baselines: Path | None
-    pytorch_device: str | None
+    pytorch: PyTorch | None
     rounds: int
 
     def _twin(self, name: str, parent: Path) -> Contender:
@@ -77,11 +78,9 @@ class Race:
             entries["iree"] = partial(self.iree.enter, problem, source, targets)
         if self.baselines and workload.baseline:
             entries["baseline"] = partial(contenders.baseline, self.baselines, workload.baseline)
-        if self.pytorch_device and workload.pytorch_op:
-            task = (self.pytorch_device, workload.pytorch_op, problem, source.parent)
-            entries |= {
-                kind: partial(contenders.pytorch, kind, *task) for kind in ("pytorch", "triton")
-            }
+        if self.pytorch and workload.export:
+            wall_ms = partial(self.pytorch.wall_ms, workload.export, problem, source.parent)
+            entries["pytorch"] = partial(Contender, lambda _: wall_ms(), variant="pytorch")
         return dict(entries)
 
     def run(self, name: str, workload: Workload, problem: Problem, source: Path) -> Row:

@@ -191,9 +191,6 @@ class Workload:
     """Another workload that does the same, and is timed in the same turns."""
     export: str = ""
     """Its name among the exported cases."""
-    pytorch_op: str = ""
-    """Its name in pytorch_rival.py."""
-    gpu_only: bool = False
     model: bool = False
 
 
@@ -207,10 +204,6 @@ def _product(make: Callable[..., Problem], *sizes: object, **more: object) -> Wo
 
 def _exported(case: str, twin: str = "") -> Workload:
     return Workload(partial(store.problem, case), twin=twin, export=case, model=True)
-
-
-def _for_gpu(make: Callable[..., Problem], *sizes: object) -> Workload:
-    return Workload(partial(make, *sizes), pytorch_op=make.__name__, gpu_only=True)
 
 
 _SQUARE, _HALF = _product(matmul, 512, 512, 512), _workload(matmul, 512, 512, 512, "f16")
@@ -250,7 +243,4 @@ WORKLOADS = {
     "llama_token": _exported("model_llama_step"),
     "matmul_staged": replace(_SQUARE, schedule="staging=on", baseline="staged"),
     "matmul_matrices": replace(_HALF, schedule="matrices=on", baseline="cooperative"),
-    "gpu_matmul_f16": _for_gpu(matmul, 4096, 4096, 4096, "f16"),
-    "gpu_softmax": _for_gpu(softmax, 16384, 2048),
-    "gpu_layer_norm": _for_gpu(layer_norm, 16384, 2048),
 }

@@ -30,14 +30,18 @@ def export_missing(names: Iterable[str]) -> None:
         subprocess.run([EXPORTER, "exported.export", FOLDER, *missing], check=True)
 
 
-def problem(name: str) -> Problem:
+def source(name: str) -> str:
     export_missing([name])
-    case = CASES[name]
+    return (FOLDER / f"{name}.mlir").read_text()
+
+
+def problem(name: str) -> Problem:
+    program, case = source(name), CASES[name]
     with np.load(FOLDER / f"{name}.npz") as saved:
         shape, tolerance = tuple(map(int, saved["shape"])), float(saved["tolerance"])
         answer = Sketch(shape, int(saved["nbytes"]), saved["sums"], tolerance)
     return Problem(
-        (FOLDER / f"{name}.mlir").read_text(),
+        program,
         draws.arrays(case.inputs),
         answer,
         "x".join(map(str, case.size)),

@@ -3,7 +3,7 @@
 // A compiler may put each chain's steps together, so few are unrolled.
 #version 450
 #extension GL_EXT_control_flow_attributes : require
-layout(local_size_x = 256) in;
+layout(local_size_x = THREADS) in;
 layout(binding = 0) readonly buffer From { vec4 from[]; };
 layout(binding = 1) writeonly buffer To { vec4 to[]; };
 

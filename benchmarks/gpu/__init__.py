@@ -1,0 +1,1 @@
+"""The table for a GPU: exported workloads beside PyTorch, IREE and hand-written kernels."""
