@@ -59,6 +59,10 @@ struct KernelReport {
   std::vector<std::string> candidates;
   /// The places in the program that launch it.
   int64_t launches = 1;
+  /// The layer of each of those places, which may be empty.
+  std::vector<std::string> layers;
+  /// For each binding, the bytes of its array; -1 where the arguments decide.
+  std::vector<int64_t> arrayBytes;
   /// The workgroups along each axis; -1 where the arguments decide.
   std::array<int64_t, 3> grid = {1, 1, 1};
   std::vector<MemoryUse> accesses;

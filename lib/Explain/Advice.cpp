@@ -63,7 +63,7 @@ std::string whyNoMatrices(const Reduction &product,
   if (target.matrices.empty() ||
       (schedule.matrices && findMatrixShape(product, target)))
     return {};
-  std::string start = "No cooperative matrices: ";
+  std::string start = "No cooperative matrices (tensor cores): ";
   if (!product.isMatrixProduct())
     return start + "the contraction is not one sum of (m, k) by (k, n) into "
                    "(m, n); loop over the other dimensions";

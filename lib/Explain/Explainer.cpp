@@ -64,6 +64,17 @@ int64_t countBuffers(LaunchedKernel &kernel) {
                         llvm::IsaPred<MemRefType>);
 }
 
+std::vector<int64_t> arrayBytesOf(gpu::LaunchFuncOp launch) {
+  std::vector<int64_t> bytes;
+  for (Value operand : launch.getKernelOperands())
+    if (auto type = dyn_cast<MemRefType>(operand.getType()))
+      bytes.push_back(type.hasStaticShape()
+                          ? type.getNumElements() *
+                                storageBytes(type.getElementType())
+                          : -1);
+  return bytes;
+}
+
 VectorLayout tabulate(Value vector, const Layout &layout, int64_t threads) {
   Operation *op = vector.getDefiningOp();
   if (!op)
@@ -154,6 +165,7 @@ void Explainer::describe(LaunchedKernel &kernel, Record &record) const {
       record.ifEmulated.push_back(whyEmulated(product, target));
   });
   for (gpu::LaunchFuncOp launch : kernel.launches) {
+    record.layers.push_back(placeOf(launch.getLoc()).layer);
     auto [x, y, z] = launch.getGridSizeOperandValues();
     for (auto [count, size] : llvm::zip(record.grid, std::array{x, y, z}))
       count = getConstantIntValue(size).value_or(-1);
@@ -252,6 +264,7 @@ void Explainer::observe(StringRef step, ModuleOp module) {
       record.listings.push_back(list(step, kernel.function));
     if (step == "legalize") {
       describeAccesses(kernel, record);
+      record.arrayBytes = arrayBytesOf(kernel.launches.front());
       reports.push_back(record);
     }
   }

@@ -84,8 +84,8 @@ void Subgroup::countAccess(uint32_t pointer, unsigned bytes) {
   for (Lane lane : active)
     spans[lane] = {lowBits(row(pointer)[lane], offsetBits), bytes};
   workgroup.tally->countAccess(
-      shader.variables[row(pointer)[active.front()] >> offsetBits].storage,
-      spans, bytesAtOnce / std::clamp(bytes, 4U, bytesAtOnce));
+      shader.variables[row(pointer)[active.front()] >> offsetBits], spans,
+      bytesAtOnce / std::clamp(bytes, 4U, bytesAtOnce));
 }
 
 void Subgroup::transfer(uint32_t value, uint32_t pointer, bool stores) {
@@ -119,8 +119,8 @@ void Subgroup::transferMatrix(uint32_t value, uint32_t pointer, uint32_t layout,
            ++line)
         spans.push_back(
             {lowBits(start, offsetBits) + line * pitch + part, alignment});
-    workgroup.tally->countAccess(shader.variables[start >> offsetBits].storage,
-                                 spans, bytesAtOnce / alignment);
+    workgroup.tally->countAccess(shader.variables[start >> offsetBits], spans,
+                                 bytesAtOnce / alignment);
   }
   for (uint64_t at = 0; at < type.rows * type.columns; ++at) {
     Lane lane = at % shader.lanes;

@@ -30,30 +30,52 @@ Reading read(const Kernel &kernel, const Grid &grid,
   return reading;
 }
 
+/// A real number, since guessed shapes may be past any integer.
+double bytesOf(const Array &array) {
+  auto bytes = static_cast<double>(checkedBytes(array.element, {}));
+  for (int64_t size : array.shape)
+    bytes *= static_cast<double>(size);
+  return bytes;
+}
+
 class MeteredDevice : public PlanDevice {
 public:
-  explicit MeteredDevice(const Program &program)
-      : readings(program.kernels.size()), program(program) {}
+  MeteredDevice(const Program &program, std::span<const Array> arguments)
+      : program(program), bufferBytes(program.buffers.size()) {
+    metering.readings.resize(program.kernels.size());
+    for (size_t i = 0; i < bufferBytes.size(); ++i)
+      if (program.buffers[i].kind == Buffer::Kind::Global)
+        bufferBytes[i] = program.globals[program.buffers[i].global].bytes;
+    for (size_t i = 0; i < arguments.size(); ++i)
+      if (int64_t buffer = program.arguments[i].buffer; buffer >= 0)
+        bufferBytes[buffer] = bytesOf(arguments[i]);
+  }
 
-  std::vector<std::optional<Reading>> readings;
+  Metering metering;
 
 private:
-  void allocate(int64_t, int64_t) override {}
+  void allocate(int64_t buffer, int64_t bytes) override {
+    bufferBytes[buffer] = static_cast<double>(bytes);
+  }
   void copy(int64_t, int64_t, int64_t, int64_t, int64_t) override {}
   void write(int64_t, int64_t, uint32_t) override {}
   void read(int64_t, int64_t, std::span<uint8_t> bytes) override {
     countStep();
     std::ranges::fill(bytes, 0);
   }
-  void dispatch(int64_t kernel, Grid grid, std::span<const int64_t>,
+  void dispatch(int64_t kernel, Grid grid, std::span<const int64_t> buffers,
                 std::span<const uint32_t> pushConstants) override {
     countStep();
-    std::optional<Reading> &reading = readings[kernel];
+    std::optional<Reading> &reading = metering.readings[kernel];
     if (std::ranges::min(grid) == 0)
       return;
-    if (!reading)
+    if (!reading) {
       reading = cpu::read(program.kernels[kernel], grid, pushConstants);
+      for (int64_t buffer : buffers)
+        reading->bufferBytes.push_back(bufferBytes[buffer]);
+    }
     ++reading->dispatches;
+    metering.dispatches.push_back({kernel, grid[0] * grid[1] * grid[2]});
   }
 
   void countStep() {
@@ -62,20 +84,12 @@ private:
   }
 
   const Program &program;
+  std::vector<double> bufferBytes;
   int64_t steps = 0;
 };
 
-} // namespace
-
-void Counts::add(const Counts &other, double times) {
-  for (double Counts::*count :
-       {&Counts::instructions, &Counts::matrixMultiplyAdds, &Counts::barriers,
-        &Counts::sectorsFetched, &Counts::sectorsUsed, &Counts::bankPasses,
-        &Counts::bankConflicts})
-    this->*count += times * other.*count;
-}
-
-std::vector<std::optional<Reading>> meter(const Program &program) {
+/// They have shapes, but only one element each.
+std::vector<Array> guessArguments(const Program &program) {
   std::vector<Array> arguments;
   for (const Argument &argument : program.arguments) {
     Array &array = arguments.emplace_back(
@@ -84,7 +98,24 @@ std::vector<std::optional<Reading>> meter(const Program &program) {
     array.shape = argument.shape;
     std::ranges::replace(array.shape, -1, meteredSize);
   }
-  MeteredDevice device(program);
+  return arguments;
+}
+
+} // namespace
+
+void Counts::add(const Counts &other, double times) {
+  for (double Counts::*count :
+       {&Counts::instructions, &Counts::matrixMultiplyAdds, &Counts::laneFlops,
+        &Counts::barriers, &Counts::sectorsFetched, &Counts::sectorsUsed,
+        &Counts::bankPasses, &Counts::bankConflicts})
+    this->*count += times * other.*count;
+}
+
+Metering meter(const Program &program, std::span<const Array> arguments) {
+  std::vector<Array> guesses = guessArguments(program);
+  if (arguments.empty())
+    arguments = guesses;
+  MeteredDevice device(program, arguments);
   Variables variables = bindArguments(program, arguments);
   try {
     runPlan(program.plan, variables, device);
@@ -92,7 +123,7 @@ std::vector<std::optional<Reading>> meter(const Program &program) {
     // The guessed arguments broke one of the program's checks. The kernels
     // before it count.
   }
-  return std::move(device.readings);
+  return std::move(device.metering);
 }
 
 } // namespace lanewise::cpu

@@ -6,9 +6,11 @@
 #ifndef LANEWISE_SIMULATOR_METER_H
 #define LANEWISE_SIMULATOR_METER_H
 
+#include "lanewise/Array.h"
 #include "lanewise/Program.h"
 
 #include <optional>
+#include <span>
 
 namespace lanewise::cpu {
 
@@ -19,6 +21,9 @@ struct Counts {
   double instructions = 0;
   /// The scalar multiply-adds of its cooperative matrices.
   double matrixMultiplyAdds = 0;
+  /// The float arithmetic and packed dot products of its lanes. A multiply-add
+  /// counts twice.
+  double laneFlops = 0;
   double barriers = 0;
   /// The 32-byte sectors of buffers that its instructions touch, and how many
   /// the bytes that they ask for would fill.
@@ -39,14 +44,31 @@ struct Reading {
   int64_t steps = 0;
   /// In one of those steps, and outside that loop.
   Counts step, rest;
+  /// The lanes that each of its instructions occupies.
+  int64_t lanes = 1;
+  /// For each binding, the bytes that the workgroup asks for, and those that
+  /// its buffer holds.
+  std::vector<double> askedBytes, bufferBytes;
+};
+
+struct MeteredDispatch {
+  int64_t kernel = 0, workgroups = 0;
+};
+
+struct Metering {
+  /// One for each kernel, and none for a kernel that the call does not reach.
+  std::vector<std::optional<Reading>> readings;
+  /// In the order of the call.
+  std::vector<MeteredDispatch> dispatches;
 };
 
 /// What a size or a scalar argument that is only known at run time is taken
 /// for.
 constexpr int64_t meteredSize = 2048, meteredScalar = 1;
 
-/// One for each kernel, and none for a kernel that such arguments do not reach.
-std::vector<std::optional<Reading>> meter(const Program &program);
+/// Only the shapes and the scalars of `arguments` matter. If there are none,
+/// the values above stand in.
+Metering meter(const Program &program, std::span<const Array> arguments = {});
 
 } // namespace lanewise::cpu
 

@@ -143,7 +143,7 @@ void Subgroup::execute(const Instruction &instruction) {
   const auto &[op, result, operands] = instruction;
   unsigned count = typeOf(result).count;
   if (workgroup.tally)
-    workgroup.tally->count(instruction);
+    workgroup.tally->count(instruction, active.size());
   if (op == OpAccessChain) {
     offsetPointer(instruction);
   } else if (op == OpLoad) {

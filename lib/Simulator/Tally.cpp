@@ -1,5 +1,7 @@
 #include "Simulator/Tally.h"
 
+#include <spirv/unified1/GLSL.std.450.h>
+
 #include <algorithm>
 #include <set>
 
@@ -39,13 +41,27 @@ void Tally::leaveLoop(uint32_t merge) {
     open[current].pop_back();
 }
 
-void Tally::add(const Counts &counts) {
-  const std::vector<OpenLoop> &loops = open[current];
-  totals[loops.empty() ? 0 : loops.front().merge].counts.add(
-      counts, loops.empty() ? 1 : loops.back().weight);
+double Tally::weight() const {
+  return open[current].empty() ? 1 : open[current].back().weight;
 }
 
-void Tally::count(const Instruction &instruction) {
+void Tally::add(const Counts &counts) {
+  const std::vector<OpenLoop> &loops = open[current];
+  totals[loops.empty() ? 0 : loops.front().merge].counts.add(counts, weight());
+}
+
+/// The arithmetic in each element of its result, as a roofline counts it.
+static size_t flopsOf(const Instruction &instruction, const Type &type) {
+  constexpr size_t multiplyAdd = 2, packedDotProduct = 4 * multiplyAdd;
+  spv::Op op = instruction.op;
+  if (op >= OpSDot && op <= OpSUDot)
+    return packedDotProduct;
+  if (op == OpExtInst && type.isFloat)
+    return instruction.operands[1] == GLSLstd450Fma ? multiplyAdd : 1;
+  return op == OpFAdd || op == OpFSub || op == OpFMul || op == OpFDiv ? 1 : 0;
+}
+
+void Tally::count(const Instruction &instruction, size_t activeLanes) {
   // A driver's register allocation makes these free, and a function's own
   // instructions count.
   static const std::set<spv::Op> free = {
@@ -62,7 +78,9 @@ void Tally::count(const Instruction &instruction) {
          .matrixMultiplyAdds = static_cast<double>(
              type.rows * type.columns * shader.ids[operands[0]].type.columns)});
   else
-    add({.instructions = static_cast<double>(type.count)});
+    add({.instructions = static_cast<double>(type.count),
+         .laneFlops = static_cast<double>(flopsOf(instruction, type) *
+                                          type.count * activeLanes)});
 }
 
 void Tally::countBarrier() {
@@ -82,15 +100,17 @@ static std::vector<uint64_t> unitsOf(std::span<const Span> spans,
   return units;
 }
 
-void Tally::countAccess(spv::StorageClass storage, std::span<const Span> spans,
+void Tally::countAccess(const Variable &variable, std::span<const Span> spans,
                         size_t atOnce) {
-  if (storage == spv::StorageClass::StorageBuffer)
+  if (variable.storage == spv::StorageClass::StorageBuffer) {
+    auto bytes = static_cast<double>(unitsOf(spans, 1).size());
+    askedBytes[shader.ids[variable.id].binding] += weight() * bytes;
     return add({.instructions = 1,
                 .sectorsFetched =
                     static_cast<double>(unitsOf(spans, sectorBytes).size()),
-                .sectorsUsed = static_cast<double>(unitsOf(spans, 1).size()) /
-                               sectorBytes});
-  if (storage != spv::StorageClass::Workgroup)
+                .sectorsUsed = bytes / sectorBytes});
+  }
+  if (variable.storage != spv::StorageClass::Workgroup)
     return;
   Counts counts = {.instructions = 1};
   for (size_t first = 0; first < spans.size(); first += atOnce) {
@@ -112,7 +132,9 @@ Reading Tally::reading() const {
     if (total.steps > 0 &&
         (!main || total.counts.instructions > main->counts.instructions))
       main = &total;
-  Reading reading = {.steps = main ? main->steps : 0};
+  Reading reading = {.steps = main ? main->steps : 0,
+                     .lanes = shader.lanes,
+                     .askedBytes = askedBytes};
   for (const auto &[label, total] : totals)
     if (&total == main)
       reading.step.add(total.counts, 1 / static_cast<double>(total.steps));

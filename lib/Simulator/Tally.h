@@ -18,7 +18,8 @@ struct Span {
 
 class Tally {
 public:
-  explicit Tally(const Shader &shader) : shader(shader) {}
+  explicit Tally(const Shader &shader)
+      : shader(shader), askedBytes(shader.kernel.writes.size()) {}
 
   /// What follows is done by this subgroup.
   void switchTo(uint32_t subgroup);
@@ -29,11 +30,11 @@ public:
   bool startStep(uint32_t merge, int64_t steps);
   void leaveLoop(uint32_t merge);
 
-  void count(const Instruction &instruction);
+  void count(const Instruction &instruction, size_t activeLanes);
   void countBarrier();
   /// One instruction's access. `atOnce` spans in a row reach workgroup memory
   /// together, and an empty span is a lane that is not active.
-  void countAccess(spv::StorageClass storage, std::span<const Span> spans,
+  void countAccess(const Variable &variable, std::span<const Span> spans,
                    size_t atOnce);
 
   Reading reading() const;
@@ -50,6 +51,8 @@ private:
     int64_t steps = 0;
   };
 
+  /// How many times what is done now stands for.
+  double weight() const;
   void add(const Counts &counts);
 
   const Shader &shader;
@@ -58,6 +61,7 @@ private:
   std::vector<std::vector<OpenLoop>> open;
   /// By the outermost loop's label, or 0 outside all loops.
   std::map<uint32_t, LoopTotal> totals;
+  std::vector<double> askedBytes;
 };
 
 } // namespace lanewise::cpu

@@ -10,11 +10,41 @@ import harness
 import pytest
 
 TILED = (harness.ROOT / "examples" / "tiled_matmul.mlir").read_text()
+ANY_SQUARE = """func.func @main(%a: tensor<?x?xf32>) -> tensor<?x?xf32> {
+  %b = linalg.matmul ins(%a, %a : tensor<?x?xf32>, tensor<?x?xf32>)
+                     outs(%a : tensor<?x?xf32>) -> tensor<?x?xf32>
+  return %b : tensor<?x?xf32>
+}"""
 BROWSER = shutil.which("chromium-headless-shell")
 
-# Runs after the page's own script, as a user's clicks would.
-PROBE = """<script>
+# These run after the page's own script, as a user's clicks would, and leave `seen`.
+PRELUDE = """
 const texts = (query) => [...document.querySelectorAll(query)].map((each) => each.textContent);
+const shown = (id) => document.getElementById(id).checkVisibility();
+const after = (action) => new Promise((done) => {
+  addEventListener("hashchange", done, {once: true});
+  action();
+});
+const click = (query) => after(() =>
+  document.querySelector(query).dispatchEvent(new MouseEvent("click", {bubbles: true})));
+"""
+RANKING_PROBE = """
+const boxes = (query) => [...document.querySelectorAll(query)].map((each) =>
+  ({kernel: +each.dataset.kernel, tip: each.textContent, ...each.getBoundingClientRect().toJSON()}));
+const seen = {
+  first: [shown("overview"), shown("detail")], headline: texts("#headline")[0],
+  bars: boxes("#timeline rect"), dots: boxes("#roofline circle"), roofs: boxes("#roofline .roof"),
+};
+await click("#ranking tbody tr");
+seen.second = [shown("overview"), shown("detail")];
+seen.slowest = texts("#summary dd");
+await after(() => { location.hash = ""; });
+await click("#timeline rect");
+seen.earliest = texts("#summary dd");
+seen.injected = document.querySelectorAll("img").length;
+"""
+KERNEL_PROBE = """
+await click("#ranking tbody tr");
 const rows = [...document.querySelectorAll("#source div")];
 rows.find((row) => row.textContent.includes("vector.contract")).click();
 const stages = {};
@@ -33,9 +63,35 @@ const seen = {
   injected: document.querySelectorAll("img").length + (window.injected ?? 0),
   fetched: performance.getEntriesByType("resource").length,
 };
-document.body.replaceChildren(Object.assign(document.createElement("output"),
-  {textContent: JSON.stringify(seen)}));
-</script>"""
+"""
+needs_browser = pytest.mark.skipif(
+    not BROWSER, reason="needs chromium-headless-shell, from scripts/test"
+)
+
+
+def browse(page, probe):
+    report = """document.body.replaceChildren(Object.assign(document.createElement("output"),
+      {textContent: JSON.stringify(seen)}));"""
+    page.write_text(f'{page.read_text()}<script type="module">{PRELUDE}{probe}{report}</script>')
+    command = [BROWSER, "--no-sandbox", "--disable-gpu", "--window-size=1400,900"]
+    command += ["--virtual-time-budget=10000", f"--user-data-dir={page.parent / 'profile'}"]
+    command += ["--dump-dom", page.as_uri()]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=harness.TIMEOUT_SECONDS)
+    found = re.search("<output>(.*)</output>", done.stdout, re.S)
+    assert found, done.stderr
+    return json.loads(html.unescape(found[1]))
+
+
+def model():
+    """A tiny addition, two products that share a kernel, and a large addition."""
+    x, w, tiny = "tensor<4096x1024xf32>", "tensor<1024x1024xf32>", "tensor<?xf32>"
+    return f"""func.func @main(%t: {tiny}, %x: {x}, %y: {x}, %w: {w}) -> ({tiny}, {x}, {x}) {{
+      %u = arith.addf %t, %t : {tiny} loc("tiny")
+      %a = linalg.matmul ins(%x, %w : {x}, {w}) outs(%y : {x}) -> {x} loc("first <img>")
+      %b = linalg.matmul ins(%a, %w : {x}, {w}) outs(%y : {x}) -> {x} loc("second")
+      %c = linalg.add ins(%x, %y : {x}, {x}) outs(%y : {x}) -> {x} loc("sum")
+      return %u, %b, %c : {tiny}, {x}, {x}
+    }}"""
 
 
 def explain(source, target, *flags):
@@ -70,20 +126,65 @@ def test_a_fused_kernel_names_all_its_ops():
     assert kernel["problem"] == "product 256x500x384 f32 f32"
 
 
-@pytest.mark.skipif(not BROWSER, reason="needs chromium-headless-shell, from scripts/test")
+def test_the_text_opens_with_the_slowest_kernel():
+    headline, headings, first, *rest = explain(model(), "nvidia").splitlines()
+    assert "estimated, not measured" in headline and "estimated" in headings
+    assert "product 4096x1024x1024" in first and first.endswith("first <img> and 1 other")
+    assert re.search(r"\d+% of lane FLOP/s", first)
+    assert "memory bandwidth" in rest[0] and rest[0].endswith("sum")
+    assert re.search("(dispatch latency|too few workgroups) .* tiny$", rest[1])
+    assert rest[3].startswith(f"kernel {first.split()[0]}")
+
+
+@pytest.mark.parametrize("target", ["nvidia-ampere", "mali", "lavapipe"])
+def test_the_ranking_counts_work_as_one_would_by_hand(target):
+    report = json.loads(explain(model(), target, "--json"))
+    product, addition, _ = report["ranking"]
+    elements = 4096 * 1024
+    assert product["dispatches"] == 2 and not report["measured"]
+    assert product["flops"] == pytest.approx(2 * 2 * elements * 1024, rel=0.01)
+    assert product["bytes"] == pytest.approx(2 * 4 * (3 * elements + 1024 * 1024), rel=0.01)
+    assert (addition["flops"], addition["bytes"]) == (elements, 3 * 4 * elements)
+    assert all(0 < row["share_of_limit"] <= 1 for row in report["ranking"])
+    assert report["total_ms"] == pytest.approx(sum(row["ms"] for row in report["ranking"]))
+
+
+def test_measured_times_are_of_the_kernels_that_the_inputs_run():
+    source, inputs = ANY_SQUARE, ["--input", "5x5xf32=1", "--json"]
+    report = json.loads(harness.lanewise("explain", "-", "--measure", *inputs, stdin=source).stdout)
+    bench = json.loads(harness.lanewise("bench", "-", "--runs", 1, *inputs, stdin=source).stdout)
+    ran = {kernel["name"] for kernel in bench["kernels"] if kernel["dispatches"]}
+    assert {report["kernels"][row["kernel"]]["name"] for row in report["ranking"]} == ran
+    assert report["measured"] and report["total_ms"] > 0 and len(ran) < len(report["kernels"])
+
+
+@needs_browser
+def test_one_click_leads_to_the_slowest_kernel(tmp_path):
+    page = tmp_path / "page.html"
+    report = json.loads(explain(model(), "nvidia", "--json", "--html", page))
+    seen = browse(page, RANKING_PROBE)
+
+    assert (seen["first"], seen["second"]) == ([True, False], [False, True])
+    assert "estimated" in seen["headline"] and seen["injected"] == 0
+    assert "product 4096x1024x1024 f32 f32" in seen["slowest"] and "tiny" in seen["earliest"]
+    tiny, first, second, addition = seen["bars"]
+    assert "first <img>" in first["tip"] and "second" in second["tip"]
+    assert tiny["x"] < first["x"] < second["x"] < addition["x"]
+    times = [row["ms"] for row in report["ranking"]]
+    assert 2 * first["width"] / addition["width"] == pytest.approx(times[0] / times[1], rel=0.05)
+    product, addition, _ = seen["dots"]
+    assert product["x"] > addition["x"] and product["y"] < addition["y"]
+    assert product["y"] + product["height"] / 2 > min(roof["y"] for roof in seen["roofs"])
+
+
+@needs_browser
 def test_the_page_in_a_browser(tmp_path):
     markup = "</script><img src=x onerror='window.injected=1'><!--"
     source = f"// {markup}\n" + TILED.replace("@main", f'@"{markup}"')
     file, page = tmp_path / "<img src=y>.mlir", tmp_path / "page.html"
     file.write_text(source)
     harness.lanewise("explain", file, "--target", "lavapipe", "--html", page, device=None)
-    page.write_text(page.read_text() + PROBE)
-    command = [BROWSER, "--no-sandbox", "--disable-gpu", "--window-size=1400,900"]
-    command += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", page.as_uri()]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=harness.TIMEOUT_SECONDS)
-    found = re.search("<output>(.*)</output>", done.stdout, re.S)
-    assert found, done.stderr
-    seen = json.loads(html.unescape(found[1]))
+    seen = browse(page, KERNEL_PROBE)
 
     assert (seen["injected"], seen["fetched"]) == (0, 0)
     assert markup in seen["title"] and file.name in seen["title"]

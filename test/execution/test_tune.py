@@ -6,6 +6,7 @@ import harness
 import numpy as np
 from arrays import draw
 from harness import lanewise
+from test_explain import ANY_SQUARE
 
 PRODUCT = harness.ROOT / "test" / "fixtures" / "format1" / "product.mlir"
 
@@ -32,6 +33,27 @@ def test_a_search_shows_its_progress_and_its_file_keeps_the_answer(tmp_path):
     np.testing.assert_array_equal(out.results[0], a @ b + c)
 
 
+def test_the_slowest_kernel_is_tuned_first(tmp_path):
+    small, large = "tensor<8x8xf32>", "tensor<384x384xf32>"
+    source = f"""func.func @main(%a: {small}, %b: {large}) -> ({small}, {large}) {{
+      %c = linalg.add ins(%a, %a : {small}, {small}) outs(%a : {small}) -> {small}
+      %d = linalg.matmul ins(%b, %b : {large}, {large}) outs(%b : {large}) -> {large}
+      return %c, %d : {small}, {large}
+    }}"""
+    done = lanewise("tune", "-", "--budget", 6, "-o", tmp_path / "tuning.json", stdin=source)
+    assert done.stdout.startswith("product 384x384x384")
+    assert all("product" in line for line in done.stderr.splitlines()[:2])
+
+
+def test_kernels_for_other_sizes_are_not_tuned(tmp_path):
+    source, inputs = tmp_path / "square.mlir", ["--input", "5x5xf32=1"]
+    source.write_text(ANY_SQUARE)
+    kernels = json.loads(lanewise("explain", source, "--json").stdout)["kernels"]
+    assert len({kernel["problem"] for kernel in kernels}) > 1
+    done = lanewise("tune", source, *inputs, "--budget", 0, "-o", tmp_path / "tuning.json")
+    assert "the budget did not reach 1 of 1 problems" in done.stdout
+
+
 def test_the_file_overrides_the_default_and_the_flag_the_file(tmp_path):
     file = with_schedule(tmp_path / "tuning.json", "tile=16x8x2,staging=on")
     assert "tile=16x8x2" in schedule_under("--tuning", file) != schedule_under()
@@ -56,4 +78,8 @@ def test_the_source_is_not_taken_for_the_output(tmp_path):
     source.write_text(PRODUCT.read_text())
     message = lanewise("tune", source, "-o", source, status=1).stderr
     assert "is the input" in message and "delete" not in message
+    assert source.read_text() == PRODUCT.read_text()
+    # Standard input hides where the source lies.
+    message = lanewise("tune", "-", "-o", source, stdin=source.read_text(), status=1).stderr
+    assert "tune into a new one" in message and "delete" not in message
     assert source.read_text() == PRODUCT.read_text()

@@ -1,8 +1,9 @@
 // `explain`: the compiler's decisions as text, as JSON, or as a page.
 
 #include "lanewise/Explain.h"
+#include "Faults.h"
 #include "Page.h"
-#include "Simulator/Meter.h"
+#include "Ranking.h"
 #include "Source.h"
 #include "Support/Files.h"
 #include "Support/Json.h"
@@ -33,22 +34,25 @@ static std::string counted(int64_t count, const std::string &noun) {
 
 /// One line for each memory.
 static std::vector<std::string> describe(const std::vector<MemoryUse> &uses) {
-  std::map<std::string, std::vector<std::string>> counts;
+  // Several temporaries may go by one name.
+  std::map<std::tuple<std::string, std::string, int64_t>, int64_t> totals;
   for (const MemoryUse &use : uses)
     for (auto [bits, count] : use.widths)
-      counts[use.memory].push_back(
-          counted(count, use.kind) +
-          (use.kind.starts_with("matrix")
-               ? ""
-               : " of " + std::to_string(bits) + " bits"));
+      totals[{use.memory, use.kind, bits}] += count;
+  std::map<std::string, std::vector<std::string>> counts;
+  for (const auto &[key, count] : totals) {
+    const auto &[memory, kind, bits] = key;
+    counts[memory].push_back(counted(count, kind) +
+                             (kind.starts_with("matrix")
+                                  ? ""
+                                  : " of " + std::to_string(bits) + " bits"));
+  }
   std::vector<std::string> lines;
   lines.reserve(counts.size());
   for (const auto &[memory, each] : counts)
     lines.push_back(memory + ": " + listOf(each));
   return lines;
 }
-
-using Readings = std::vector<std::optional<cpu::Reading>>;
 
 static std::string describe(const cpu::Counts &counts) {
   auto whole = [](double count, const std::string &noun) {
@@ -81,6 +85,7 @@ describe(const std::optional<cpu::Reading> &reading) {
 static Json toJson(const cpu::Counts &counts) {
   return {{"instructions", counts.instructions},
           {"matrix_multiply_adds", counts.matrixMultiplyAdds},
+          {"lane_flops", counts.laneFlops},
           {"barriers", counts.barriers},
           {"sectors_fetched", counts.sectorsFetched},
           {"sectors_used", counts.sectorsUsed},
@@ -98,12 +103,107 @@ static Json toJson(const std::optional<cpu::Reading> &reading) {
           {"rest", toJson(reading->rest)}};
 }
 
+/// The first of the layers that share a kernel, and how many others do.
+static std::string describeLayers(const KernelReport &report) {
+  if (report.place.layer.empty())
+    return {};
+  std::set<std::string> others(report.layers.begin(), report.layers.end());
+  others.erase(report.place.layer);
+  others.erase("");
+  return report.place.layer +
+         (others.empty() ? "" : " and " + counted(std::ssize(others), "other"));
+}
+
+/// What a user knows a kernel by: its layer, or else its line.
+static std::string originOf(const KernelReport &report) {
+  if (!report.place.layer.empty())
+    return describeLayers(report);
+  return report.place.line ? "line " + std::to_string(report.place.line) : "";
+}
+
+static std::string percent(double share) {
+  return std::to_string(std::lround(100 * share)) + "%";
+}
+
+static std::string duration(double ms) {
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(ms < 1 ? 1 : 2)
+       << (ms < 1 ? 1000 * ms : ms) << (ms < 1 ? " us" : " ms");
+  return text.str();
+}
+
+namespace {
+
+/// All that is known of a program.
+struct Findings : Explanation {
+  Target target;
+  cpu::Metering metering;
+  Ranking ranking;
+};
+
+using Table = std::vector<std::vector<std::string>>;
+
+} // namespace
+
+static std::string headline(const Findings &findings) {
+  return counted(std::ssize(findings.kernels), "kernel") + ", " +
+         duration(findings.ranking.totalMs) +
+         (findings.ranking.isMeasured
+              ? " measured on the device"
+              : " estimated, not measured (--measure runs them)");
+}
+
+/// The headings, and then a row for each kernel that runs, the slowest first.
+static Table tabulate(const Findings &findings) {
+  const Ranking &ranking = findings.ranking;
+  Table table = {{"name", ranking.isMeasured ? "measured" : "estimated",
+                  "of all", "dispatches", "of the device's limit",
+                  "held back by", "work", "layer"}};
+  for (const RankedKernel &kernel : ranking.kernels) {
+    const KernelReport &report = findings.kernels[kernel.index];
+    table.push_back(
+        {findings.program.kernels[kernel.index].name, duration(kernel.ms),
+         percent(ranking.totalMs > 0 ? kernel.ms / ranking.totalMs : 0),
+         std::to_string(kernel.dispatches),
+         kernel.limit.empty()
+             ? ""
+             : percent(kernel.shareOfLimit) + " of " + kernel.limit,
+         kernel.heldBackBy, report.problem, originOf(report)});
+  }
+  return table;
+}
+
+static void print(const Table &table) {
+  std::vector<size_t> widths(table.front().size());
+  for (const auto &row : table)
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], row[i].size());
+  for (const auto &row : table) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i)
+      line += "  " + row[i] + std::string(widths[i] - row[i].size(), ' ');
+    std::cout << line.substr(0, line.find_last_not_of(' ') + 1) << "\n";
+  }
+}
+
+/// The slowest first, and last those that the call does not run.
+static std::vector<size_t> orderOf(const Findings &findings) {
+  std::vector<size_t> order;
+  order.reserve(findings.kernels.size());
+  for (const RankedKernel &kernel : findings.ranking.kernels)
+    order.push_back(kernel.index);
+  for (size_t i = 0; i < findings.kernels.size(); ++i)
+    if (std::ranges::find(order, i) == order.end())
+      order.push_back(i);
+  return order;
+}
+
 /// What both the text and the page say about a kernel, under headings.
 using Summary = std::vector<std::pair<std::string, std::vector<std::string>>>;
 
-static Summary summarize(const Kernel &kernel, const KernelReport &report,
-                         const std::optional<cpu::Reading> &reading,
-                         const Target &target) {
+static Summary summarize(const Findings &findings, size_t index) {
+  const Kernel &kernel = findings.program.kernels[index];
+  const KernelReport &report = findings.kernels[index];
   std::string grid = extent(report.grid);
   grid += grid == "1" ? " workgroup of " : " workgroups of ";
   grid += extent(kernel.workgroupSize);
@@ -112,19 +212,23 @@ static Summary summarize(const Kernel &kernel, const KernelReport &report,
     grid += ", in subgroups of " + std::to_string(kernel.subgroupSize);
   if (report.launches > 1)
     grid += "; launched in " + counted(report.launches, "place");
+  const std::vector<RankedKernel> &ranked = findings.ranking.kernels;
+  bool runs = std::ranges::count(ranked, index, &RankedKernel::index) > 0;
   Summary summary = {
-      {"layer", {report.place.layer}},
+      {"dispatches",
+       {runs ? "" : "none for these arguments; --input gives others"}},
+      {"layer", {describeLayers(report)}},
       {"source ops", {listOf(report.ops)}},
       {"problem", {report.problem}},
       {"grid", {grid}},
       {"schedule",
-       {report.schedule.empty() ? "none: a thread program places its own work"
+       {report.schedule.empty() ? "none: a thread program sets its own grid"
                                 : report.schedule}},
       {"workgroup memory",
        {std::to_string(kernel.workgroupBytes) + " of " +
-        std::to_string(target.workgroupBytes) + " bytes"}},
+        std::to_string(findings.target.workgroupBytes) + " bytes"}},
       {"access widths", describe(report.accesses)},
-      {"one workgroup", describe(reading)},
+      {"one workgroup", describe(findings.metering.readings[index])},
       {"notes", report.notes}};
   std::erase_if(summary, [](const auto &row) {
     return row.second.empty() || row.second.front().empty();
@@ -132,20 +236,20 @@ static Summary summarize(const Kernel &kernel, const KernelReport &report,
   return summary;
 }
 
-static void printText(const Explanation &explanation, const Readings &readings,
-                      const Target &target) {
+static void printText(const Findings &findings) {
   constexpr int headingWidth = 18;
-  const std::vector<Kernel> &kernels = explanation.program.kernels;
-  std::cout << "@" << explanation.program.entry << " for " << target.name
-            << ": " << counted(std::ssize(kernels), "kernel") << "\n";
-  for (size_t i = 0; i < kernels.size(); ++i) {
-    const KernelReport &report = explanation.kernels[i];
+  const std::vector<Kernel> &kernels = findings.program.kernels;
+  std::cout << "@" << findings.program.entry << " for " << findings.target.name
+            << ": " << headline(findings) << "\n";
+  if (!findings.ranking.kernels.empty())
+    print(tabulate(findings));
+  for (size_t i : orderOf(findings)) {
+    const KernelReport &report = findings.kernels[i];
     std::cout << "\nkernel " << kernels[i].name;
     if (report.place.line != 0)
       std::cout << " at " << report.place.file << ":" << report.place.line;
     std::cout << "\n" << std::left;
-    for (auto [heading, lines] :
-         summarize(kernels[i], report, readings[i], target))
+    for (auto [heading, lines] : summarize(findings, i))
       for (const std::string &line : lines)
         std::cout << "  " << std::setw(headingWidth)
                   << std::exchange(heading, "") << line << "\n";
@@ -179,14 +283,26 @@ static Json kernelJson(const Kernel &kernel, const KernelReport &report,
           {"notes", report.notes}};
 }
 
-static Json toJson(const Explanation &explanation, const Readings &readings,
-                   const Target &target) {
-  Json kernels = Json::array();
-  for (size_t i = 0; i < explanation.kernels.size(); ++i)
-    kernels.push_back(kernelJson(explanation.program.kernels[i],
-                                 explanation.kernels[i], readings[i]));
-  return {{"entry", explanation.program.entry},
-          {"target", target.name},
+static Json toJson(const Findings &findings) {
+  Json kernels = Json::array(), ranking = Json::array();
+  for (size_t i = 0; i < findings.kernels.size(); ++i)
+    kernels.push_back(kernelJson(findings.program.kernels[i],
+                                 findings.kernels[i],
+                                 findings.metering.readings[i]));
+  for (const RankedKernel &kernel : findings.ranking.kernels)
+    ranking.push_back({{"kernel", kernel.index},
+                       {"ms", kernel.ms},
+                       {"dispatches", kernel.dispatches},
+                       {"flops", kernel.flops},
+                       {"bytes", kernel.bytes},
+                       {"limit", kernel.limit},
+                       {"share_of_limit", kernel.shareOfLimit},
+                       {"held_back_by", kernel.heldBackBy}});
+  return {{"entry", findings.program.entry},
+          {"target", findings.target.name},
+          {"measured", findings.ranking.isMeasured},
+          {"total_ms", findings.ranking.totalMs},
+          {"ranking", ranking},
           {"kernels", kernels}};
 }
 
@@ -225,18 +341,27 @@ static std::vector<std::string> linesOf(const std::string &source) {
 }
 
 /// The user's text reaches the page only as JSON, in which no tag can start.
-static std::string toPage(const Explanation &explanation,
-                          const Readings &readings, const Target &target,
-                          const Source &source) {
-  Json data = toJson(explanation, readings, target);
+static std::string toPage(const Findings &findings, const Source &source) {
+  Json data = toJson(findings);
+  data["headline"] = headline(findings);
+  data["table"] = tabulate(findings);
+  data["order"] = orderOf(findings);
+  data["timeline"] = Json::array();
+  for (const TimedDispatch &dispatch : findings.ranking.timeline)
+    data["timeline"].push_back({{"kernel", dispatch.kernel},
+                                {"ms", dispatch.ms},
+                                {"layer", dispatch.layer}});
+  Peaks peaks = peaksOf(findings.target);
+  data["peaks"] = {{"memory", peaks.memory},
+                   {"lanes", peaks.lanes},
+                   {"matrices", peaks.matrices}};
   data["file"] = source.name;
   data["source"] = linesOf(source.contents);
-  data["listings"] = toJson(explanation.listings);
-  for (size_t i = 0; i < explanation.kernels.size(); ++i) {
-    const KernelReport &report = explanation.kernels[i];
+  data["listings"] = toJson(findings.listings);
+  for (size_t i = 0; i < findings.kernels.size(); ++i) {
+    const KernelReport &report = findings.kernels[i];
     Json &kernel = data["kernels"][i];
-    for (const auto &[heading, lines] :
-         summarize(explanation.program.kernels[i], report, readings[i], target))
+    for (const auto &[heading, lines] : summarize(findings, i))
       kernel["summary"][heading] = lines;
     kernel["layouts"] = toJson(report.layouts);
     kernel["listings"] = toJson(report.listings);
@@ -247,20 +372,38 @@ static std::string toPage(const Explanation &explanation,
   return page.append(pageEnd);
 }
 
+static Findings examine(const Source &source, const CommandLine &options) {
+  std::optional<Device> device;
+  if (options.measure)
+    device = openDevice(options);
+  CompileOptions settings =
+      device ? settingsOn(*device, options) : settingsFor(options);
+  Findings findings = {compiled(
+      [&] { return explain(source, settings, !options.page.empty()); })};
+  findings.target = settings.target;
+  std::vector<Array> arguments;
+  if (device || !options.inputs.empty())
+    arguments = argumentsFor(findings.program, options, /*draws=*/true);
+  onCrashSay("the meter crashed; please report it, with the program");
+  findings.metering = cpu::meter(findings.program, arguments);
+  findings.ranking = estimate(findings, findings.metering, findings.target);
+  blameDriver();
+  if (device)
+    adoptTimes(findings.ranking,
+               Executable(*device, findings.program).bench(arguments, 0));
+  return findings;
+}
+
 void lanewise::explainCommand(const CommandLine &options) {
   if (std::error_code error;
       std::filesystem::equivalent(options.page, options.program, error))
     throw Error(options.page, " is the input; choose another file");
   Source source = readSource(options.program);
-  CompileOptions settings = settingsFor(options);
-  Explanation explanation = compiled(
-      [&] { return explain(source, settings, !options.page.empty()); });
-  Readings readings = cpu::meter(explanation.program);
+  Findings findings = examine(source, options);
   if (!options.page.empty())
-    writeFile(options.page,
-              toPage(explanation, readings, settings.target, source));
+    writeFile(options.page, toPage(findings, source));
   if (options.json)
-    std::cout << printJson(toJson(explanation, readings, settings.target));
+    std::cout << printJson(toJson(findings));
   else
-    printText(explanation, readings, settings.target);
+    printText(findings);
 }

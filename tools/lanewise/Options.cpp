@@ -137,11 +137,15 @@ static void addCommands(CLI::App &app, CommandLine &options) {
       ->check(CLI::Range(0.0, 1e6).description(""));
 
   Command explain(app, options, "explain",
-                  "Says what each kernel does, and why it is not faster",
+                  "Ranks the kernels by time, and says what holds each back",
                   explainCommand);
   explain.addFile();
+  explain.addInputs();
+  explain.app.add_flag("--measure", options.measure,
+                       "Times the kernels on the device. Default: estimates");
   explain.value("--html", options.page, "OUT",
-                "Also writes a page that draws each vector's layout");
+                "Also writes a page with a timeline, a roofline plot, and "
+                "each kernel's IR and layouts");
 
   Command devices(app, options, "devices", "Lists the Vulkan devices",
                   devicesCommand);
@@ -160,7 +164,8 @@ static void resolveLists(CommandLine &options) {
       (options.command != compileCommand || !options.stage.empty()))
     throw Error("give one --entry; only `compile -o DIR` takes several");
   // Kernels do not depend on the weights.
-  compile.externalWeights |= options.command == explainCommand;
+  compile.externalWeights |=
+      options.command == explainCommand && !options.measure;
   for (const std::string &text : options.donations)
     compile.donations.push_back(parseDonation(text));
 }

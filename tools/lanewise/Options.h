@@ -28,6 +28,7 @@ struct CommandLine {
   double budgetSeconds = 30;
   bool emulate = false;
   bool check = false;
+  bool measure = false;
   bool json = false;
 };
 

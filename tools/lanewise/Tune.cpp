@@ -68,6 +68,16 @@ struct Variant {
       kernels[executable.program().kernels[i].name] = explanation.kernels[i];
   }
 
+  /// Forgets the kernels that the call does not run, such as those for other
+  /// sizes than the inputs'.
+  Timings bench(std::span<const Array> arguments, int64_t runs) {
+    Timings timings = executable.bench(arguments, runs);
+    for (const KernelTime &time : timings.kernels)
+      if (time.dispatches == 0)
+        kernels.erase(time.name);
+    return timings;
+  }
+
   Executable executable;
   std::map<std::string, KernelReport> kernels;
 };
@@ -78,7 +88,7 @@ struct Problem {
   std::deque<std::string> untried;
   std::set<std::string> seen;
 
-  /// The slowest goes first, but takes turns with the others.
+  /// Each gets candidates in proportion to its time, and the slowest first.
   double priority() const {
     return untried.empty() ? -1 : bestMs / static_cast<double>(tried + 1);
   }
@@ -127,7 +137,7 @@ Tuner::Tuner(const CommandLine &options, fs::path path)
 
   double once = std::max(best->executable.bench(arguments, 1).medianMs, 1e-3);
   runs = std::clamp<int64_t>(std::lround(measureMs / once), 1, 100);
-  Timings timings = best->executable.bench(arguments, runs);
+  Timings timings = best->bench(arguments, runs);
   for (const auto &[name, kernel] : best->kernels)
     if (!kernel.problem.empty())
       problems.try_emplace(kernel.problem);
@@ -155,6 +165,8 @@ double Tuner::timeOf(const std::string &name, const Variant &variant,
                      const Timings &timings) const {
   double total = timings.kernels.empty() ? timings.medianMs : 0;
   for (const KernelTime &time : timings.kernels) {
+    if (time.dispatches == 0)
+      continue;
     const std::string &own = variant.kernels.at(time.name).problem;
     if (own == name || (!own.empty() && !problems.contains(own)))
       total += time.deviceMs;
@@ -181,7 +193,7 @@ std::string Tuner::attempt(const std::string &name,
     return "gives another answer, so it is dropped";
 
   auto measure = [&](Variant &which) {
-    return timeOf(name, which, which.executable.bench(arguments, runs));
+    return timeOf(name, which, which.bench(arguments, runs));
   };
   double ms = 0, rival = 0;
   auto wins = [&] {
@@ -230,7 +242,18 @@ void Tuner::summarize() const {
     std::cout << "nothing to tune: tile and thread programs fix their own "
                  "tiles, and this program has no other kernel\n";
   std::cout << std::fixed << std::setprecision(3);
-  for (const auto &[name, problem] : problems) {
+  std::vector<std::pair<std::string, Problem>> slowestFirst(problems.begin(),
+                                                            problems.end());
+  std::ranges::sort(slowestFirst, std::greater(),
+                    [](const auto &each) { return each.second.firstMs; });
+  int64_t unreached = 0;
+  double unreachedMs = 0;
+  for (const auto &[name, problem] : slowestFirst) {
+    if (problem.tried == 0 && !problem.untried.empty()) {
+      ++unreached;
+      unreachedMs += problem.firstMs;
+      continue;
+    }
     std::cout << name << ": " << problem.firstMs << " ms";
     if (problem.bestMs < problem.firstMs)
       std::cout << " -> " << problem.bestMs << " ms with "
@@ -240,6 +263,10 @@ void Tuner::summarize() const {
     std::cout << " (tried " << problem.tried << " of "
               << problem.tried + std::ssize(problem.untried) << ")\n";
   }
+  if (unreached > 0)
+    std::cout << "the budget did not reach " << unreached << " of "
+              << problems.size() << " problems, which take " << unreachedMs
+              << " ms in all; raise --budget to tune them\n";
   std::cout << "wrote " << file.string() << "; give it to --tuning\n";
 }
 

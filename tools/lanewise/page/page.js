@@ -2,7 +2,7 @@
 "use strict";
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const view = { kernel: data.kernels[0], line: 0, stage: "outline", mode: "lane" };
+const view = { kernel: undefined, line: 0, stage: "outline", mode: "lane" };
 const mostLines = 5000;
 const byId = (id) => document.getElementById(id);
 
@@ -153,7 +153,7 @@ function showLayouts() {
   pane.replaceChildren(...layouts.map((layout) => figureOf(layout, pane.clientWidth - 44)));
   if (layouts.length === 0)
     pane.append(make("p", { className: "hint" },
-      "No vector is shared out here: each thread holds its own values whole."));
+      "This kernel distributes no vector: each thread holds its own values whole."));
   markLine(byId("source"));
 }
 
@@ -176,12 +176,8 @@ function showKernel(kernel) {
 
 document.title = byId("title").textContent = `@${data.entry} of ${data.file}, for ${data.target}`;
 data.source.forEach((text, i) => byId("source").append(tie(make("div", {}, text), i + 1)));
-for (const kernel of data.kernels)
-  byId("kernels").append(make("option", {}, `${kernel.name} ${kernel.problem}`));
-byId("kernels").onchange = (event) => showKernel(data.kernels[event.target.selectedIndex]);
 for (const pane of ["source", "ir", "layouts"].map(byId))
   pane.onclick = (event) => {
     view.line = +(event.target.closest("[data-line]")?.dataset.line ?? 0);
     markLine(pane);
   };
-showKernel(view.kernel);
