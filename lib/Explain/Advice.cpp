@@ -41,8 +41,9 @@ static std::string whyNoShape(const MatrixShape &product,
            shape.accumulator == product.accumulator;
   });
   if (shapes.empty())
-    return formatv("it sums {0} into {1}; this device's matrices sum {2}",
-                   product.input, product.accumulator, listTypes(target));
+    return formatv(
+        "it accumulates {0} into {1}; this device's matrices take {2}",
+        product.input, product.accumulator, listTypes(target));
   const MatrixShape &smallest =
       *std::ranges::min_element(shapes, {}, [](const MatrixShape &shape) {
         return shape.m * shape.n * shape.k;
@@ -65,8 +66,9 @@ std::string whyNoMatrices(const Reduction &product,
     return {};
   std::string start = "No cooperative matrices (tensor cores): ";
   if (!product.isMatrixProduct())
-    return start + "the contraction is not one sum of (m, k) by (k, n) into "
-                   "(m, n); loop over the other dimensions";
+    return start +
+           "the contraction is not a plain GEMM of (m, k) by (k, n) into "
+           "(m, n); loop over the other dimensions";
   std::string input = matrixElementName(product.factors[0].value);
   if (std::string other = matrixElementName(product.factors[1].value);
       other != input)
@@ -97,11 +99,11 @@ std::string whyNotStaged(const Reduction &product,
   if (llvm::none_of(product.factors, comesFromBuffer))
     return {};
   if (schedule.staging)
-    return formatv("An operand is not staged: it does not fit the {0} KiB of "
-                   "workgroup memory; take smaller steps along K",
+    return formatv("An operand is not staged in workgroup (shared) memory, "
+                   "whose {0} KiB it does not fit; take smaller steps along K",
                    target.workgroupBytes / 1024);
   return formatv("No staging: {0}; --schedule staging=on copies the operands "
-                 "to workgroup memory",
+                 "to workgroup (shared) memory",
                  !target.hardware.stagingPays()
                      ? "on this device workgroup memory is no faster than a "
                        "buffer"
@@ -110,13 +112,14 @@ std::string whyNotStaged(const Reduction &product,
 
 std::string whyEmulated(gpu::SubgroupMmaComputeOp product,
                         const Target &target) {
-  std::string start = "The matrices are emulated, which is far slower: ";
+  std::string start =
+      "The cooperative matrices are emulated, which is far slower: ";
   std::optional<MatrixShape> shape = shapeOf(product);
   if (target.matrices.empty())
     return start + "this device has none; write a tile program with "
                    "'vector.contract'";
   if (!shape)
-    return start + "the factors differ in type; give both the same";
+    return start + "the operands differ in type; give both the same";
   if (std::string why = whyNoShape(*shape, target); !why.empty())
     return start + why;
   return start + formatv("native ones need a multiple of {0} threads, and a "
@@ -142,14 +145,16 @@ std::string whyNarrow(const MemoryUse &use, MemRefType buffer, bool handWritten,
                    "make it a static multiple of {1}",
                    start, run);
   if (row % run != 0 && row > run)
-    return formatv("{0}its rows of {1} elements are no multiple of 16 bytes; "
-                   "pad them to {2}",
-                   start, row, llvm::alignTo(row, run));
+    return formatv(
+        "{0}its rows of {1} elements are not a multiple of 16 bytes; "
+        "pad them to {2}",
+        start, row, llvm::alignTo(row, run));
   if (!handWritten || (use.kind == "load" && target.hardware.loadsLaneByLane()))
     return {};
-  return formatv("{0}no thread takes {1} neighbours at once from a multiple of "
-                 "{1}; move longer vectors along its last dimension",
-                 start, run);
+  return formatv(
+      "{0}no thread accesses {1} adjacent elements from a multiple of "
+      "{1}; use longer vectors along its last dimension",
+      start, run);
 }
 
 } // namespace lanewise

@@ -255,10 +255,10 @@ void Explainer::observe(StringRef step, ModuleOp module) {
     if (step == "remove-conversions" && isTileProgram)
       describeLayouts(kernel.function, record.layouts);
     if (step == "distribute" && countBuffers(kernel) > record.buffers)
-      record.note(formatv(
-          "Some tiles live in a buffer: they fit neither registers nor the {0} "
-          "KiB of workgroup memory; use smaller tiles",
-          target.workgroupBytes / 1024));
+      record.note(formatv("Some tiles spill to a buffer: they fit neither "
+                          "registers nor the {0} "
+                          "KiB of workgroup memory; use smaller tiles",
+                          target.workgroupBytes / 1024));
     if (withListings &&
         (isTileProgram || llvm::is_contained(stageNames(), step)))
       record.listings.push_back(list(step, kernel.function));

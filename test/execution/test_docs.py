@@ -43,6 +43,9 @@ def test_each_block_does_what_the_page_says(page, tmp_path, request):
     for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M):
         if language == "mlir":
             (tmp_path / text.split()[1]).write_text(text)
+        elif language == "py":
+            # An excerpt of a block that does run.
+            assert text in (DOCS / "tutorials" / "4-pytorch.md").read_text()
         elif language == "text":
             pattern = ".*".join(map(re.escape, re.split(r"\n?\.\.\.\n?", text)))
             assert re.fullmatch(pattern, printed, re.S), printed
@@ -64,7 +67,7 @@ def anchors(page):
 
 @pytest.mark.skipif(harness.AT_HAND, reason="the bundle has no manual")
 def test_links_lead_somewhere():
-    for page in [PAGES[0], *DOCS.rglob("*.md")]:
+    for page in [*harness.ROOT.glob("*.md"), *DOCS.rglob("*.md")]:
         for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists() and (not anchor or anchor in anchors(target)), (

@@ -30,7 +30,7 @@ const click = (query) => after(() =>
 """
 RANKING_PROBE = """
 const boxes = (query) => [...document.querySelectorAll(query)].map((each) =>
-  ({kernel: +each.dataset.kernel, tip: each.textContent, ...each.getBoundingClientRect().toJSON()}));
+  ({tip: each.textContent, ...each.getBoundingClientRect().toJSON()}));
 const seen = {
   first: [shown("overview"), shown("detail")], headline: texts("#headline")[0],
   bars: boxes("#timeline rect"), dots: boxes("#roofline circle"), roofs: boxes("#roofline .roof"),
@@ -109,7 +109,7 @@ def test_the_report_agrees_with_what_compile_writes():
 
 
 def test_narrow_accesses_come_with_a_remedy():
-    assert "rows of 70 elements are no multiple of 16 bytes; pad them to 72" in explain(
+    assert "rows of 70 elements are not a multiple of 16 bytes; pad them to 72" in explain(
         TILED, "mali"
     )
 

@@ -53,7 +53,7 @@ public:
           value("--tuning", options.tuning, "FILE",
                 "Takes schedules from a file that `tune` wrote"),
           value("--donate", options.donations, "[FUNCTION:]N",
-                "Lets a result take over the buffer of tensor argument N")
+                "Lets a result reuse the buffer of tensor argument N")
               ->allow_extra_args(false),
           value("--vscale", compile.vscale, "N",
                 "The size factor of scalable vectors. Default: 1")
