@@ -80,7 +80,7 @@ private:
 
   void countStep() {
     if (++steps > mostPlanSteps)
-      throw Error("the plan does not end");
+      throw Error("the call has over ", mostPlanSteps, " dispatches and reads");
   }
 
   const Program &program;
@@ -119,9 +119,10 @@ Metering meter(const Program &program, std::span<const Array> arguments) {
   Variables variables = bindArguments(program, arguments);
   try {
     runPlan(program.plan, variables, device);
-  } catch (const Error &) { // NOLINT(bugprone-empty-catch)
-    // The guessed arguments broke one of the program's checks. The kernels
+  } catch (const Error &error) {
+    // Guessed arguments may break one of the program's checks. The kernels
     // before it count.
+    device.metering.stoppedBy = error.what();
   }
   return std::move(device.metering);
 }

@@ -60,6 +60,8 @@ struct Metering {
   std::vector<std::optional<Reading>> readings;
   /// In the order of the call.
   std::vector<MeteredDispatch> dispatches;
+  /// Why the call was not followed to its end, or empty.
+  std::string stoppedBy;
 };
 
 /// What a size or a scalar argument that is only known at run time is taken

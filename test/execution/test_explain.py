@@ -149,6 +149,11 @@ def test_the_ranking_counts_work_as_one_would_by_hand(target):
     assert report["total_ms"] == pytest.approx(sum(row["ms"] for row in report["ranking"]))
 
 
+def test_an_estimate_that_stops_early_says_so():
+    text = explain(ANY_SQUARE, "nvidia", "--input", "3x5xf32")
+    assert re.search("only the start of the call: .* sizes that disagree", text.splitlines()[0])
+
+
 def test_measured_times_are_of_the_kernels_that_the_inputs_run():
     source, inputs = ANY_SQUARE, ["--input", "5x5xf32=1", "--json"]
     report = json.loads(harness.lanewise("explain", "-", "--measure", *inputs, stdin=source).stdout)

@@ -150,7 +150,11 @@ static std::string headline(const Findings &findings) {
          duration(findings.ranking.totalMs) +
          (findings.ranking.isMeasured
               ? " measured on the device"
-              : " estimated, not measured (--measure runs them)");
+              : " estimated, not measured (--measure runs them)") +
+         (findings.metering.stoppedBy.empty()
+              ? ""
+              : "; the estimates cover only the start of the call: " +
+                    findings.metering.stoppedBy);
 }
 
 /// The headings, and then a row for each kernel that runs, the slowest first.
@@ -198,6 +202,16 @@ static std::vector<size_t> orderOf(const Findings &findings) {
   return order;
 }
 
+static std::string describeTime(const Ranking &ranking, size_t index) {
+  auto kernel = std::ranges::find(ranking.kernels, index, &RankedKernel::index);
+  if (kernel == ranking.kernels.end())
+    return "none: these arguments do not run it, and --input gives others";
+  return duration(kernel->ms) +
+         (ranking.isMeasured ? " measured" : " estimated") +
+         (kernel->heldBackBy.empty() ? "" : ", held back by ") +
+         kernel->heldBackBy;
+}
+
 /// What both the text and the page say about a kernel, under headings.
 using Summary = std::vector<std::pair<std::string, std::vector<std::string>>>;
 
@@ -212,11 +226,8 @@ static Summary summarize(const Findings &findings, size_t index) {
     grid += ", in subgroups of " + std::to_string(kernel.subgroupSize);
   if (report.launches > 1)
     grid += "; launched in " + counted(report.launches, "place");
-  const std::vector<RankedKernel> &ranked = findings.ranking.kernels;
-  bool runs = std::ranges::count(ranked, index, &RankedKernel::index) > 0;
   Summary summary = {
-      {"dispatches",
-       {runs ? "" : "none for these arguments; --input gives others"}},
+      {"time", {describeTime(findings.ranking, index)}},
       {"layer", {describeLayers(report)}},
       {"source ops", {listOf(report.ops)}},
       {"problem", {report.problem}},
@@ -301,6 +312,7 @@ static Json toJson(const Findings &findings) {
   return {{"entry", findings.program.entry},
           {"target", findings.target.name},
           {"measured", findings.ranking.isMeasured},
+          {"stopped_by", findings.metering.stoppedBy},
           {"total_ms", findings.ranking.totalMs},
           {"ranking", ranking},
           {"kernels", kernels}};
