@@ -6,4 +6,3 @@ add_public_tablegen_target(LanewisePassesIncGen)
 lanewise_compiler_part(LanewisePipeline
   Binaries.cpp Compiler.cpp Dialects.cpp Passes.cpp Pipeline.cpp)
 add_dependencies(LanewisePipeline LanewisePassesIncGen)
-target_link_libraries(LanewisePipeline PUBLIC LanewiseTarget)

@@ -1,3 +1,2 @@
 lanewise_compiler_part(LanewisePlan
   ConstantData.cpp HostValues.cpp Launches.cpp Plan.cpp Sharing.cpp)
-target_link_libraries(LanewisePlan PUBLIC LanewiseProgram)

@@ -13,4 +13,4 @@ add_library(LanewiseProgram STATIC
   Text.cpp
   Weights.cpp
   WriteManifest.cpp)
-target_link_libraries(LanewiseProgram PUBLIC LanewiseTarget PRIVATE z)
+target_link_libraries(LanewiseProgram PRIVATE z)

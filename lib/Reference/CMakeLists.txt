@@ -28,4 +28,3 @@ lanewise_compiler_part(LanewiseReference
   Ops/VectorArithmetic.cpp
   Ops/VectorMoves.cpp
   Ops/Winograd.cpp)
-target_link_libraries(LanewiseReference PRIVATE LanewiseProgram)

@@ -19,4 +19,4 @@ add_library(LanewiseRuntime STATIC
   Slots.cpp
   Submitter.cpp
   Vulkan.cpp)
-target_link_libraries(LanewiseRuntime PUBLIC LanewiseProgram PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(LanewiseRuntime PRIVATE ${CMAKE_DL_LIBS})

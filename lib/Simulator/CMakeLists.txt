@@ -3,4 +3,3 @@ add_library(LanewiseSimulator STATIC
   Subgroup.cpp Tally.cpp)
 # Unlike the compiler, the simulator spends its time in its own code.
 target_compile_options(LanewiseSimulator PRIVATE -O2)
-target_link_libraries(LanewiseSimulator PUBLIC LanewiseProgram)

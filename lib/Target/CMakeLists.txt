@@ -1,2 +1,1 @@
 add_library(LanewiseTarget STATIC BuiltIn.cpp Hardware.cpp Profile.cpp Tuning.cpp)
-target_link_libraries(LanewiseTarget PUBLIC LanewiseSupport)
