@@ -1,7 +1,7 @@
 // The device's `exp` errs by a few units of an `f32`, which rounding to 16 bits
 // hides, and takes a tenth of the instructions of an exact one.
 
-#include "Analysis/Edges.h"
+#include "Analysis/Phis.h"
 #include "Distribute/Steps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -26,10 +26,10 @@ void allowApproximations(Block &kernel) {
     if (isa<math::ExpOp, math::Exp2Op>(op) &&
         getElementTypeOrSelf(op->getResult(0)).isF32())
       exponentials.push_back(op);
-    for (const Edge &edge : edgesOf(op)) {
-      carried.insert_range(edge.sources);
-      for (Value target : edge.targets)
-        sources[target] = edge.sources;
+    for (const Phi &phi : phisOf(op)) {
+      carried.insert_range(phi.sources);
+      for (Value target : phi.targets)
+        sources[target] = phi.sources;
     }
     if (op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() ||
         !isMemoryEffectFree(op))

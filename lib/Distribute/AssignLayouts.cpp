@@ -1,7 +1,7 @@
 // Writes a layout on every vector, and a `lanewise.convert` wherever a use
 // needs another.
 
-#include "Analysis/Edges.h"
+#include "Analysis/Phis.h"
 #include "Distribute/Placement.h"
 #include "Distribute/Steps.h"
 #include "Vectors/Access.h"
@@ -15,8 +15,8 @@ namespace {
 
 void writeLayouts(Operation *op, const Placement &placement) {
   SmallVector<Value> values(op->getResults());
-  for (const Edge &edge : edgesOf(op))
-    values.append(edge.targets);
+  for (const Phi &phi : phisOf(op))
+    values.append(phi.targets);
   for (Value value : llvm::make_filter_range(values, isVector)) {
     const Layout *home = placement.home(value);
     setLayout(value, home ? *home : placement.preferred(op->getResult(0)));

@@ -1,6 +1,6 @@
 #include "Distribute/Placement.h"
 
-#include "Analysis/Edges.h"
+#include "Analysis/Phis.h"
 #include "Vectors/Combine.h"
 #include "Vectors/Generators.h"
 #include "Vectors/Matrices.h"
@@ -19,11 +19,11 @@ constexpr unsigned maxDepthOnDemand = 32;
 /// The values in which an operand of control flow arrives.
 SmallVector<Value, 2> targetsOf(OpOperand &use) {
   Operation *owner = use.getOwner();
-  for (const Edge &edge :
-       edgesOf(owner->hasTrait<OpTrait::IsTerminator>() ? owner->getParentOp()
-                                                        : owner))
-    if (llvm::is_contained(edge.sources, &use))
-      return edge.targets;
+  for (const Phi &phi :
+       phisOf(owner->hasTrait<OpTrait::IsTerminator>() ? owner->getParentOp()
+                                                       : owner))
+    if (llvm::is_contained(phi.sources, &use))
+      return phi.targets;
   return {};
 }
 
@@ -50,9 +50,9 @@ bool passesRowsOn(Operation *product) {
       return true;
     if (isElementwise(op))
       before.insert_range(op->getOperands());
-    for (const Edge &edge : edgesOf(op))
-      if (llvm::is_contained(edge.targets, before[i]))
-        for (OpOperand *source : edge.sources)
+    for (const Phi &phi : phisOf(op))
+      if (llvm::is_contained(phi.targets, before[i]))
+        for (OpOperand *source : phi.sources)
           before.insert(source->get());
   }
   return false;
@@ -246,40 +246,38 @@ std::optional<Layout> Placement::homeOfResult(Value result) {
   return lanes.natural(result);
 }
 
-void Placement::placeEdges(Operation *op) {
-  SmallVector<Edge> edges =
-      llvm::filter_to_vector(edgesOf(op), [](const Edge &edge) {
-        return isVector(edge.targets.front());
-      });
+void Placement::placePhis(Operation *op) {
+  SmallVector<Phi> phis = llvm::filter_to_vector(
+      phisOf(op), [](const Phi &phi) { return isVector(phi.targets.front()); });
   auto placeBodies = [&] {
     for (Region &region : op->getRegions())
       place(region);
   };
   // A first look, with nothing known of the carried values, shows where the
   // bodies leave them.
-  if (!edges.empty()) {
-    for (const Edge &edge : edges)
-      for (Value target : edge.targets)
+  if (!phis.empty()) {
+    for (const Phi &phi : phis)
+      for (Value target : phi.targets)
         homes.erase(target);
     placeBodies();
   }
-  for (const Edge &edge : edges) {
-    Layout layout = lanes.natural(edge.targets.front());
-    for (OpOperand *source : edge.sources)
+  for (const Phi &phi : phis) {
+    Layout layout = lanes.natural(phi.targets.front());
+    for (OpOperand *source : phi.sources)
       if (const Layout *own = home(source->get()))
         layout = *own;
-    for (Value target : edge.targets) {
+    for (Value target : phi.targets) {
       homes[target] = layout;
       alsoInLanes.erase(target);
     }
   }
-  if (edges.empty() || !isa<scf::IfOp>(op))
+  if (phis.empty() || !isa<scf::IfOp>(op))
     placeBodies();
 }
 
 void Placement::place(Operation *op) {
   if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
-    return placeEdges(op);
+    return placePhis(op);
   for (Value result : llvm::make_filter_range(op->getResults(), isVector)) {
     homes.erase(result);
     onlyInLanes.erase(result);

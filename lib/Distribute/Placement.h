@@ -32,7 +32,7 @@ public:
 private:
   void place(mlir::Region &region);
   void place(mlir::Operation *op);
-  void placeEdges(mlir::Operation *op);
+  void placePhis(mlir::Operation *op);
   std::optional<Layout> homeOfResult(mlir::Value result);
   std::optional<Layout> homeOfElementwise(mlir::Value result);
   /// The home of a value that no user has yet taken out of matrices, else null.

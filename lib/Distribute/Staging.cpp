@@ -1,7 +1,7 @@
 // Staging is a copy to scratch memory and a read back. Their layouts then
 // spread the copy over all threads, and give each thread what it needs.
 
-#include "Analysis/Edges.h"
+#include "Analysis/Phis.h"
 #include "Analysis/View.h"
 #include "Distribute/Steps.h"
 #include "Vectors/Combine.h"

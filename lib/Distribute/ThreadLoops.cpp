@@ -1,7 +1,7 @@
 // Code in a tile program that single threads run.
 
-#include "Analysis/Edges.h"
 #include "Analysis/Effects.h"
+#include "Analysis/Phis.h"
 #include "Dialect/Dialect.h"
 #include "Distribute/Steps.h"
 

@@ -242,7 +242,7 @@ void Explainer::describeProducts(gpu::GPUFuncOp kernel, bool areStaged,
 
 void Explainer::observe(StringRef step, ModuleOp module) {
   SmallVector<LaunchedKernel> kernels = findKernels(module);
-  if (withListings && kernels.empty())
+  if (withListings && kernels.empty() && llvm::is_contained(stageNames(), step))
     listings.push_back(list(step, module));
   for (LaunchedKernel &kernel : kernels) {
     auto [entry, isNew] = records.try_emplace(kernel.function.getName());

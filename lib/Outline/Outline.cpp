@@ -1,7 +1,7 @@
 #include "Outline/Outline.h"
 
-#include "Analysis/Edges.h"
 #include "Analysis/LaunchedKernel.h"
+#include "Analysis/Phis.h"
 #include "Analysis/ShapeQueries.h"
 #include "Analysis/View.h"
 #include "Dialect/Quotes.h"

@@ -1,6 +1,6 @@
 #include "Outline/Partition.h"
 
-#include "Analysis/Edges.h"
+#include "Analysis/Phis.h"
 #include "Dialect/Dialect.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -17,10 +17,10 @@ bool isGrid(Operation *op) { return isa<scf::ForallOp, gpu::LaunchOp>(op); }
 
 /// Only the host starts grids and passes buffers on.
 bool needsHost(Operation *op) {
-  auto isBuffer = [](const Edge &edge) { return isa<MemRefType>(edge.type()); };
+  auto isBuffer = [](const Phi &phi) { return isa<MemRefType>(phi.type()); };
   return op
       ->walk<WalkOrder::PreOrder>([&](Operation *inner) {
-        return isGrid(inner) || llvm::any_of(edgesOf(inner), isBuffer)
+        return isGrid(inner) || llvm::any_of(phisOf(inner), isBuffer)
                    ? WalkResult::interrupt()
                    : WalkResult::advance();
       })
@@ -107,14 +107,14 @@ void Partition::visitControlFlow(Operation *op) {
   auto onDevice = [](Type type) {
     return !type.isIntOrIndex() && !isa<MemRefType>(type);
   };
-  if (llvm::any_of(edgesOf(op),
-                   [&](const Edge &edge) { return onDevice(edge.type()); })) {
+  if (llvm::any_of(phisOf(op),
+                   [&](const Phi &phi) { return onDevice(phi.type()); })) {
     auto allocate = [&](MemRefType type) -> Value {
       OpBuilder builder(op);
       return memref::AllocOp::create(builder, op->getLoc(), type);
     };
     return visitReplacement(
-        op, [&] { demoteEdges(op, onDevice, allocate); },
+        op, [&] { demotePhis(op, onDevice, allocate); },
         [&](Operation *each) { visit(each); });
   }
   needOnHost(op);

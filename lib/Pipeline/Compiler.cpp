@@ -2,12 +2,14 @@
 
 #include "lanewise/Compiler.h"
 
+#include "Distribute/Distribute.h"
 #include "Import/Limits.h"
 #include "Legalize/Threads/Emulation.h"
 #include "Pipeline/Pipeline.h"
 #include "Program/Functions.h"
 #include "Program/Manifest.h"
 #include "Support/Exports.h"
+#include "Tile/Tile.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
@@ -214,13 +216,29 @@ Compiled<Program> compile(const Source &source, const CompileOptions &options,
 Compiled<std::string> compileTo(const Source &source,
                                 const CompileOptions &options,
                                 const std::string &stage) {
-  if (!llvm::is_contained(stageNames(), stage))
-    return {std::nullopt, "error: there is no stage '" + stage +
-                              "'; the stages are " +
-                              llvm::join(stageNames(), ", ") + "\n"};
+  llvm::MapVector<StringRef, StringRef> stageOfStep;
+  for (const TileStep &step : tileSteps())
+    stageOfStep[step.name] = "tile";
+  for (const DistributeStep &step : distributeSteps())
+    stageOfStep[step.name] = "distribute";
+  StringRef last = stageOfStep.lookup(stage);
+  bool isStep = !last.empty();
+  if (!isStep && !llvm::is_contained(stageNames(), stage))
+    return {std::nullopt,
+            "error: there is no stage '" + stage + "'; the stages are " +
+                llvm::join(stageNames(), ", ") + ", and their steps " +
+                llvm::join(stageOfStep.keys(), ", ") + "\n"};
+  std::string text;
+  auto print = [&](ModuleOp module) {
+    llvm::raw_string_ostream(text) << module << "\n";
+  };
   Session session;
-  if (failed(session.open(source, options)) ||
-      failed(session.lower(*session.module, stage)) ||
+  if (failed(session.open(source, options,
+                          [&](StringRef step, ModuleOp module) {
+                            if (isStep && step == stage)
+                              print(module);
+                          })) ||
+      failed(session.lower(*session.module, isStep ? last : stage)) ||
       (stage == lastStage &&
        failed(emitBinaries(*session.module, session.options))))
     return {std::nullopt, session.diagnostics};
@@ -230,8 +248,8 @@ Compiled<std::string> compileTo(const Source &source,
       return {std::nullopt, session.diagnostics};
     return {printManifest(*program), session.diagnostics};
   }
-  std::string text;
-  llvm::raw_string_ostream(text) << *session.module << "\n";
+  if (!isStep)
+    print(*session.module);
   return {text, session.diagnostics};
 }
 

@@ -3,11 +3,13 @@
 #include "lanewise/Passes.h"
 
 #include "Analysis/CleanUp.h"
+#include "Dialect/Dialect.h"
 #include "Distribute/Distribute.h"
 #include "Import/Import.h"
 #include "Import/Types/ExpandVectorMemrefs.h"
 #include "Import/Types/FixVscale.h"
 #include "Pipeline/Pipeline.h"
+#include "Tile/Tile.h"
 #include "Vectors/Lowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -27,6 +29,13 @@ namespace lanewise {
 
 #define GEN_PASS_DEF_IMPORTPASS
 #define GEN_PASS_DEF_TILEPASS
+#define GEN_PASS_DEF_BUFFERIZEPASS
+#define GEN_PASS_DEF_SCALARIZEPASS
+#define GEN_PASS_DEF_FUSEPASS
+#define GEN_PASS_DEF_LAYOUTARRAYSPASS
+#define GEN_PASS_DEF_VECTORIZEPASS
+#define GEN_PASS_DEF_MERGEGRIDSPASS
+#define GEN_PASS_DEF_ASSIGNLOOPSPASS
 #define GEN_PASS_DEF_OUTLINEPASS
 #define GEN_PASS_DEF_DISTRIBUTEPASS
 #define GEN_PASS_DEF_PREPARETILESPASS
@@ -75,6 +84,12 @@ struct StagePass : Base<Pass> {
     if (failed(options))
       return failure();
     StringRef name = this->getArgument().split('-').second;
+    for (const TileStep &step : tileSteps())
+      if (step.name == name)
+        return entryOf(module) ? step.run(entryOf(module), *options)
+                               : emitError(module.getLoc())
+                                     << "the step '" << name
+                                     << "' needs --lanewise-import first";
     for (const DistributeStep &step : distributeSteps())
       if (step.name == name)
         return runStep(step, module, *options);
@@ -94,6 +109,13 @@ struct StagePass : Base<Pass> {
   }
 LANEWISE_STAGE_PASS(Import);
 LANEWISE_STAGE_PASS(Tile);
+LANEWISE_STAGE_PASS(Bufferize);
+LANEWISE_STAGE_PASS(Scalarize);
+LANEWISE_STAGE_PASS(Fuse);
+LANEWISE_STAGE_PASS(LayOutArrays);
+LANEWISE_STAGE_PASS(Vectorize);
+LANEWISE_STAGE_PASS(MergeGrids);
+LANEWISE_STAGE_PASS(AssignLoops);
 LANEWISE_STAGE_PASS(Outline);
 LANEWISE_STAGE_PASS(Distribute);
 LANEWISE_STAGE_PASS(PrepareTiles);

@@ -28,8 +28,63 @@ def ImportPass : StagePass<"import"> {
 def TilePass : StagePass<"tile"> {
   let summary = "Fuse, bufferize, tile and vectorize whole-array ops";
   let description = [{
-    Turns `linalg` and `tensor` ops into tile programs on memrefs, by the target's schedule.
-    Afterwards there are no tensors.
+    Runs bufferize, scalarize, fuse, lay-out-arrays, vectorize, merge-grids and assign-loops, in
+    that order. Afterwards there are no tensors and no `linalg` ops.
+  }];
+}
+
+def BufferizePass : StagePass<"bufferize"> {
+  let summary = "Replace tensors by buffers";
+  let description = [{
+    A destination keeps its contents unless it is proven overwritten, and a tensor is updated in
+    place where nothing reads its old value. This is the first of the seven steps of
+    `--lanewise-tile`. Each takes the output of the one before.
+  }];
+}
+
+def ScalarizePass : StagePass<"scalarize"> {
+  let summary = "Replace each linalg op by a nest of plain loops";
+  let description = [{
+    A nest is an `scf.parallel` that loads, computes, reduces in `scf.for` loops, and stores.
+  }];
+}
+
+def FusePass : StagePass<"fuse"> {
+  let summary = "Replace loads by the code that computed them";
+  let description = [{
+    This fuses elementwise chains, the prologues and epilogues of products (GEMMs), norms and
+    softmax. A softmax between two products becomes one online reduction (flash attention).
+  }];
+}
+
+def LayOutArraysPass : StagePass<"lay-out-arrays"> {
+  let summary = "Choose the memory order of the arrays that products read";
+  let description = [{
+    Temporaries get the order and the padding that allow 128-bit loads, and other operands are
+    repacked where that pays.
+  }];
+}
+
+def VectorizePass : StagePass<"vectorize"> {
+  let summary = "Cut each nest into tiles by a schedule";
+  let description = [{
+    A nest becomes an `scf.forall` over workgroups, whose body works on n-D vectors. A long
+    reduction with few results is split (split-K), and dynamic sizes get several variants.
+  }];
+}
+
+def MergeGridsPass : StagePass<"merge-grids"> {
+  let summary = "Give small independent grids one dispatch";
+  let description = [{
+    Products that read one input, like Q, K and V when decoding, then run side by side.
+  }];
+}
+
+def AssignLoopsPass : StagePass<"assign-loops"> {
+  let summary = "Decide who runs each parallel loop that is left";
+  let description = [{
+    Afterwards an outermost `scf.forall` is a grid of workgroups, an `scf.parallel` in it is
+    spread over threads, and all other loops are sequential.
   }];
 }
 

@@ -19,6 +19,8 @@ constexpr int64_t fastSoftmax = 8, exactSoftmax = 26;
 constexpr int64_t instructionsPerRow = 160;
 /// The registers for addresses, counters and the factor being loaded.
 constexpr int64_t baseRegisters = 32;
+/// And for the positions that a mask compares, where those are matrices too.
+constexpr int64_t maskRegisters = 32;
 /// The maximum, the total and the factor that rescales.
 constexpr int64_t statistics = 3;
 /// The multiply-adds of a lane in a step beyond which a kernel compiles slowly.
@@ -185,6 +187,8 @@ KernelCost costOf(const Attention &attention, const AttentionSchedule &schedule,
       .memoryBytes = real(batch) * real(queries + keys) *
                      real((depth + width) * product.inputBytes),
       .split = split};
+  if (attention.masksKeys && !target.has(Feature::CooperativeMatrix2))
+    cost.registers += maskRegisters;
   cost.serialOperations += real(2 * rows * (columns + instructionsPerRow));
   double operations = 2 * real(scores * (depth + columns));
   if (!schedule.kernel.matrices) {

@@ -15,6 +15,8 @@ struct Attention {
   int64_t depth;
   /// Whether no loop runs over queries that share their keys.
   bool hasOneQuery = false;
+  /// Whether a causal or window mask bounds the keys of each query.
+  bool masksKeys = false;
 };
 
 struct AttentionSchedule : ProductSchedule {

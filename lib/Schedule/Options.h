@@ -10,7 +10,8 @@
 
 namespace lanewise {
 
-/// Is shown the module after each stage, and after each step of distribution.
+/// Is shown the module after each stage, and after each step of `tile` and
+/// `distribute`.
 using Observer = std::function<void(llvm::StringRef, mlir::ModuleOp)>;
 
 /// The fields are those of `CompileOptions`.

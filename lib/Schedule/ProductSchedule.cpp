@@ -340,9 +340,15 @@ KernelCost costOf(const Product &product, const ProductSchedule &schedule,
             copies = target.hardware.matrixOperandCopies;
     auto [down, across] = shareOf(m / shape->m, n / shape->n, subgroups);
     int64_t sides = down * shape->m + across * shape->n;
-    cost.registers += (down * shape->m * across * shape->n +
-                       sides * shape->k * product.inputBytes / 4 * copies) /
-                      lanes;
+    int64_t rowOfMatrices = shape->m * across * shape->n / lanes;
+    cost.registers +=
+        sides * shape->k * product.inputBytes / 4 * copies / lanes;
+    // Drivers keep about half a row of matrices of each of the epilogue's
+    // operands, in the registers that the loop has left.
+    cost.registers =
+        down * rowOfMatrices +
+        std::max(cost.registers,
+                 baseRegisters + product.epilogueOperands * rowOfMatrices / 2);
     // The rate is that of 16-bit factors.
     cost.matrixOperations = operations * real(product.inputBytes) / 2;
     cost.workgroupTraffic =

@@ -24,6 +24,8 @@ struct Product {
   /// As `MatrixShape` spells them; `input` is empty if the two differ.
   std::string input, accumulator;
   int64_t inputBytes = 1, accumulatorBytes = 1;
+  /// How many arrays are read after the sum, like a bias or a residual.
+  int64_t epilogueOperands = 0;
   /// Whether the sum may be split among workgroups.
   bool maySplit = false;
 

@@ -184,18 +184,19 @@ private:
 
   Value fold(CombiningKind kind, Value start,
              function_ref<Value(Value, Value)> termOf) {
-    scf::ForOp sum =
-        createSumLoop(builder, builder.getLoc(), loop.getUpperBound(), start);
+    scf::ForOp reduction = createReductionLoop(builder, builder.getLoc(),
+                                               loop.getUpperBound(), start);
     OpBuilder::InsertionGuard restore(builder);
-    builder.setInsertionPointToStart(sum.getBody());
+    builder.setInsertionPointToStart(reduction.getBody());
     Value at = arith::IndexCastOp::create(builder, builder.getI32Type(),
-                                          sum.getInductionVar());
-    Value term = termOf(at, recompute(search.element, sum.getInductionVar()));
-    Value next =
-        combine(builder, builder.getLoc(), kind, sum.getRegionIterArg(0), term);
+                                          reduction.getInductionVar());
+    Value term =
+        termOf(at, recompute(search.element, reduction.getInductionVar()));
+    Value next = combine(builder, builder.getLoc(), kind,
+                         reduction.getRegionIterArg(0), term);
     Fold::mark(next, term);
     scf::YieldOp::create(builder, next);
-    return sum.getResult(0);
+    return reduction.getResult(0);
   }
 
   Value valueAt(Value place, Value value, Value found, Value otherwise) {
@@ -219,19 +220,20 @@ private:
 /// Each part gives its extreme twice, up to any NaN and after it. The same
 /// search over those finds what it would have found in the whole.
 void splitSearch(const Nest &nest, const Search &search, int64_t count) {
-  const Sum &sum = nest.sums.front();
-  Parts parts(nest, sum, count);
-  Value label = parts.sum.getResult(1 - search.side);
+  const ReductionLoop &reduction = nest.reductions.front();
+  Parts parts(nest, reduction, count);
+  Value label = parts.reduction.getResult(1 - search.side);
   Value labels = parts.keep({label, label});
-  Value extreme = parts.sum.getResult(search.side);
+  Value extreme = parts.reduction.getResult(search.side);
   Value extremes = parts.keep({extreme, extreme});
   auto firstStore = *std::next(parts.op.getOps<memref::StoreOp>().begin(), 2);
-  Value best = Rewriter(parts.sum, *match(parts.sum, search.side)).run();
+  Value best =
+      Rewriter(parts.reduction, *match(parts.reduction, search.side)).run();
   if (search.combiner)
     firstStore.getValueMutable().assign(best);
   tidy(parts.op);
 
-  scf::ForOp loop = sum.op();
+  scf::ForOp loop = reduction.op();
   OpBuilder builder(nest.op);
   loop.setUpperBound(
       arith::ConstantIndexOp::create(builder, loop.getLoc(), 2 * parts.count));
@@ -249,16 +251,16 @@ void splitSearch(const Nest &nest, const Search &search, int64_t count) {
 } // namespace
 
 void foldSearch(const Nest &nest, const Target &target, bool maySplit) {
-  if (nest.sums.size() != 1 || !nest.checks.empty())
+  if (nest.reductions.size() != 1 || !nest.checks.empty())
     return;
-  const Sum &sum = nest.sums.front();
-  int64_t length = nest.mostIterations(sum.own);
-  if (sum.loops.size() != 1 || sum.op().getNumResults() != 2 ||
-      !sum.folds.empty() || length < shortestSearch)
+  const ReductionLoop &reduction = nest.reductions.front();
+  int64_t length = nest.mostIterations(reduction.own);
+  if (reduction.loops.size() != 1 || reduction.op().getNumResults() != 2 ||
+      !reduction.folds.empty() || length < shortestSearch)
     return;
-  std::optional<Search> search = match(sum.op(), 0);
+  std::optional<Search> search = match(reduction.op(), 0);
   if (!search)
-    search = match(sum.op(), 1);
+    search = match(reduction.op(), 1);
   if (!search)
     return;
   // The folds each read the row, so a part is what registers hold.
@@ -268,7 +270,7 @@ void foldSearch(const Nest &nest, const Target &target, bool maySplit) {
     splitSearch(nest, *search, llvm::divideCeilSigned(length, longest));
     return foldSearch(*Nest::of(nest.op), target, /*maySplit=*/false);
   }
-  Rewriter(sum.op(), *search).run();
+  Rewriter(reduction.op(), *search).run();
   tidy(nest.op);
 }
 

@@ -1,4 +1,4 @@
-// Which values that a sum carries may be combined in any order.
+// Which values that a reduction carries may be combined in any order.
 
 #include "Tile/Nest.h"
 
@@ -10,7 +10,8 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-/// The op that folds a term into `carried`, if nothing else looks at the sum.
+/// The op that folds a term into `carried`, if nothing else looks at the
+/// reduction.
 Operation *combinerOf(Value carried, Value next) {
   Operation *last = next.getDefiningOp();
   return last && carried.hasOneUse() && *carried.user_begin() == last &&
@@ -67,7 +68,7 @@ void widen(ArrayRef<scf::ForOp> loops, unsigned number,
 } // namespace
 
 void findFolds(scf::ParallelOp nest) {
-  auto isSum = [](scf::ForOp loop) { return loop->hasAttr(sumAttr); };
+  auto isSum = [](scf::ForOp loop) { return loop->hasAttr(reductionAttr); };
   SmallVector<scf::ForOp> loops;
   for (Block *body = nest.getBody();;) {
     auto inner = llvm::make_filter_range(body->getOps<scf::ForOp>(), isSum);

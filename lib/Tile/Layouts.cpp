@@ -2,13 +2,16 @@
 // convolution that takes the channels last (NHWC), and in any product, rows
 // that start at multiples of 16 bytes. Temporaries simply get such a layout,
 // along with all that share their channels. Anything else is repacked where
-// that pays.
+// that pays, with channels of zeros if it has too few, like an RGB image.
 
 #include "Analysis/ConstantArrays.h"
 #include "Analysis/View.h"
 #include "Tile/Tiling.h"
+#include "Vectors/Matrices.h"
+#include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -67,11 +70,23 @@ std::optional<int64_t> dimIndexedBy(Operation *access, Value counter) {
   return std::nullopt;
 }
 
+/// Whether the factor is what `load` gives, or else the zero of a padding.
+bool isJustLoaded(Value factor, memref::LoadOp load) {
+  factor = beforeWidening(factor);
+  auto padding = factor.getDefiningOp<scf::IfOp>();
+  if (!padding)
+    return factor == load.getResult();
+  return padding.getNumResults() == 1 &&
+         padding.thenYield().getOperand(0) == load.getResult() &&
+         matchPattern(padding.elseYield().getOperand(0), m_PosZeroFloat());
+}
+
 class Layouts {
 public:
-  explicit Layouts(Block &block) : block(block) {}
+  Layouts(Block &block, const Target &target) : block(block), target(target) {}
 
   void run() {
+    forEachFactor(&Layouts::padChannels);
     forEachFactor(&Layouts::findChannels);
     for (size_t next = 0; next < channels.size(); ++next)
       share(channels.begin()[next].first, channels.begin()[next].second);
@@ -86,7 +101,7 @@ private:
   /// A load of a product's factor, and how many results use each element.
   struct Use {
     const Nest &nest;
-    const Sum &sum;
+    const ReductionLoop &reduction;
     memref::LoadOp load;
     int64_t reuse;
   };
@@ -95,17 +110,18 @@ private:
     for (scf::ParallelOp op :
          llvm::to_vector(block.getOps<scf::ParallelOp>())) {
       std::optional<Nest> nest = Nest::of(op);
-      if (!nest || nest->sums.size() != 1 || nest->sums[0].isOnline())
+      if (!nest || nest->reductions.size() != 1 ||
+          nest->reductions[0].isOnline())
         continue;
-      const Sum &sum = nest->sums[0];
-      std::optional<Factors> factors = nest->factorsOf(sum);
+      const ReductionLoop &reduction = nest->reductions[0];
+      std::optional<Factors> factors = nest->factorsOf(reduction);
       SmallVector<Use, 2> uses;
       for (memref::LoadOp load : nest->loads)
         for (unsigned side : {0, 1})
-          if (factors && nest->sumAround(load) &&
+          if (factors && nest->reductionAround(load) &&
               nest->countersOf(load.getIndices()) ==
                   nest->countersOf(factors->values[side]))
-            uses.push_back({*nest, sum, load,
+            uses.push_back({*nest, reduction, load,
                             nest->mostIterations(factors->alone[1 - side])});
       (this->*visit)(uses);
     }
@@ -119,7 +135,7 @@ private:
     std::optional<bool> isOwn;
     for (auto [at, size] : llvm::reverse(llvm::zip_equal(
              load.getIndices(), load.getMemRefType().getShape()))) {
-      bool own = use.nest.countersOf(at) & use.sum.own;
+      bool own = use.nest.countersOf(at) & use.reduction.own;
       if (size == 1)
         continue;
       if (!llvm::is_contained(use.nest.counters, at) ||
@@ -130,13 +146,61 @@ private:
     return run;
   }
 
+  /// Matrices do a few times the work in less time than gathering elements one
+  /// by one takes.
+  void padChannels(ArrayRef<Use> uses) {
+    constexpr int64_t mostGrowth = 3;
+    if (uses.size() != 2)
+      return;
+    const Nest &nest = uses[0].nest;
+    const ReductionLoop &reduction = uses[0].reduction;
+    std::array<Value, 2> factors = nest.factorsOf(reduction)->values;
+    auto suits = [&](const Use &use) {
+      memref::LoadOp load = use.load;
+      return isa<FloatType>(load.getType()) && pays(use, reuseForChannels) &&
+             llvm::any_of(factors, [&](Value factor) {
+               return isJustLoaded(factor, load) &&
+                      target.findMatrix(matrixElementName(factor), "f32");
+             });
+    };
+    if (reduction.folds.size() != 1 || !llvm::all_of(uses, suits))
+      return;
+    std::array<memref::LoadOp, 2> loads = {uses[0].load, uses[1].load};
+    int64_t word = elementsInWord(loads[0].getMemRef());
+    for (unsigned loop : loopsIn(reduction.own)) {
+      Value counter = nest.counters[loop];
+      int64_t count = getConstantIntValue(nest.sizes[loop]).value_or(0);
+      auto padded = static_cast<int64_t>(llvm::alignTo(count, word));
+      auto spansDimension = [&](memref::LoadOp load) {
+        std::optional<int64_t> dim = dimIndexedBy(load, counter);
+        return dim && load.getMemRefType().getDimSize(*dim) == count;
+      };
+      // With no window, the rows are aligned instead.
+      if (padded == count || padded > mostGrowth * count ||
+          nest.mostIterations(reduction.own) == count ||
+          llvm::range_size(counter.getUses()) != 2 ||
+          !llvm::all_of(loads, spansDimension) ||
+          llvm::all_of(uses,
+                       [&](const Use &use) { return runOf(use) % word == 0; }))
+        continue;
+      // Their product is -0, which changes no sum.
+      for (auto [load, zero] : llvm::zip_equal(loads, std::array{0.0, -0.0}))
+        repack(load, *dimIndexedBy(load, counter), word,
+               FloatAttr::get(load.getType(), zero));
+      OpBuilder builder(nest.op);
+      scf::getForInductionVarOwner(counter).setUpperBound(
+          arith::ConstantIndexOp::create(builder, nest.op->getLoc(), padded));
+      return;
+    }
+  }
+
   void findChannels(ArrayRef<Use> uses) {
     for (const Use &use : uses) {
       memref::LoadOp load = use.load;
       int64_t word = elementsInWord(load.getMemRef());
       if (load.getIndices().size() < 3 || runOf(use) % word == 0)
         continue;
-      for (unsigned loop : loopsIn(use.sum.own))
+      for (unsigned loop : loopsIn(use.reduction.own))
         if (Value counter = use.nest.counters[loop];
             getConstantIntValue(use.nest.sizes[loop]).value_or(1) % word == 0 &&
             dimIndexedBy(load, counter).value_or(INT64_MAX) <
@@ -145,7 +209,8 @@ private:
     }
   }
 
-  /// Both factors step through the sum in one order, so both change or neither.
+  /// Both factors step through the reduction in one order, so both change or
+  /// neither.
   void putLast(ArrayRef<Use> uses, Value counter) {
     SmallVector<std::pair<memref::LoadOp, int64_t>, 2> changes;
     for (const Use &use : uses) {
@@ -250,7 +315,9 @@ private:
                                        copy.getName());
   }
 
-  void repack(memref::LoadOp load, int64_t dim, int64_t multiple = 1) {
+  /// With a `fill`, the padding of the rows is written too.
+  void repack(memref::LoadOp load, int64_t dim, int64_t multiple = 1,
+              TypedAttr fill = {}) {
     auto reader = load->getParentOfType<scf::ParallelOp>();
     OpBuilder builder(reader);
     Value memref = load.getMemRef();
@@ -262,12 +329,23 @@ private:
     Value packed = allocate(builder, memref, dim, multiple);
     FactCache facts;
     IndexBuilder index(builder, loc, facts);
-    scf::ParallelOp copy =
-        createNest(builder, reader, index.emitAll(sizesOf(index, memref)));
+    Indices sizes = sizesOf(index, memref);
+    Index length = sizes[dim];
+    if (fill)
+      sizes[dim] = index.ceilDiv(length, multiple) * multiple;
+    scf::ParallelOp copy = createNest(builder, reader, index.emitAll(sizes));
     copy->setAttr(sourceOpsAttr, builder.getStrArrayAttr({"repack"}));
     builder.setInsertionPointToStart(copy.getBody());
-    SmallVector<Value> at = copy.getInductionVars();
-    Value element = memref::LoadOp::create(builder, loc, memref, at);
+    SmallVector<Value> at = copy.getInductionVars(), from = at;
+    if (fill)
+      from[dim] = index.emit(index.min(Index(at[dim]), length - 1));
+    Value element = memref::LoadOp::create(builder, loc, memref, from);
+    if (fill) {
+      Value inside = index.emit(index.less(Index(at[dim]), length));
+      element = arith::SelectOp::create(
+          builder, loc, inside, element,
+          arith::ConstantOp::create(builder, loc, fill));
+    }
     memref::StoreOp::create(builder, loc, element, packed, withLast(at, dim));
     redirect(load, packed, dim);
   }
@@ -284,14 +362,16 @@ private:
           !llvm::is_contained(use.nest.counters, load.getIndices().back()) ||
           runOf(use) != type.getShape().back())
         continue;
+      // Two words make a sector of memory, which no two rows should share.
       if (canLayOut(load.getMemRef()))
-        layOut(load.getMemRef(), last, word);
+        layOut(load.getMemRef(), last, 2 * word);
       else if (pays(use, reuseForRows))
-        repack(load, last, word);
+        repack(load, last, 2 * word);
     }
   }
 
   Block &block;
+  const Target &target;
   /// The temporaries to lay out, and the dimension that comes last in each.
   llvm::MapVector<Value, int64_t> channels;
   SmallVector<std::pair<memref::LoadOp, int64_t>> repacks;
@@ -301,6 +381,8 @@ private:
 
 } // namespace
 
-void chooseLayouts(Block &block) { Layouts(block).run(); }
+void chooseLayouts(Block &block, const Target &target) {
+  Layouts(block, target).run();
+}
 
 } // namespace lanewise

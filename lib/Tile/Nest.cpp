@@ -113,8 +113,8 @@ std::optional<Nest> Nest::of(Operation *op) {
     nest.varying[counter] = counterBit(number);
   nest.trace(*nest.op.getBody());
   if (auto side = op->getAttrOfType<BoolAttr>(fewRowsAttr))
-    for (const Sum *sum : nest.mainSums())
-      if (std::optional<Factors> factors = nest.factorsOf(*sum))
+    for (const ReductionLoop *reduction : nest.mainReductions())
+      if (std::optional<Factors> factors = nest.factorsOf(*reduction))
         nest.fewRows = nest.unknownAmong(factors->alone[side.getValue()]);
   return nest;
 }
@@ -139,9 +139,9 @@ bool Nest::collect(Block &block) {
       if (branch.getNumResults() == 0 || !collect(*branch.thenBlock()) ||
           !collect(*branch.elseBlock()))
         return false;
-    } else if (each.hasAttr(sumAttr)) {
+    } else if (each.hasAttr(reductionAttr)) {
       if (isa<scf::IfOp>(each.getParentOp()) ||
-          !collectSum(cast<scf::ForOp>(each)))
+          !collectReduction(cast<scf::ForOp>(each)))
         return false;
     } else if (!isa<arith::ConstantOp>(each) &&
                !OpTrait::hasElementwiseMappableTraits(&each)) {
@@ -151,30 +151,32 @@ bool Nest::collect(Block &block) {
   return true;
 }
 
-bool Nest::collectSum(scf::ForOp loop) {
-  Sum sum;
+bool Nest::collectReduction(scf::ForOp loop) {
+  ReductionLoop reduction;
   for (; loop; loop = innerLoop(loop)) {
-    sum.loops.push_back(loop);
-    sum.own |= counterBit(counters.size() % 64);
+    reduction.loops.push_back(loop);
+    reduction.own |= counterBit(counters.size() % 64);
     counters.push_back(loop.getInductionVar());
     sizes.push_back(loop.getUpperBound());
   }
-  for (Value next : sum.body().getTerminator()->getOperands())
+  for (Value next : reduction.body().getTerminator()->getOperands())
     if (std::optional<Fold> fold = Fold::of(next.getDefiningOp()))
-      sum.folds.push_back(*fold);
-  if (sum.folds.size() < sum.op().getNumResults())
-    sum.folds.clear();
+      reduction.folds.push_back(*fold);
+  if (reduction.folds.size() < reduction.op().getNumResults())
+    reduction.folds.clear();
   // With no result, it only holds assertions.
-  if (sum.op().getNumResults() == 0)
+  if (reduction.op().getNumResults() == 0)
     return false;
-  sums.push_back(sum);
-  return collect(sum.body());
+  reductions.push_back(reduction);
+  return collect(reduction.body());
 }
 
 void Nest::trace(Block &block) {
   for (Operation &each : block.without_terminator()) {
     if (isa<scf::ForOp>(each)) {
-      trace(*llvm::find_if(sums, [&](Sum &sum) { return sum.op() == &each; }));
+      trace(*llvm::find_if(reductions, [&](ReductionLoop &reduction) {
+        return reduction.op() == &each;
+      }));
       continue;
     }
     Counters found = countersOf(each.getOperands());
@@ -187,26 +189,28 @@ void Nest::trace(Block &block) {
   }
 }
 
-void Nest::trace(Sum &sum) {
+void Nest::trace(ReductionLoop &reduction) {
   Counters bounds = 0;
-  for (scf::ForOp loop : sum.loops)
+  for (scf::ForOp loop : reduction.loops)
     bounds |= countersOf(loop.getUpperBound());
-  ValueRange carried = sum.loops.back().getRegionIterArgs();
-  for (auto [value, first] : llvm::zip_equal(carried, sum.op().getInitArgs()))
+  ValueRange carried = reduction.loops.back().getRegionIterArgs();
+  for (auto [value, first] :
+       llvm::zip_equal(carried, reduction.op().getInitArgs()))
     varying[value] = countersOf(first) | bounds;
   for (bool changed = true; std::exchange(changed, false);) {
-    trace(sum.body());
-    for (auto [value, next] :
-         llvm::zip_equal(carried, sum.body().getTerminator()->getOperands())) {
-      Counters more = countersOf(next) & ~sum.own & ~countersOf(value);
+    trace(reduction.body());
+    for (auto [value, next] : llvm::zip_equal(
+             carried, reduction.body().getTerminator()->getOperands())) {
+      Counters more = countersOf(next) & ~reduction.own & ~countersOf(value);
       varying[value] |= more;
       changed |= more != 0;
     }
   }
-  for (auto [result, value] : llvm::zip_equal(sum.op().getResults(), carried)) {
+  for (auto [result, value] :
+       llvm::zip_equal(reduction.op().getResults(), carried)) {
     Counters found = countersOf(value);
     varying[result] = found;
-    sum.outer |= found;
+    reduction.outer |= found;
   }
 }
 
@@ -234,18 +238,18 @@ Counters Nest::unknownAmong(Counters loops) const {
   return unknown;
 }
 
-const Sum *Nest::sumAround(Operation *inner) const {
-  for (const Sum &sum : llvm::reverse(sums))
-    if (sum.op()->isProperAncestor(inner))
-      return &sum;
+const ReductionLoop *Nest::reductionAround(Operation *inner) const {
+  for (const ReductionLoop &reduction : llvm::reverse(reductions))
+    if (reduction.op()->isProperAncestor(inner))
+      return &reduction;
   return nullptr;
 }
 
-SmallVector<const Sum *, 2> Nest::mainSums() const {
-  SmallVector<const Sum *, 2> main;
-  for (const Sum &sum : sums)
-    if (!sum.isPrologue() && !sumAround(sum.op()))
-      main.push_back(&sum);
+SmallVector<const ReductionLoop *, 2> Nest::mainReductions() const {
+  SmallVector<const ReductionLoop *, 2> main;
+  for (const ReductionLoop &reduction : reductions)
+    if (!reduction.isPrologue() && !reductionAround(reduction.op()))
+      main.push_back(&reduction);
   return main;
 }
 
@@ -253,15 +257,16 @@ bool Nest::defines(Value value) const {
   return op->isAncestor(value.getParentBlock()->getParentOp());
 }
 
-std::optional<Factors> Nest::factorsOf(const Sum &sum) const {
-  if (!sum.endsInDotProduct() || (sum.folds.size() > 1 && !sum.isOnline()))
+std::optional<Factors> Nest::factorsOf(const ReductionLoop &reduction) const {
+  if (!reduction.endsInDotProduct() ||
+      (reduction.folds.size() > 1 && !reduction.isOnline()))
     return std::nullopt;
-  Operation *product = sum.folds.back().term.getDefiningOp();
+  Operation *product = reduction.folds.back().term.getDefiningOp();
   Value a = product->getOperand(0), b = product->getOperand(1);
   Counters left = countersOf(a), right = countersOf(b);
   Factors factors{{a, b}, {left & ~right, right & ~left}};
   if (!(factors.alone[0] & ~fewRows) || !(factors.alone[1] & ~fewRows) ||
-      (sum.own & ~(left & right)))
+      (reduction.own & ~(left & right)))
     return std::nullopt;
   return factors;
 }
@@ -288,8 +293,8 @@ void tidy(scf::ParallelOp nest) {
       for (Region &arm : op->getRegions())
         for (Block &block : arm)
           hoistIf(op, block, isPureLeaf);
-    } else if (op->hasAttr(sumAttr) &&
-               !(op->getParentOp()->hasAttr(sumAttr) &&
+    } else if (op->hasAttr(reductionAttr) &&
+               !(op->getParentOp()->hasAttr(reductionAttr) &&
                  innerLoop(cast<scf::ForOp>(op->getParentOp())))) {
       auto last = cast<scf::ForOp>(op);
       while (scf::ForOp inner = innerLoop(last))
@@ -321,8 +326,8 @@ void tidy(scf::ParallelOp nest) {
   shareInvariants(/*isLast=*/true);
 }
 
-scf::ForOp createSumLoop(OpBuilder &builder, Location loc, Value size,
-                         ValueRange starts) {
+scf::ForOp createReductionLoop(OpBuilder &builder, Location loc, Value size,
+                               ValueRange starts) {
   OpBuilder outside = builder;
   Operation *around = builder.getInsertionBlock()->getParentOp();
   if (auto nest = around->getParentOfType<scf::ParallelOp>();
@@ -331,7 +336,7 @@ scf::ForOp createSumLoop(OpBuilder &builder, Location loc, Value size,
   Value zero = arith::ConstantIndexOp::create(outside, loc, 0);
   Value one = arith::ConstantIndexOp::create(outside, loc, 1);
   auto loop = scf::ForOp::create(builder, loc, zero, size, one, starts);
-  loop->setAttr(sumAttr, builder.getUnitAttr());
+  loop->setAttr(reductionAttr, builder.getUnitAttr());
   return loop;
 }
 
@@ -347,16 +352,16 @@ scf::ParallelOp createNest(OpBuilder &builder, Operation *origin,
   return nest;
 }
 
-scf::ForOp mergeSums(ArrayRef<const Sum *> sums) {
-  OpBuilder builder(sums.back()->op()->getNextNode());
-  Location loc = sums.back()->op().getLoc();
+scf::ForOp mergeReductions(ArrayRef<const ReductionLoop *> reductions) {
+  OpBuilder builder(reductions.back()->op()->getNextNode());
+  Location loc = reductions.back()->op().getLoc();
   SmallVector<Value> carried;
-  for (const Sum *sum : sums)
-    llvm::append_range(carried, sum->op().getInitArgs());
+  for (const ReductionLoop *reduction : reductions)
+    llvm::append_range(carried, reduction->op().getInitArgs());
   SmallVector<scf::ForOp> loops;
-  for (scf::ForOp model : sums.front()->loops) {
+  for (scf::ForOp model : reductions.front()->loops) {
     scf::ForOp loop =
-        createSumLoop(builder, loc, model.getUpperBound(), carried);
+        createReductionLoop(builder, loc, model.getUpperBound(), carried);
     if (!loops.empty())
       scf::YieldOp::create(builder, loc, loop.getResults());
     carried.assign(loop.getRegionIterArgs().begin(),
@@ -365,13 +370,13 @@ scf::ForOp mergeSums(ArrayRef<const Sum *> sums) {
   }
 
   SmallVector<Value> next;
-  for (const Sum *sum : sums) {
+  for (const ReductionLoop *reduction : reductions) {
     IRMapping values;
-    for (auto [own, common] : llvm::zip_equal(sum->loops, loops))
+    for (auto [own, common] : llvm::zip_equal(reduction->loops, loops))
       values.map(scf::ForOp(own).getInductionVar(), common.getInductionVar());
-    values.map(sum->body().getArguments().drop_front(),
+    values.map(reduction->body().getArguments().drop_front(),
                ArrayRef(carried).drop_front(next.size()));
-    for (Operation &op : sum->body().without_terminator()) {
+    for (Operation &op : reduction->body().without_terminator()) {
       Operation *copy = builder.clone(op, values);
       Operation &first =
           *llvm::find_if(*copy->getBlock(), [&](Operation &other) {
@@ -383,7 +388,7 @@ scf::ForOp mergeSums(ArrayRef<const Sum *> sums) {
         copy->erase();
       }
     }
-    for (Value value : sum->body().getTerminator()->getOperands())
+    for (Value value : reduction->body().getTerminator()->getOperands())
       next.push_back(values.lookupOrDefault(value));
   }
   scf::YieldOp::create(builder, loc, next);

@@ -24,12 +24,13 @@ namespace lanewise {
 
 /// On a nest: the names of the ops that it came from.
 constexpr llvm::StringLiteral sourceOpsAttr = "lanewise.ops";
-/// On the loops of a sum.
-constexpr llvm::StringLiteral sumAttr = "lanewise.sum";
-/// On a sum that rescales as it goes. Its first fold is a maximum `m`, and some
-/// others are kept relative to `exp(rate * m)`. The attribute is that rate.
+/// On the loops of a reduction.
+constexpr llvm::StringLiteral reductionAttr = "lanewise.reduction";
+/// On a reduction that rescales as it goes. Its first fold is a maximum `m`,
+/// and some others are kept relative to `exp(rate * m)`. The attribute is that
+/// rate.
 constexpr llvm::StringLiteral onlineAttr = "lanewise.online";
-/// On a sum so short that each workgroup computes it for itself.
+/// On a reduction so short that each workgroup computes it for itself.
 constexpr llvm::StringLiteral prologueAttr = "lanewise.prologue";
 /// On an op with an assertion, which holds whether or not the loops around it
 /// have steps.
@@ -64,7 +65,7 @@ struct Fold {
 };
 
 /// Loops nested with nothing between them, which carry values.
-struct Sum {
+struct ReductionLoop {
   llvm::SmallVector<mlir::scf::ForOp, 3> loops;
   /// One for each carried value, or none if the order of steps matters.
   llvm::SmallVector<Fold, 2> folds;
@@ -102,20 +103,20 @@ public:
   int64_t mostIterations(Counters loops) const;
   /// Those of the loops whose size has no useful bound.
   Counters unknownAmong(Counters loops) const;
-  /// The innermost sum around `op`, or null.
-  const Sum *sumAround(mlir::Operation *op) const;
+  /// The innermost reduction around `op`, or null.
+  const ReductionLoop *reductionAround(mlir::Operation *op) const;
   /// Those that are in no other, and are no prologue.
-  llvm::SmallVector<const Sum *, 2> mainSums() const;
-  std::optional<Factors> factorsOf(const Sum &sum) const;
+  llvm::SmallVector<const ReductionLoop *, 2> mainReductions() const;
+  std::optional<Factors> factorsOf(const ReductionLoop &reduction) const;
   /// Whether a value is computed in the nest.
   bool defines(mlir::Value value) const;
 
   mlir::scf::ParallelOp op;
-  /// Of each loop: the `rank` parallel ones, then those of the sums.
+  /// Of each loop: the `rank` parallel ones, then those of the reductions.
   llvm::SmallVector<mlir::Value> counters, sizes;
   unsigned rank = 0;
   /// Outer ones come before those in them.
-  llvm::SmallVector<Sum, 2> sums;
+  llvm::SmallVector<ReductionLoop, 2> reductions;
   llvm::SmallVector<mlir::memref::LoadOp> loads;
   llvm::SmallVector<mlir::memref::StoreOp, 2> stores;
   llvm::SmallVector<mlir::cf::AssertOp, 2> checks;
@@ -124,9 +125,9 @@ public:
 
 private:
   bool collect(mlir::Block &block);
-  bool collectSum(mlir::scf::ForOp loop);
+  bool collectReduction(mlir::scf::ForOp loop);
   void trace(mlir::Block &block);
-  void trace(Sum &sum);
+  void trace(ReductionLoop &reduction);
 
   llvm::DenseMap<mlir::Value, Counters> varying;
 };
@@ -152,8 +153,8 @@ public:
 /// later.
 void scalarize(mlir::Operation *root);
 
-/// Marks the folds of a new nest's sum, and makes those that add 16-bit floats
-/// add in `f32`.
+/// Marks the folds of a new nest's reduction, and makes those that add 16-bit
+/// floats add in `f32`.
 void findFolds(mlir::scf::ParallelOp nest);
 
 /// Computes each value once, and outside the loops that it does not vary with.
@@ -163,18 +164,20 @@ void tidy(mlir::scf::ParallelOp nest);
 /// the loop may write.
 void hoistInvariants(mlir::Operation *loop, mlir::Block &body);
 
-/// A loop of a sum, from 0 to `size`. Its body is empty.
-mlir::scf::ForOp createSumLoop(mlir::OpBuilder &builder, mlir::Location loc,
-                               mlir::Value size, mlir::ValueRange starts);
+/// A loop of a reduction, from 0 to `size`. Its body is empty.
+mlir::scf::ForOp createReductionLoop(mlir::OpBuilder &builder,
+                                     mlir::Location loc, mlir::Value size,
+                                     mlir::ValueRange starts);
 
 /// An empty nest over loops of these sizes, from the same ops as `origin`.
 mlir::scf::ParallelOp createNest(mlir::OpBuilder &builder,
                                  mlir::Operation *origin,
                                  mlir::ValueRange sizes);
 
-/// One sum that carries the values of all these, which have the same loops. It
-/// comes after the last, and nothing uses its results yet.
-mlir::scf::ForOp mergeSums(llvm::ArrayRef<const Sum *> sums);
+/// One reduction that carries the values of all these, which have the same
+/// loops. It comes after the last, and nothing uses its results yet.
+mlir::scf::ForOp
+mergeReductions(llvm::ArrayRef<const ReductionLoop *> reductions);
 
 void addNote(mlir::Operation *nest, const llvm::Twine &text);
 

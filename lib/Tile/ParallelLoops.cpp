@@ -41,22 +41,24 @@ std::optional<int64_t> largestVectorAsThread(Operation *loop) {
 void yieldReductions(OpBuilder &builder, scf::ReduceOp reduce, scf::ForOp loop,
                      Value isFirst) {
   builder.setInsertionPoint(reduce);
-  SmallVector<Value> sums;
-  for (auto [region, term, sum] :
+  SmallVector<Value> reductions;
+  for (auto [region, term, reduction] :
        llvm::zip_equal(reduce.getReductions(), reduce.getOperands(),
                        loop.getRegionIterArgs())) {
     IRMapping values;
-    values.map(region.getArguments(), ValueRange{sum, term});
+    values.map(region.getArguments(), ValueRange{reduction, term});
     for (Operation &op : region.front().without_terminator())
       builder.clone(op, values);
     Value next =
         values.lookupOrDefault(region.front().getTerminator()->getOperand(0));
-    sums.push_back(isFirst ? arith::SelectOp::create(builder, loop.getLoc(),
-                                                     isFirst, term, next)
-                           : next);
+    reductions.push_back(isFirst
+                             ? arith::SelectOp::create(builder, loop.getLoc(),
+                                                       isFirst, term, next)
+                             : next);
   }
   builder.setInsertionPointToEnd(loop.getBody());
-  builder.setInsertionPoint(scf::YieldOp::create(builder, loop.getLoc(), sums));
+  builder.setInsertionPoint(
+      scf::YieldOp::create(builder, loop.getLoc(), reductions));
 }
 
 class Assignment {
@@ -99,19 +101,20 @@ public:
     auto rest = scf::ParallelOp::create(builder, loc, bounds[0], bounds[1],
                                         bounds[2], whole.getInitVals());
     builder.setInsertionPointToStart(rest.getBody());
-    auto sums = llvm::map_to_vector(buffers, [&](Value buffer) -> Value {
+    auto reductions = llvm::map_to_vector(buffers, [&](Value buffer) -> Value {
       return memref::LoadOp::create(builder, loc, buffer,
                                     rest.getInductionVars());
     });
-    builder.clone(*reduce)->setOperands(sums);
+    builder.clone(*reduce)->setOperands(reductions);
     whole.replaceAllUsesWith(rest.getResults());
 
     builder.setInsertionPointToStart(each.getBody());
     Value part = each.getInductionVars().front();
     auto sequence = scf::ForOp::create(builder, loc, part, range[0], range[1],
                                        whole.getInitVals());
-    for (auto [sum, buffer] : llvm::zip_equal(sequence.getResults(), buffers))
-      memref::StoreOp::create(builder, loc, sum, buffer, part);
+    for (auto [reduction, buffer] :
+         llvm::zip_equal(sequence.getResults(), buffers))
+      memref::StoreOp::create(builder, loc, reduction, buffer, part);
     builder.setInsertionPointToStart(sequence.getBody());
     Index number(sequence.getInductionVar());
     yieldReductions(builder, reduce, sequence,

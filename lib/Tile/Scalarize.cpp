@@ -89,18 +89,18 @@ public:
     SmallVector<SmallVector<Value>> places;
     if (inRegisters)
       places = placesOfOutputs();
-    scf::LoopNest sum = scf::buildLoopNest(
+    scf::LoopNest reduction = scf::buildLoopNest(
         builder, loc, SmallVector<Value>(steps.size(), zero), steps,
         SmallVector<Value>(steps.size(), one), loadOutputs(places),
         [&](OpBuilder &, Location, ValueRange inner, ValueRange carried) {
           return step(inner, carried);
         });
-    storeOutputs(places, sum.results);
+    storeOutputs(places, reduction.results);
     if (inRegisters)
-      for (scf::ForOp loop : sum.loops)
-        loop->setAttr(sumAttr, builder.getUnitAttr());
+      for (scf::ForOp loop : reduction.loops)
+        loop->setAttr(reductionAttr, builder.getUnitAttr());
     tidy(nest);
-    if (inRegisters && !sum.loops.empty())
+    if (inRegisters && !reduction.loops.empty())
       findFolds(nest);
   }
 

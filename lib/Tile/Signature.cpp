@@ -1,7 +1,7 @@
 // The entry function's arguments and results, as the buffers that a runtime
 // has.
 
-#include "Analysis/Edges.h"
+#include "Analysis/Phis.h"
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Tile/Tile.h"

@@ -37,7 +37,8 @@ struct Mask {
 
 class MaskFinder {
 public:
-  MaskFinder(const Nest &nest, const Sum &sum) : nest(nest), sum(sum) {}
+  MaskFinder(const Nest &nest, const ReductionLoop &reduction)
+      : nest(nest), reduction(reduction) {}
 
   /// Adds the bounds outside which `score` is minus infinity.
   void visitScore(Value score) {
@@ -71,7 +72,7 @@ public:
 
 private:
   bool variesWithKey(Value value) const {
-    return nest.countersOf(value) & sum.own;
+    return nest.countersOf(value) & reduction.own;
   }
 
   /// Scores are kept only where `condition` is `kept`.
@@ -114,7 +115,7 @@ private:
       form.terms.emplace_back(value, sign);
       return true;
     }
-    if (value == sum.op().getInductionVar()) {
+    if (value == reduction.op().getInductionVar()) {
       form.sign += sign;
       return true;
     }
@@ -132,7 +133,7 @@ private:
   }
 
   const Nest &nest;
-  const Sum &sum;
+  const ReductionLoop &reduction;
   FactCache facts;
 };
 
@@ -144,37 +145,38 @@ bool isPower(Value weight) {
 }
 
 /// What the weights are multiplied by, if a zero weight leaves no other trace.
-Value valuesOf(const Nest &nest, const Sum &sum) {
-  if (llvm::any_of(
-          nest.checks,
-          [&](cf::AssertOp check) { return sum.op()->isAncestor(check); }) ||
-      !llvm::all_of(ArrayRef(sum.folds).drop_front().drop_back(),
+Value valuesOf(const Nest &nest, const ReductionLoop &reduction) {
+  if (llvm::any_of(nest.checks,
+                   [&](cf::AssertOp check) {
+                     return reduction.op()->isAncestor(check);
+                   }) ||
+      !llvm::all_of(ArrayRef(reduction.folds).drop_front().drop_back(),
                     [](const Fold &fold) {
                       return fold.isRescaled() && isPower(fold.term);
                     }))
     return {};
-  Operation *product = sum.folds.back().term.getDefiningOp();
+  Operation *product = reduction.folds.back().term.getDefiningOp();
   bool first = isPower(product->getOperand(0)),
        second = isPower(product->getOperand(1));
   return first != second ? product->getOperand(first) : Value();
 }
 
-Mask maskOf(const Nest &nest, const Sum &sum) {
-  MaskFinder finder(nest, sum);
-  finder.visitScore(sum.folds.front().term);
+Mask maskOf(const Nest &nest, const ReductionLoop &reduction) {
+  MaskFinder finder(nest, reduction);
+  finder.visitScore(reduction.folds.front().term);
   return finder.mask;
 }
 
 class Skipper {
 public:
-  Skipper(const TileEmitter &emitter, const Sum &sum, int axis)
+  Skipper(const TileEmitter &emitter, const ReductionLoop &reduction, int axis)
       : emitter(emitter), nest(emitter.nest), index(emitter.index),
-        tiles(emitter.tiles), builder(index.loc, index.builder), sum(sum),
-        axis(axis), tile(emitter.tiling.axes[axis].tile),
+        tiles(emitter.tiles), builder(index.loc, index.builder),
+        reduction(reduction), axis(axis), tile(emitter.tiling.axes[axis].tile),
         count(index.ceilDiv(tiles.places[axis].size, tile)), end(count) {}
 
   std::optional<std::pair<Index, Index>> run() {
-    Mask mask = maskOf(nest, sum);
+    Mask mask = maskOf(nest, reduction);
     for (const Inequality &bound : mask.bounds)
       if (Index edge = edgeOf(bound); bound.sign > 0)
         end = index.min(end, index.ceilDiv(edge, tile));
@@ -184,7 +186,7 @@ public:
     if (emitter.tiling.assumesFinite)
       return std::pair(first, end);
 
-    Value largest = magnitudeOf(valuesOf(nest, sum));
+    Value largest = magnitudeOf(valuesOf(nest, reduction));
     for (Value summand : mask.summands)
       largest = both<arith::AddFOp>(largest, magnitudeOf(summand));
     if (!largest)
@@ -224,7 +226,7 @@ private:
   /// The first key that any query of the tile keeps, or the end of those keys.
   Index edgeOf(const Inequality &bound) {
     // Written for one query, beside the nest's own ops.
-    OpBuilder inNest(sum.op());
+    OpBuilder inNest(reduction.op());
     FactCache facts;
     IndexBuilder scalar(inNest, index.loc, facts);
     Index rest = bound.constant;
@@ -233,8 +235,9 @@ private:
                          -4 * modest) *
               sign;
     Index edge = bound.sign > 0 ? Index(1) - rest : rest;
-    edge = scalar.max(
-        scalar.min(edge, scalar.of(OpFoldResult(sum.op().getUpperBound()))), 0);
+    edge = scalar.max(scalar.min(edge, scalar.of(OpFoldResult(
+                                           reduction.op().getUpperBound()))),
+                      0);
     Value narrow = arith::IndexCastOp::create(
         inNest, index.loc, inNest.getI32Type(), scalar.emit(edge));
     Value extreme =
@@ -252,17 +255,20 @@ private:
       return {};
     Counters loops = nest.countersOf(value);
     DimMap axes = tiles.tiledAxes(loops);
-    Type bits = builder.getIntegerType(type.getWidth());
+    // In 32 bits, since 16-bit integers are emulated.
+    Type bits = builder.getI32Type();
     auto constant = [&](int64_t pattern) {
       return TileValue{arith::ConstantIntOp::create(here(), bits, pattern)};
     };
     auto step = [&](const TileValue &most) {
       Value own = tiles.spreadTo(emitter.get(value), most.axes);
+      if (type.getWidth() < 32)
+        own = arith::ExtFOp::create(
+            here(), tiles.typeOf(most.axes, builder.getF32Type()), own);
       TileValue raw{arith::BitcastOp::create(here(), most.value.getType(), own),
                     most.axes};
       TileValue next = tiles.create<arith::MaxSIOp>(
-          most, tiles.create<arith::AndIOp>(
-                    raw, constant(llvm::maxIntN(type.getWidth()))));
+          most, tiles.create<arith::AndIOp>(raw, constant(INT32_MAX)));
       return TileValue{tiles.spreadTo(next, most.axes), most.axes};
     };
     // In the order of memory, so that reading needs no exchange.
@@ -272,8 +278,8 @@ private:
       axes = tiles.tiledAxes(loops);
     }
     TileValue most{tiles.spreadTo(constant(0), axes), axes};
-    Counters inner = loops & ~nest.parallel() & ~sum.own;
-    if (!(loops & sum.own)) {
+    Counters inner = loops & ~nest.parallel() & ~reduction.own;
+    if (!(loops & reduction.own)) {
       most = emitter.sweep(inner, most, step);
     } else {
       SmallVector<Value> bounds = index.emitAll({0, count - end + first, 1});
@@ -292,8 +298,7 @@ private:
       most.value = loop.getResult(0);
     }
     Value largest = reduceAll(CombiningKind::MAXSI, most);
-    return convertFloat(here(), arith::BitcastOp::create(here(), type, largest),
-                        builder.getF32Type());
+    return arith::BitcastOp::create(here(), builder.getF32Type(), largest);
   }
 
   /// No element of `value` in the skipped tiles is larger, minus infinity
@@ -325,8 +330,8 @@ private:
   /// Scanning such a value would cost as much as not skipping it.
   bool variesWithQueriesAndKeys(Value value) const {
     Counters loops = nest.countersOf(value);
-    Counters scores = nest.countersOf(sum.folds.front().term);
-    return (loops & sum.own) &&
+    Counters scores = nest.countersOf(reduction.folds.front().term);
+    return (loops & reduction.own) &&
            !tiles.tiledAxes(loops & scores & nest.parallel()).empty();
   }
 
@@ -350,9 +355,9 @@ private:
       Value dividend = operand(0);
       return both<arith::DivFOp>(dividend, operand(1));
     }
-    if (!op->hasAttr(sumAttr))
+    if (!op->hasAttr(reductionAttr))
       return {};
-    const Sum &scores = nest.sums.back();
+    const ReductionLoop &scores = nest.reductions.back();
     Value term = magnitudeOf(scores.folds.front().term);
     Value all = both<arith::MulFOp>(
         term, number(static_cast<double>(nest.mostIterations(scores.own))));
@@ -365,7 +370,7 @@ private:
   IndexBuilder &index;
   TileBuilder &tiles;
   ImplicitLocOpBuilder builder;
-  const Sum &sum;
+  const ReductionLoop &reduction;
   int axis;
   int64_t tile;
   /// In tiles.
@@ -376,14 +381,15 @@ private:
 
 } // namespace
 
-bool masksKeys(const Nest &nest, const Sum &sum) {
-  return sum.loops.size() == 1 && valuesOf(nest, sum) &&
-         !maskOf(nest, sum).bounds.empty();
+bool masksKeys(const Nest &nest, const ReductionLoop &reduction) {
+  return reduction.loops.size() == 1 && valuesOf(nest, reduction) &&
+         !maskOf(nest, reduction).bounds.empty();
 }
 
-std::optional<std::pair<Index, Index>> stepsWithKeys(const TileEmitter &emitter,
-                                                     const Sum &sum, int axis) {
-  return Skipper(emitter, sum, axis).run();
+std::optional<std::pair<Index, Index>>
+stepsWithKeys(const TileEmitter &emitter, const ReductionLoop &reduction,
+              int axis) {
+  return Skipper(emitter, reduction, axis).run();
 }
 
 } // namespace lanewise

@@ -11,8 +11,8 @@
 
 namespace lanewise {
 
-/// Whether the mask of an online sum bounds its keys by a comparison.
-bool masksKeys(const Nest &nest, const Sum &sum);
+/// Whether the mask of an online reduction bounds its keys by a comparison.
+bool masksKeys(const Nest &nest, const ReductionLoop &reduction);
 
 /// What it takes to emit the tiles of a nest's values.
 struct TileEmitter {
@@ -21,8 +21,8 @@ struct TileEmitter {
   IndexBuilder &index;
   TileBuilder &tiles;
   llvm::function_ref<TileValue(mlir::Value)> get;
-  /// Carries a tile through all the steps of some loops of sums. What `get`
-  /// computes in a step is forgotten after it.
+  /// Carries a tile through all the steps of some loops of reductions. What
+  /// `get` computes in a step is forgotten after it.
   llvm::function_ref<TileValue(
       Counters, const TileValue &,
       llvm::function_ref<TileValue(const TileValue &)>)>
@@ -31,8 +31,9 @@ struct TileEmitter {
 
 /// The first tile along the keys' `axis` that this workgroup has to visit, and
 /// the end of them. None if it is all of them.
-std::optional<std::pair<Index, Index>> stepsWithKeys(const TileEmitter &emitter,
-                                                     const Sum &sum, int axis);
+std::optional<std::pair<Index, Index>>
+stepsWithKeys(const TileEmitter &emitter, const ReductionLoop &reduction,
+              int axis);
 
 } // namespace lanewise
 

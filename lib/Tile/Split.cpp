@@ -17,8 +17,9 @@ namespace {
 constexpr int64_t grain = 64;
 
 /// The outermost loop that is long enough, else the longest.
-unsigned loopToSplit(const Nest &nest, const Sum &sum, int64_t parts) {
-  SmallVector<unsigned> loops = loopsIn(sum.own);
+unsigned loopToSplit(const Nest &nest, const ReductionLoop &reduction,
+                     int64_t parts) {
+  SmallVector<unsigned> loops = loopsIn(reduction.own);
   return *llvm::max_element(loops, [&](unsigned a, unsigned b) {
     return std::min(nest.mostIterations(counterBit(a)), parts) <
            std::min(nest.mostIterations(counterBit(b)), parts);
@@ -40,7 +41,7 @@ Operation *cloneWithInputs(OpBuilder &builder, Operation *op,
 
 } // namespace
 
-Parts::Parts(const Nest &nest, const Sum &whole, int64_t wanted)
+Parts::Parts(const Nest &nest, const ReductionLoop &whole, int64_t wanted)
     : count(wanted) {
   OpBuilder builder(nest.op);
   Location loc = nest.op->getLoc();
@@ -69,7 +70,7 @@ Parts::Parts(const Nest &nest, const Sum &whole, int64_t wanted)
   Value steps = index.emit(index.max(index.min(length - start, share), 0));
   IRMapping values;
   values.map(counters, ArrayRef(own).drop_front());
-  sum = cast<scf::ForOp>(cloneWithInputs(builder, whole.op(), values));
+  reduction = cast<scf::ForOp>(cloneWithInputs(builder, whole.op(), values));
 
   Value counter = values.lookup(nest.counters[loop]);
   scf::getForInductionVarOwner(counter).setUpperBound(steps);
@@ -110,36 +111,38 @@ Value Parts::load(OpBuilder &builder, Value array, Value number) {
 }
 
 bool canSplit(const Nest &nest) {
-  SmallVector<const Sum *, 2> main = nest.mainSums();
+  SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
   return main.size() == 1 && !main.front()->folds.empty() &&
          (main.front()->isOnline() ||
           nest.mostIterations(nest.parallel() & ~main.front()->outer) <= 1);
 }
 
-scf::ParallelOp splitSum(const Nest &nest, int64_t count) {
-  const Sum &sum = *nest.mainSums().front();
-  Parts parts(nest, sum, count);
+scf::ParallelOp splitReduction(const Nest &nest, int64_t count) {
+  const ReductionLoop &reduction = *nest.mainReductions().front();
+  Parts parts(nest, reduction, count);
   Location loc = nest.op->getLoc();
-  ImplicitLocOpBuilder builder(loc, parts.sum);
+  ImplicitLocOpBuilder builder(loc, parts.reduction);
   SmallVector<Value> arrays;
-  for (auto [start, result, fold] : llvm::zip_equal(
-           parts.sum.getInitArgsMutable(), parts.sum.getResults(), sum.folds)) {
+  for (auto [start, result, fold] :
+       llvm::zip_equal(parts.reduction.getInitArgsMutable(),
+                       parts.reduction.getResults(), reduction.folds)) {
     // A maximum may start with any value twice, and other folds depend on it.
-    if (!sum.isOnline() || !arrays.empty())
+    if (!reduction.isOnline() || !arrays.empty())
       start.set(emitIdentity(builder, loc, fold.kind, result.getType()));
     arrays.push_back(parts.keep(result));
   }
   tidy(parts.op);
 
-  // Each part of an online sum is relative to its own maximum.
+  // Each part of an online reduction is relative to its own maximum.
   builder.setInsertionPoint(nest.op);
   Value size = arith::ConstantIndexOp::create(builder, parts.count);
   SmallVector<Value> results;
   auto combineParts = [&](unsigned from, unsigned to) {
-    builder.setInsertionPoint(sum.op());
-    scf::ForOp loop = createSumLoop(
-        builder, loc, size, sum.op().getInitArgs().slice(from, to - from));
-    if (nest.mostIterations(nest.parallel() & ~sum.outer) > 1)
+    builder.setInsertionPoint(reduction.op());
+    scf::ForOp loop = createReductionLoop(
+        builder, loc, size,
+        reduction.op().getInitArgs().slice(from, to - from));
+    if (nest.mostIterations(nest.parallel() & ~reduction.outer) > 1)
       loop->setAttr(prologueAttr, builder.getUnitAttr());
     builder.setInsertionPointToStart(loop.getBody());
     auto load = [&](unsigned i) {
@@ -148,25 +151,26 @@ scf::ParallelOp splitSum(const Nest &nest, int64_t count) {
     SmallVector<Value> next;
     for (unsigned i = from; i < to; ++i) {
       Value term = load(i);
-      if (sum.folds[i].isRescaled()) {
-        double rate =
-            sum.op()->getAttrOfType<FloatAttr>(onlineAttr).getValueAsDouble();
+      if (reduction.folds[i].isRescaled()) {
+        double rate = reduction.op()
+                          ->getAttrOfType<FloatAttr>(onlineAttr)
+                          .getValueAsDouble();
         Value scale = emitPower(builder, load(0), results.front(), rate);
         term = arith::MulFOp::create(
             builder, term, convertFloat(builder, scale, term.getType()));
       }
-      next.push_back(Fold::mark(combine(builder, loc, sum.folds[i].kind,
+      next.push_back(Fold::mark(combine(builder, loc, reduction.folds[i].kind,
                                         loop.getRegionIterArg(i - from), term),
                                 term));
     }
     scf::YieldOp::create(builder, next);
     llvm::append_range(results, loop.getResults());
   };
-  if (sum.isOnline())
+  if (reduction.isOnline())
     combineParts(0, 1);
-  combineParts(results.size(), sum.folds.size());
-  sum.op()->replaceAllUsesWith(results);
-  sum.op().erase();
+  combineParts(results.size(), reduction.folds.size());
+  reduction.op()->replaceAllUsesWith(results);
+  reduction.op().erase();
   nest.op->removeAttr(fewRowsAttr);
   tidy(nest.op);
   return parts.op;

@@ -1,4 +1,4 @@
-// A long sum with few results would leave most cores idle, so several
+// A long reduction with few results would leave most cores idle, so several
 // workgroups each take a part (split-K), and a second nest combines the parts.
 
 #ifndef LANEWISE_TILE_SPLIT_H
@@ -13,11 +13,12 @@ bool canSplit(const Nest &nest);
 
 /// Leaves the nest to combine partial results, and returns a new one before it
 /// that computes about `parts` of them.
-mlir::scf::ParallelOp splitSum(const Nest &nest, int64_t parts);
+mlir::scf::ParallelOp splitReduction(const Nest &nest, int64_t parts);
 
-/// A new nest before `nest` that runs parts of its sum, and stores nothing yet.
+/// A new nest before `nest` that runs parts of its reduction, and stores
+/// nothing yet.
 struct Parts {
-  Parts(const Nest &nest, const Sum &whole, int64_t wanted);
+  Parts(const Nest &nest, const ReductionLoop &whole, int64_t wanted);
 
   /// A new array, to which each part stores these values side by side.
   mlir::Value keep(mlir::ValueRange values);
@@ -26,10 +27,10 @@ struct Parts {
                    mlir::Value number);
 
   mlir::scf::ParallelOp op;
-  /// Starts from the values that the whole sum starts from.
-  mlir::scf::ForOp sum;
+  /// Starts from the values that the whole reduction starts from.
+  mlir::scf::ForOp reduction;
   int64_t count;
-  /// The whole nest's loops that the sum varies with.
+  /// The whole nest's loops that the reduction varies with.
   llvm::SmallVector<mlir::Value> counters;
 };
 

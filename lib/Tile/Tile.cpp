@@ -102,8 +102,8 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
     return failure();
 
   if (tiling->rowsSide && maySplit) {
-    Counters rows =
-        nest->factorsOf(*nest->mainSums().front())->alone[*tiling->rowsSide];
+    Counters rows = nest->factorsOf(*nest->mainReductions().front())
+                        ->alone[*tiling->rowsSide];
     scf::ParallelOp few = addVariant(
         op, index.emit(
                 hasFewer(index, *nest, nest->unknownAmong(rows), fewRows + 1)));
@@ -113,7 +113,7 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
     builder.setInsertionPoint(op);
   }
   if (tiling->split > 1) {
-    scf::ParallelOp parts = splitSum(*nest, tiling->split);
+    scf::ParallelOp parts = splitReduction(*nest, tiling->split);
     return success(succeeded(tileNest(parts, options, /*maySplit=*/false)) &&
                    succeeded(tileNest(op, options, /*maySplit=*/false)));
   }
@@ -136,9 +136,10 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
 /// A softmax whose rows do not fit registers reads them twice instead of three
 /// times, and can be split.
 scf::ParallelOp streamLongRows(const Nest &nest, const Target &target) {
-  int64_t length =
-      nest.sums.empty() ? 0 : nest.mostIterations(nest.sums.front().own);
-  if (nest.sums.size() < 2 || nest.sums.front().isOnline() ||
+  int64_t length = nest.reductions.empty()
+                       ? 0
+                       : nest.mostIterations(nest.reductions.front().own);
+  if (nest.reductions.size() < 2 || nest.reductions.front().isOnline() ||
       length <= longestRowInRegisters(target) || isUnknownSize(length) ||
       !target.hardware.hidesLatency())
     return nest.op;
@@ -149,27 +150,101 @@ scf::ParallelOp streamLongRows(const Nest &nest, const Target &target) {
   return draft.take();
 }
 
-LogicalResult tileBlock(Block &block, const Options &options) {
-  fuseNests(block, options);
-  auto nests = [&] { return llvm::to_vector(block.getOps<scf::ParallelOp>()); };
-  bool onHost = levelOf(block.getTerminator()) == Level::Host;
-  if (onHost && options.target.hardware.stagingPays())
-    chooseLayouts(block);
-  for (scf::ParallelOp op : nests()) {
-    if (std::optional<Nest> nest = Nest::of(op))
-      op = streamLongRows(*nest, options.target);
-    if (std::optional<Nest> nest = Nest::of(op))
-      cheapenMaximum(*nest);
-    if (std::optional<Nest> nest = Nest::of(op))
-      foldSearch(*nest, options.target, onHost);
-  }
-  for (scf::ParallelOp op : nests())
-    if (failed(tileNest(op, options, /*maySplit=*/onHost)))
-      return failure();
-  if (onHost)
-    mergeSiblings(block, options.target);
+/// The blocks with nests that more than one thread runs.
+llvm::SetVector<Block *> blocksWithNests(func::FuncOp entry) {
+  llvm::SetVector<Block *> blocks;
+  entry.walk([&](scf::ParallelOp op) {
+    if (op->hasAttr(sourceOpsAttr) && levelOf(op) != Level::Thread)
+      blocks.insert(op->getBlock());
+  });
+  return blocks;
+}
+
+bool isOnHost(Block *block) { return levelOf(&block->back()) == Level::Host; }
+
+LogicalResult toBuffers(func::FuncOp entry, const Options &) {
+  decomposeVectors(entry);
+  lowerArguments(entry);
+  lowerResults(entry);
+  lowerParallelReductions(entry);
+  bufferize(entry);
+  lowerReshapes(entry);
+  isolateResults(entry);
+  if (failed(resolveBufferChoices(entry)))
+    return failure();
+  lowerCopies(entry);
+  nameSizes(entry);
+  simplify(entry);
   return success();
 }
+
+LogicalResult toNests(func::FuncOp entry, const Options &) {
+  scalarize(entry);
+  simplify(entry);
+  return success();
+}
+
+LogicalResult fuse(func::FuncOp entry, const Options &options) {
+  for (Block *block : blocksWithNests(entry))
+    fuseNests(*block, options);
+  return success();
+}
+
+LogicalResult layOutArrays(func::FuncOp entry, const Options &options) {
+  if (options.target.hardware.stagingPays())
+    for (Block *block : blocksWithNests(entry))
+      if (isOnHost(block))
+        chooseLayouts(*block, options.target);
+  return success();
+}
+
+LogicalResult toTiles(func::FuncOp entry, const Options &options) {
+  for (Block *block : blocksWithNests(entry)) {
+    auto nests = [&] {
+      return llvm::to_vector(block->getOps<scf::ParallelOp>());
+    };
+    for (scf::ParallelOp op : nests()) {
+      if (std::optional<Nest> nest = Nest::of(op))
+        op = streamLongRows(*nest, options.target);
+      if (std::optional<Nest> nest = Nest::of(op))
+        cheapenMaximum(*nest);
+      if (std::optional<Nest> nest = Nest::of(op))
+        foldSearch(*nest, options.target, isOnHost(block));
+    }
+    for (scf::ParallelOp op : nests())
+      if (failed(tileNest(op, options, /*maySplit=*/isOnHost(block))))
+        return failure();
+  }
+  eraseDeadOps(entry);
+  return success();
+}
+
+LogicalResult mergeGrids(func::FuncOp entry, const Options &options) {
+  llvm::SetVector<Block *> blocks;
+  entry.walk([&](scf::ForallOp grid) {
+    if (grid->hasAttr(smallAttr) && isOnHost(grid->getBlock()))
+      blocks.insert(grid->getBlock());
+  });
+  for (Block *block : blocks)
+    mergeSiblings(*block, options.target);
+  eraseDeadOps(entry);
+  return success();
+}
+
+LogicalResult assignLoops(func::FuncOp entry, const Options &options) {
+  assignParallelLoops(entry, options.target);
+  return success();
+}
+
+constexpr TileStep allSteps[] = {
+    {"bufferize", toBuffers},
+    {"scalarize", toNests},
+    {"fuse", fuse},
+    {"lay-out-arrays", layOutArrays},
+    {"vectorize", toTiles},
+    {"merge-grids", mergeGrids},
+    {"assign-loops", assignLoops},
+};
 
 /// Not among the first checks, since narrowing and fusion remove most f64.
 LogicalResult refuseMissingF64(func::FuncOp entry, const Target &target) {
@@ -196,33 +271,15 @@ LogicalResult refuseMissingF64(func::FuncOp entry, const Target &target) {
 
 } // namespace
 
+ArrayRef<TileStep> tileSteps() { return allSteps; }
+
 LogicalResult runTile(ModuleOp module, const Options &options) {
   func::FuncOp entry = entryOf(module);
-  decomposeVectors(entry);
-  lowerArguments(entry);
-  lowerResults(entry);
-  lowerParallelReductions(entry);
-  bufferize(entry);
-  lowerReshapes(entry);
-  isolateResults(entry);
-  if (failed(resolveBufferChoices(entry)))
-    return failure();
-  lowerCopies(entry);
-  nameSizes(entry);
-  simplify(entry);
-  scalarize(entry);
-  simplify(entry);
-
-  llvm::SetVector<Block *> blocks;
-  entry.walk([&](scf::ParallelOp op) {
-    if (op->hasAttr(sourceOpsAttr) && levelOf(op) != Level::Thread)
-      blocks.insert(op->getBlock());
-  });
-  for (Block *block : blocks)
-    if (failed(tileBlock(*block, options)))
+  for (const TileStep &step : allSteps) {
+    if (failed(step.run(entry, options)))
       return failure();
-  eraseDeadOps(entry);
-  assignParallelLoops(entry, options.target);
+    options.observe(step.name, module);
+  }
   return refuseMissingF64(entry, options.target);
 }
 

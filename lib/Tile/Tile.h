@@ -12,6 +12,14 @@
 
 namespace lanewise {
 
+struct TileStep {
+  llvm::StringLiteral name;
+  mlir::LogicalResult (*run)(mlir::func::FuncOp entry, const Options &);
+};
+
+/// In order. Each takes the output of the one before.
+llvm::ArrayRef<TileStep> tileSteps();
+
 mlir::LogicalResult runTile(mlir::ModuleOp module, const Options &options);
 
 /// Arguments become scalars or contiguous buffers that stand for what they

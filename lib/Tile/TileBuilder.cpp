@@ -108,24 +108,54 @@ TileValue TileBuilder::counter(unsigned loop) {
   const Axis *axis = llvm::find_if(tiling.axes, [&](const Axis &each) {
     return each.counters & counterBit(loop);
   });
-  auto number = static_cast<int>(axis - tiling.axes.begin());
-  const Place &place = places[number];
   size_t digit = llvm::find(axis->loops, loop) - axis->loops.begin();
-  if (axis->tile == 1)
-    return {index.emit(index.delinearize(place.offset, place.lengths)[digit])};
+  return digits(static_cast<int>(axis - tiling.axes.begin()), digit, digit);
+}
+
+TileValue TileBuilder::digits(int axis, size_t first, size_t last) {
+  const Place &place = places[axis];
+  if (tiling.axes[axis].tile == 1) {
+    Indices all = index.delinearize(place.offset, place.lengths);
+    size_t count = last + 1 - first;
+    return {index.emit(
+        index.linearize(ArrayRef(all).slice(first, count),
+                        ArrayRef(place.lengths).slice(first, count)))};
+  }
   TileValue steps{
       vector::StepOp::create(index.builder, index.loc,
-                             typeOf(number, index.builder.getIndexType())),
-      {number}};
+                             typeOf(axis, index.builder.getIndexType())),
+      {axis}};
   TileValue at =
       create<arith::AddIOp>(TileValue{index.emit(place.offset)}, steps);
-  // An empty loop runs no tile, but the host may still work out its divisions.
-  auto divisor = [&](size_t i) {
-    return TileValue{index.emit(index.max(place.lengths[i], 1))};
+  auto lengthOf = [&](size_t from, size_t end) {
+    Index length = 1;
+    // An empty loop runs no tile, but the host may work out its divisions.
+    for (size_t i = from; i < end; ++i)
+      length = index.mul(length, index.max(place.lengths[i], 1));
+    return TileValue{index.emit(length)};
   };
-  for (size_t i = place.lengths.size() - 1; i > digit; --i)
-    at = create<arith::DivUIOp>(at, divisor(i));
-  return digit == 0 ? at : create<arith::RemUIOp>(at, divisor(digit));
+  if (last + 1 < place.lengths.size())
+    at = create<arith::DivUIOp>(at, lengthOf(last + 1, place.lengths.size()));
+  return first == 0 ? at
+                    : create<arith::RemUIOp>(at, lengthOf(first, last + 1));
+}
+
+TileValue TileBuilder::linearOffsets(const Address &address) {
+  TileValue offsets{index.emit(address.offset - address.view.offset)};
+  for (auto [number, axis] : llvm::enumerate(tiling.axes))
+    for (size_t first = 0, last = 0; last < axis.loops.size(); ++last) {
+      if (last + 1 < axis.loops.size() &&
+          addresses.continues(address, axis.loops[last], axis.loops[last + 1]))
+        continue;
+      if (const Index &stride = address.strides[axis.loops[last]];
+          !stride.is(0))
+        offsets = create<arith::AddIOp>(
+            offsets,
+            create<arith::MulIOp>(digits(static_cast<int>(number), first, last),
+                                  TileValue{index.emit(stride)}));
+      first = last + 1;
+    }
+  return offsets;
 }
 
 bool TileBuilder::divides(int axis) const {
@@ -207,7 +237,8 @@ std::pair<Value, TileValue> TileBuilder::flatten(const Address &address,
         sum, create<arith::MulIOp>(at, TileValue{index.emit(stride)}));
   }
   row.sizes[0] = index.max(row.sizes[0], 0);
-  return {stridedView(index, memref, row), sum};
+  return {stridedView(index, memref, row),
+          address.isLinear ? linearOffsets(address) : sum};
 }
 
 TileValue TileBuilder::load(memref::LoadOp op, Counters loops,

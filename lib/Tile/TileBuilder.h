@@ -78,6 +78,11 @@ private:
   };
 
   bool divides(int axis) const;
+  /// The counters of the axis's loops `first` to `last`, as one number.
+  TileValue digits(int axis, size_t first, size_t last);
+  /// Each element's place in the view. Loops that continue each other in memory
+  /// stay one number, which keeps their runs whole for wide accesses.
+  TileValue linearOffsets(const Address &address);
   std::optional<Window> windowOf(const Address &address, mlir::Value memref,
                                  llvm::ArrayRef<int> axes);
   /// The memory as one row, and each element's place in it.

@@ -1,4 +1,4 @@
-// Tiles for all that memory bounds: maps, windows, and sums along rows or
+// Tiles for all that memory bounds: maps, windows, and reductions along rows or
 // columns. A tile follows memory, innermost axis first.
 
 #include "Tile/Tile.h"
@@ -55,11 +55,11 @@ int64_t boundOf(ArrayRef<Axis> axes) {
 }
 
 /// Whether neighbouring results read overlapping parts of an input.
-bool isWindow(const Nest &nest, const Sum &sum) {
+bool isWindow(const Nest &nest, const ReductionLoop &reduction) {
   return llvm::any_of(nest.loads, [&](memref::LoadOp load) {
     return llvm::any_of(load.getIndices(), [&](Value at) {
       Counters loops = nest.countersOf(at);
-      return (loops & sum.own) && (loops & ~sum.own);
+      return (loops & reduction.own) && (loops & ~reduction.own);
     });
   });
 }
@@ -93,14 +93,15 @@ constexpr StringLiteral kindNames[] = {"map", "window", "rows", "columns",
 
 /// What a nest asks of its schedule.
 struct Work {
-  Work(const Nest &nest, const Addresses &addresses, Operation *load) {
-    SmallVector<const Sum *, 2> main = nest.mainSums();
+  Work(const Nest &nest, const Addresses &addresses, Operation *load,
+       const Target &target) {
+    SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
     if (!main.empty()) {
-      sum = main.front();
-      shared = nest.parallel() & ~sum->outer;
+      reduction = main.front();
+      shared = nest.parallel() & ~reduction->outer;
     }
     results = nest.mostIterations(nest.parallel() & ~shared);
-    if (!sum)
+    if (!reduction)
       return;
     auto nearest = [&](Counters loops) {
       int64_t least = INT64_MAX;
@@ -108,11 +109,12 @@ struct Work {
         least = std::min(least, addresses.distance(load, loop));
       return least;
     };
-    length = nest.mostIterations(sum->own);
-    alongRows = nearest(sum->own) < nearest(sum->outer);
-    hasOnePass = main.size() == 1 && !sum->isOnline() &&
+    length = nest.mostIterations(reduction->own);
+    alongRows = nearest(reduction->own) < nearest(reduction->outer);
+    hasOnePass = main.size() == 1 && !reduction->isOnline() &&
                  nest.mostIterations(shared) <= 1;
-    if (isOrdered() || (hasOnePass && results >= manyResults && isShort(nest)))
+    if (isOrdered() ||
+        (hasOnePass && results >= manyResults && isShort(nest, target)))
       kind = Kind::Window;
     else if (!alongRows)
       kind = Kind::Columns;
@@ -122,15 +124,20 @@ struct Work {
 
   /// Whether sharing the reduction among threads would cost more than it saves.
   /// Threads that each walk a row read memory badly, so rows must be shortest.
-  /// Windows overlap, and so come from the cache.
-  bool isShort(const Nest &nest) const {
+  /// Windows overlap, and so come from the cache, but on a GPU long ones must
+  /// be many.
+  bool isShort(const Nest &nest, const Target &target) const {
     constexpr int64_t shortRow = 8, shortColumn = 64, shortWindow = 1024;
+    bool fillsDevice =
+        !target.hardware.hidesLatency() ||
+        results >= enoughWorkgroups(target) * usualThreads(target) * wideLoad;
     return length <= (alongRows ? shortRow : shortColumn) ||
-           (length <= shortWindow && isWindow(nest, *sum));
+           (length <= (fillsDevice ? shortWindow : shortColumn) &&
+            isWindow(nest, *reduction));
   }
 
-  bool isOrdered() const { return sum && sum->folds.empty(); }
-  /// Whether each thread runs whole sums, for results of its own.
+  bool isOrdered() const { return reduction && reduction->folds.empty(); }
+  /// Whether each thread runs whole reductions, for results of its own.
   bool inThread() const { return kind == Kind::Map || kind == Kind::Window; }
 
   /// Elements for each thread. Two wide loads keep a GPU's memory busy; a
@@ -154,7 +161,7 @@ struct Work {
   }
 
   Kind kind = Kind::Map;
-  const Sum *sum = nullptr;
+  const ReductionLoop *reduction = nullptr;
   Counters shared = 0;
   int64_t results = 1, length = 1;
   /// Whether the reduction follows memory.
@@ -171,12 +178,12 @@ struct Cutter {
     if (work.kind == Kind::Window)
       return cutWindow();
     // A row that is read several times stays in registers if it can, and an
-    // online sum exchanges its maximum in every step.
+    // online reduction exchanges its maximum in every step.
     if (work.kind == Kind::Passes &&
-        (work.sum->isOnline() ||
+        (work.reduction->isOnline() ||
          std::max(work.length, boundOf(passes.back())) <= mostInRegisters))
       return cutWholeRows();
-    return cutSums();
+    return cutReductions();
   }
 
   int64_t cutMap() {
@@ -208,7 +215,8 @@ struct Cutter {
     unroll(nest, passes.front());
     if (work.isOrdered() && work.alongRows)
       budget = threads;
-    if (!onCpu || !passes.front().back().unrolled || !isWindow(nest, *work.sum))
+    if (!onCpu || !passes.front().back().unrolled ||
+        !isWindow(nest, *work.reduction))
       return fill(grid, budget, lanes);
     // A thread's neighbouring results share the loads of their windows.
     constexpr int64_t neighbours = 4;
@@ -236,7 +244,7 @@ struct Cutter {
     return row * fill(grid, budget / row, lanes);
   }
 
-  int64_t cutSums() {
+  int64_t cutReductions() {
     // A subgroup takes a row. On a GPU it has several loads under way.
     constexpr int64_t loadsUnderWay = 4;
     int64_t subgroupLoad = wideLoad * lanes, steps = 1;
@@ -246,7 +254,13 @@ struct Cutter {
     else if (!onCpu)
       steps =
           std::max<int64_t>(std::min(work.length, budget / subgroupLoad), 1);
-    int64_t results = fill(grid, budget / steps, lanes);
+    int64_t mostResults = budget / steps;
+    // With few rows, all of a workgroup's subgroups share one.
+    if (work.alongRows && !onCpu)
+      mostResults =
+          std::min(mostResults,
+                   powerOfTwoBelow(work.results / enoughWorkgroups(target)));
+    int64_t results = fill(grid, mostResults, lanes);
     return results * fillPasses(budget / results);
   }
 
@@ -293,12 +307,12 @@ int64_t longestRowInRegisters(const Target &target) {
 
 void Tiler::addPrologues(Tiling &tiling, int64_t threads) const {
   constexpr int64_t items = 16;
-  for (const Sum &sum : nest.sums)
-    if (sum.isPrologue()) {
-      Axes axes = axesOf(sum.own, mainLoadOf(sum));
+  for (const ReductionLoop &reduction : nest.reductions)
+    if (reduction.isPrologue()) {
+      Axes axes = axesOf(reduction.own, mainLoadOf(reduction));
       int64_t others = 1;
       for (const Axis &axis : tiling.axes)
-        others *= axis.counters & sum.outer ? axis.tile : 1;
+        others *= axis.counters & reduction.outer ? axis.tile : 1;
       fill(axes, std::max<int64_t>(threads * items / others, 1),
            fewestThreads(target));
       llvm::append_range(tiling.axes, axes);
@@ -307,11 +321,11 @@ void Tiler::addPrologues(Tiling &tiling, int64_t threads) const {
 
 FailureOr<Tiling> Tiler::tileOthers() {
   Operation *store = nest.stores.front();
-  SmallVector<const Sum *, 2> main = nest.mainSums();
+  SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
   Operation *load = main.empty() ? store : mainLoadOf(*main.front());
-  Work work(nest, addresses, load);
+  Work work(nest, addresses, load, target);
   SmallVector<int64_t> sizes = {work.results, work.length};
-  sizes.resize(work.sum ? 2 : 1);
+  sizes.resize(work.reduction ? 2 : 1);
   FailureOr<ScheduleOverrides> wish =
       pose(kindNames[static_cast<size_t>(work.kind)], sizes);
   if (failed(wish))
@@ -323,7 +337,7 @@ FailureOr<Tiling> Tiler::tileOthers() {
 
   // The parts of the nest that a workgroup goes through one after another.
   SmallVector<Axes, 4> passes;
-  for (const Sum *each : main)
+  for (const ReductionLoop *each : main)
     passes.push_back(
         axesOf(each->own, each->folds.empty() ? nullptr : mainLoadOf(*each)));
   passes.push_back(axesOf(work.shared, store));
@@ -359,13 +373,15 @@ FailureOr<Tiling> Tiler::tileOthers() {
     tiling.axes.insert(work.alongRows ? tiling.axes.end() : tiling.axes.begin(),
                        pass.begin(), pass.end());
   int64_t tiles = countTiles(grid);
+  // On a GPU one tile's loads take as long as several steps of a product.
+  int64_t stepsInTile = onCpu ? 1 : 4;
   tiling.split =
       splitFor(*wish, tiles,
                work.inThread() ? 0
-                               : steps * boundOf(grid) /
+                               : stepsInTile * steps * boundOf(grid) /
                                      std::max<int64_t>(tiles * used, 1));
   // Shorter parts than a workgroup's registers hold would only add to the rest.
-  if (work.sum && work.sum->isOnline() && maySplit && !wish->split)
+  if (work.reduction && work.reduction->isOnline() && maySplit && !wish->split)
     tiling.split =
         tiles >= 2 * enoughWorkgroups(target)
             ? 1

@@ -15,7 +15,8 @@ namespace {
 constexpr int64_t fewQueries = 16;
 /// What an unknown number of keys is taken for, when they are split.
 constexpr int64_t longContext = 2048;
-/// So many elements of the values count as one step of a sum that is split.
+/// So many elements of the values count as one step of a reduction that is
+/// split.
 constexpr int64_t keyElementsInStep = 128;
 /// How far a product usually moves along K in a step.
 constexpr int64_t usualStep = 16;
@@ -27,17 +28,17 @@ bool isShort(const Axis &axis) {
          (axis.bound % usualTile != 0 && axis.bound < manyTiles * usualTile);
 }
 
-/// Taking a sum apart at run time would divide in every step.
+/// Taking a reduction apart at run time would divide in every step.
 bool isShortSum(const Axis &axis) {
   constexpr int64_t manySteps = 16;
   return axis.bound % usualStep != 0 && axis.bound < manySteps * usualStep;
 }
 
 Product typesOf(const Factors &factors) {
-  Type sum = factors.values[0].getType();
+  Type reduction = factors.values[0].getType();
   Product product{.input = matrixElementName(factors.values[0]),
-                  .accumulatorBytes = storageBytes(sum)};
-  llvm::raw_string_ostream(product.accumulator) << sum;
+                  .accumulatorBytes = storageBytes(reduction)};
+  llvm::raw_string_ostream(product.accumulator) << reduction;
   if (product.input != matrixElementName(factors.values[1]))
     product.input.clear();
   for (Value value : factors.values)
@@ -57,20 +58,20 @@ void arrange(Tiling &tiling, ArrayRef<SmallVector<Axis, 4>> roles,
 
 } // namespace
 
-FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
-                                     bool assumeSmall) {
+FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
+                                     const Factors &factors, bool assumeSmall) {
   Operation *store = nest.stores.front();
   bool stages = target.hardware.stagingPays();
   std::array<Axes, 3> roles = {
       axesOf(factors.alone[0], store), axesOf(factors.alone[1], store),
-      axesOf(sum.own, stages ? mainLoadOf(sum) : nullptr)};
+      axesOf(reduction.own, stages ? mainLoadOf(reduction) : nullptr)};
   auto &[rows, columns, steps] = roles;
   lengthen(rows, isShort);
   lengthen(columns, isShort);
   // One loop is prefetched from end to end, where nested ones start anew.
   lengthen(steps, [&](const Axis &axis) {
     return isShortSum(axis) ||
-           (stages && !isUnknownSize(nest.mostIterations(sum.own)));
+           (stages && !isUnknownSize(nest.mostIterations(reduction.own)));
   });
   // Columns follow the result in memory, unless that would leave lanes that all
   // read the same row idle.
@@ -91,6 +92,8 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
   Counters tiled = rows.back().counters | columns.back().counters;
   product.batch = nest.mostIterations(nest.parallel() & ~tiled);
   product.window = nest.mostIterations(counterBit(steps.back().loops.back()));
+  product.epilogueOperands = llvm::count_if(
+      nest.loads, [&](Operation *load) { return !nest.reductionAround(load); });
   product.isSmall = assumeSmall;
   product.maySplit = maySplit;
   FailureOr<ScheduleOverrides> wish =
@@ -109,16 +112,18 @@ FailureOr<Tiling> Tiler::tileProduct(const Sum &sum, const Factors &factors,
       .kernel = schedule->kernel};
   arrange(tiling, roles, schedule->tile);
   if (!wish->tile && llvm::any_of(tiling.axes, std::mem_fn(&Axis::isUnknown)))
-    tiling.smallBelow = target.has(Quirk::SlowCompiler)
-                            ? std::pair(nest.parallel() | sum.own, shortProduct)
-                            : std::pair(nest.parallel(), schedule->fewResults);
+    tiling.smallBelow =
+        target.has(Quirk::SlowCompiler)
+            ? std::pair(nest.parallel() | reduction.own, shortProduct)
+            : std::pair(nest.parallel(), schedule->fewResults);
   // With other rows beside the unknown ones, as in a convolution, they are
   // many.
   if (Counters all = factors.alone[(factors.alone[1] & resultRows) != 0];
       !wish->tile && all == nest.unknownAmong(all))
     tiling.rowsSide = sideOfUnknownRows(factors, all);
-  // Only a sum far longer than the result is wide is worth a second dispatch.
-  int64_t length = nest.mostIterations(sum.own);
+  // Only a reduction far longer than the result is wide is worth a second
+  // dispatch.
+  int64_t length = nest.mostIterations(reduction.own);
   tiling.split = schedule->split
                      ? schedule->split
                      : splitFor(*wish, countTiles(tiling.axes),
@@ -134,21 +139,22 @@ std::optional<bool> Tiler::sideOfUnknownRows(const Factors &factors,
   return (rows & factors.alone[1]) != 0;
 }
 
-FailureOr<Tiling> Tiler::tileAttention(const Sum &sum) {
+FailureOr<Tiling> Tiler::tileAttention(const ReductionLoop &reduction) {
   Operation *store = nest.stores.front();
-  Counters valueLoops = sum.outer & ~nest.countersOf(sum.folds.front().term);
-  std::optional<Factors> factors = nest.factorsOf(sum);
+  Counters valueLoops =
+      reduction.outer & ~nest.countersOf(reduction.folds.front().term);
+  std::optional<Factors> factors = nest.factorsOf(reduction);
   Counters queryLoops = factors ? (factors->alone[0] | factors->alone[1]) &
                                       ~valueLoops & ~partLoops()
                                 : 0;
   Axes queries = axesOf(queryLoops, store), values = axesOf(valueLoops, store);
-  Axes keys = axesOf(sum.own, nullptr);
-  bool hasScores = nest.sums.size() > 1;
-  Axes depth = hasScores ? axesOf(nest.sums[1].own, nullptr) : Axes();
+  Axes keys = axesOf(reduction.own, nullptr);
+  bool hasScores = nest.reductions.size() > 1;
+  Axes depth = hasScores ? axesOf(nest.reductions[1].own, nullptr) : Axes();
   lengthen(values, [](const Axis &) { return true; });
   lengthen(queries, [](const Axis &axis) { return axis.bound < fewQueries; });
 
-  Operation *product = sum.folds.back().term.getDefiningOp();
+  Operation *product = reduction.folds.back().term.getDefiningOp();
   Attention attention{
       typesOf({{product->getOperand(0), product->getOperand(1)}, {}}),
       hasScores ? depth.back().bound : 1};
@@ -160,6 +166,7 @@ FailureOr<Tiling> Tiler::tileAttention(const Sum &sum) {
       nest.parallel() & ~(values.back().counters |
                           (queries.empty() ? 0 : queries.back().counters)));
   attention.product.maySplit = maySplit;
+  attention.masksKeys = masksKeys(nest, reduction);
   FailureOr<ScheduleOverrides> wish =
       pose("attention", attention.product.sizes);
   if (failed(wish))
@@ -189,7 +196,7 @@ FailureOr<Tiling> Tiler::tileAttention(const Sum &sum) {
   // Making sure that the keys and values are finite reads them, which is all
   // that a few queries spend their time on.
   tiling.skipsKeys =
-      steps > 2 && masksKeys(nest, sum) &&
+      steps > 2 && attention.masksKeys &&
       (options.fastMath || attention.product.sizes[0] >= fewQueries);
   if (factors && !wish->tile)
     tiling.rowsSide = sideOfUnknownRows(*factors, queryLoops);

@@ -13,7 +13,7 @@ namespace lanewise {
 
 static bool isSmall(const Nest &nest) {
   constexpr int64_t mostSteps = 1 << 22, mostRows = 16;
-  SmallVector<const Sum *, 2> main = nest.mainSums();
+  SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
   if (main.size() == 1 && !main[0]->isOnline() && main[0]->endsInDotProduct()) {
     std::optional<Factors> factors = nest.factorsOf(*main[0]);
     return !factors ||
@@ -22,8 +22,9 @@ static bool isSmall(const Nest &nest) {
   }
   return (main.empty() || !main[0]->isOnline()) &&
          nest.mostIterations(nest.parallel()) <= mostSteps &&
-         llvm::all_of(main, [&](const Sum *sum) {
-           return nest.mostIterations(sum->own | sum->outer) <= mostSteps;
+         llvm::all_of(main, [&](const ReductionLoop *reduction) {
+           return nest.mostIterations(reduction->own | reduction->outer) <=
+                  mostSteps;
          });
 }
 
@@ -66,13 +67,14 @@ void Tiler::lengthen(Axes &axes,
   }
 }
 
-Operation *Tiler::mainLoadOf(const Sum &sum) const {
+Operation *Tiler::mainLoadOf(const ReductionLoop &reduction) const {
   Operation *best = nest.stores.front();
   std::pair<int, int> most;
   for (memref::LoadOp load : nest.loads) {
     Counters loops = nest.countersOf(load.getIndices());
-    std::pair score(llvm::popcount(loops & sum.own), llvm::popcount(loops));
-    if (nest.sumAround(load) == &sum && score > most)
+    std::pair score(llvm::popcount(loops & reduction.own),
+                    llvm::popcount(loops));
+    if (nest.reductionAround(load) == &reduction && score > most)
       std::tie(best, most) = std::pair(load.getOperation(), score);
   }
   return best;
@@ -96,7 +98,8 @@ FailureOr<ScheduleOverrides> Tiler::pose(StringRef kind,
         name << (isUnknownSize(size) ? "?" : std::to_string(size));
       },
       "x");
-  Operation *input = nest.sums.empty() ? nullptr : mainLoadOf(nest.sums.back());
+  Operation *input =
+      nest.reductions.empty() ? nullptr : mainLoadOf(nest.reductions.back());
   if (isa_and_nonnull<memref::LoadOp>(input))
     name << " " << input->getResultTypes()[0];
   name << " " << nest.stores.front()->getOperand(0).getType();
@@ -165,14 +168,15 @@ Tiling Tiler::finish(Tiling tiling, const ScheduleOverrides &chosen,
 }
 
 FailureOr<Tiling> Tiler::run(bool assumeSmall) {
-  if (SmallVector<const Sum *, 2> main = nest.mainSums(); !main.empty()) {
-    const Sum &sum = *main.front();
-    if (sum.isOnline() && sum.endsInDotProduct() &&
-        sum.outer == nest.parallel())
-      return tileAttention(sum);
-    if (std::optional<Factors> factors = nest.factorsOf(sum);
-        factors && !sum.isOnline())
-      return tileProduct(sum, *factors, assumeSmall);
+  if (SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
+      !main.empty()) {
+    const ReductionLoop &reduction = *main.front();
+    if (reduction.isOnline() && reduction.endsInDotProduct() &&
+        reduction.outer == nest.parallel())
+      return tileAttention(reduction);
+    if (std::optional<Factors> factors = nest.factorsOf(reduction);
+        factors && !reduction.isOnline())
+      return tileProduct(reduction, *factors, assumeSmall);
   }
   return tileOthers();
 }

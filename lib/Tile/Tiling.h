@@ -27,10 +27,11 @@ struct Axis {
 struct Tiling {
   /// In the order of the vectors' dimensions.
   llvm::SmallVector<Axis, 4> axes;
-  /// The parallel loops that a workgroup runs whole, since sums serve them all.
+  /// The parallel loops that a workgroup runs whole, since reductions serve
+  /// them all.
   Counters shared = 0;
   KernelSchedule kernel;
-  /// Among how many workgroups the sum should be shared out.
+  /// Among how many workgroups the reduction should be shared out.
   int64_t split = 1;
   /// With fewer than so many iterations of these loops, smaller tiles do
   /// better.
@@ -55,9 +56,9 @@ public:
 private:
   using Axes = llvm::SmallVector<Axis, 4>;
 
-  mlir::FailureOr<Tiling> tileProduct(const Sum &sum, const Factors &factors,
-                                      bool assumeSmall);
-  mlir::FailureOr<Tiling> tileAttention(const Sum &sum);
+  mlir::FailureOr<Tiling> tileProduct(const ReductionLoop &reduction,
+                                      const Factors &factors, bool assumeSmall);
+  mlir::FailureOr<Tiling> tileAttention(const ReductionLoop &reduction);
   mlir::FailureOr<Tiling> tileOthers();
 
   /// Adds the axes of the prologues, on which `threads` threads work.
@@ -72,10 +73,10 @@ private:
   /// Merges further into the last axis, while `wanted` says so of it.
   void lengthen(Axes &axes,
                 llvm::function_ref<bool(const Axis &)> wanted) const;
-  /// The load that moves with the most loops of the sum.
-  mlir::Operation *mainLoadOf(const Sum &sum) const;
-  /// The loops that no tile may span: the parts of a split sum, which differ in
-  /// length, and rows that are taken to be few.
+  /// The load that moves with the most loops of the reduction.
+  mlir::Operation *mainLoadOf(const ReductionLoop &reduction) const;
+  /// The loops that no tile may span: the parts of a split reduction, which
+  /// differ in length, and rows that are taken to be few.
   Counters partLoops() const {
     return nest.countersOf(nest.sizes) | nest.fewRows;
   }
@@ -103,7 +104,7 @@ int64_t longestRowInRegisters(const Target &target);
 
 /// Lays out the temporaries that products read, and repacks their other
 /// operands, so that each is loaded 128 bits at a time.
-void chooseLayouts(mlir::Block &block);
+void chooseLayouts(mlir::Block &block, const Target &target);
 
 /// On a grid that takes about as long as its dispatch, or only streams weights.
 constexpr llvm::StringLiteral smallAttr = "lanewise.small";

@@ -41,7 +41,7 @@ public:
             isDue(op.getResults()))
           get(op.getResult(0));
       for (cf::AssertOp check : nest.checks)
-        if (!nest.sumAround(check) &&
+        if (!nest.reductionAround(check) &&
             (isa<scf::IfOp>(check->getParentOp()) ? shared
                                                   : isDue(check.getArg())))
           emitCheck(check);
@@ -166,8 +166,10 @@ private:
     if (auto branch = dyn_cast<scf::IfOp>(op))
       return emitBranch(branch);
     if (isa<scf::ForOp>(op))
-      return emitSum(*llvm::find_if(
-          nest.sums, [&](const Sum &sum) { return sum.op() == op; }));
+      return emitReduction(
+          *llvm::find_if(nest.reductions, [&](const ReductionLoop &reduction) {
+            return reduction.op() == op;
+          }));
     if (std::optional<Fold> fold = Fold::of(op))
       return {emitFold(*fold)};
     return tiles.apply(op, getAll(op->getOperands()));
@@ -237,12 +239,12 @@ private:
   }
 
   /// In the order of the memory that it comes from, which staging keeps.
-  /// Past the end of the sum it is zero, and -0 if `negative`.
-  TileValue emitFactor(Value factor, const Sum &sum, ArrayRef<int> reduced,
-                       bool negative) {
+  /// Past the end of the reduction it is zero, and -0 if `negative`.
+  TileValue emitFactor(Value factor, const ReductionLoop &reduction,
+                       ArrayRef<int> reduced, bool negative) {
     llvm::SaveAndRestore restore(tiles.order);
     for (memref::LoadOp load : nest.loads)
-      if (nest.sumAround(load) == &sum && !known.contains(load) &&
+      if (nest.reductionAround(load) == &reduction && !known.contains(load) &&
           nest.countersOf(load.getResult()) == nest.countersOf(factor))
         tiles.order = tiles.inMemoryOrder(load, tiles.order);
     Value narrow = beforeWidening(factor);
@@ -264,13 +266,13 @@ private:
     return tile;
   }
 
-  TileValue emitProduct(const Sum &sum, const Factors &factors,
+  TileValue emitProduct(const ReductionLoop &reduction, const Factors &factors,
                         const TileValue &start, ArrayRef<int> reduced) {
     // Only -0 leaves every sum as it is, so one factor is padded with that.
     bool isPlain =
         beforeWidening(factors.values[1]).getDefiningOp<memref::LoadOp>();
-    TileValue a = emitFactor(factors.values[0], sum, reduced, !isPlain);
-    TileValue b = emitFactor(factors.values[1], sum, reduced, isPlain);
+    TileValue a = emitFactor(factors.values[0], reduction, reduced, !isPlain);
+    TileValue b = emitFactor(factors.values[1], reduction, reduced, isPlain);
     DimMap space = tiles.join(a.axes, b.axes), kept;
     SmallVector<Attribute> kinds;
     for (int axis : space) {
@@ -310,14 +312,14 @@ private:
   }
 
   TileValue emitFold(const Fold &fold) {
-    const Sum &sum = *nest.sumAround(fold.op);
-    DimMap reduced = tiles.tiledAxes(sum.own);
+    const ReductionLoop &reduction = *nest.reductionAround(fold.op);
+    DimMap reduced = tiles.tiledAxes(reduction.own);
     if (reduced.empty())
       return tiles.apply(fold.op, getAll(fold.op->getOperands())).front();
     TileValue start = get(fold.partial);
-    if (std::optional<Factors> factors = nest.factorsOf(sum);
-        factors && fold.op == sum.folds.back().op)
-      return emitProduct(sum, *factors, start, reduced);
+    if (std::optional<Factors> factors = nest.factorsOf(reduction);
+        factors && fold.op == reduction.folds.back().op)
+      return emitProduct(reduction, *factors, start, reduced);
     TileValue terms =
         masked(get(fold.term), reduced,
                emitIdentity(builder, loc, fold.kind, fold.term.getType()));
@@ -328,13 +330,13 @@ private:
             start.axes};
   }
 
-  Tiles emitStep(const Sum &sum, Tiles carried) {
+  Tiles emitStep(const ReductionLoop &reduction, Tiles carried) {
     for (auto [argument, tile] :
-         llvm::zip_equal(sum.body().getArguments().drop_front(), carried))
+         llvm::zip_equal(reduction.body().getArguments().drop_front(), carried))
       known[argument] = tile;
-    Tiles next = getAll(sum.body().getTerminator()->getOperands());
+    Tiles next = getAll(reduction.body().getTerminator()->getOperands());
     for (cf::AssertOp check : nest.checks)
-      if (nest.sumAround(check) == &sum)
+      if (nest.reductionAround(check) == &reduction)
         emitCheck(check);
     for (auto [tile, result] : llvm::zip_equal(carried, next))
       tile.value = tiles.spreadTo(result, tile.axes);
@@ -376,7 +378,7 @@ private:
     return carried;
   }
 
-  void skipKeys(const Sum &sum, int axis) {
+  void skipKeys(const ReductionLoop &reduction, int axis) {
     auto sweep = [&](Counters loops, const TileValue &start,
                      function_ref<TileValue(const TileValue &)> step) {
       DimMap axes = axesOf(loops);
@@ -389,38 +391,40 @@ private:
     auto steps =
         stepsWithKeys({nest, tiling, index, tiles,
                        [&](Value scalar) { return get(scalar); }, sweep},
-                      sum, axis);
+                      reduction, axis);
     tiles.places[axis].steps = steps;
   }
 
-  Tiles emitSum(const Sum &sum) {
-    DimMap axes = axesOf(sum.own), reduced = tiles.tiledAxes(sum.own);
+  Tiles emitReduction(const ReductionLoop &reduction) {
+    DimMap axes = axesOf(reduction.own),
+           reduced = tiles.tiledAxes(reduction.own);
     bool loops = false;
     for (int axis : axes) {
       measure(axis);
       loops |= !isOneTile(axis);
     }
-    // Each element of a tile keeps a sum of its own until the loops end.
-    bool defers =
-        loops && !reduced.empty() && !nest.factorsOf(sum) && !sum.isOnline();
-    if (sum.isOnline() && tiling.skipsKeys && loops)
-      skipKeys(sum, axes.front());
-    Tiles starts = getAll(sum.op().getInitArgs()), carried;
-    for (auto [i, result] : llvm::enumerate(sum.op().getResults())) {
-      DimMap space =
-          tiles.tiledAxes(nest.countersOf(result) | (defers ? sum.own : 0));
+    // Each element of a tile keeps a reduction of its own until the loops end.
+    bool defers = loops && !reduced.empty() && !nest.factorsOf(reduction) &&
+                  !reduction.isOnline();
+    if (reduction.isOnline() && tiling.skipsKeys && loops)
+      skipKeys(reduction, axes.front());
+    Tiles starts = getAll(reduction.op().getInitArgs()), carried;
+    for (auto [i, result] : llvm::enumerate(reduction.op().getResults())) {
+      DimMap space = tiles.tiledAxes(nest.countersOf(result) |
+                                     (defers ? reduction.own : 0));
       TileValue first =
-          defers ? TileValue{emitIdentity(builder, loc, sum.folds[i].kind,
+          defers ? TileValue{emitIdentity(builder, loc, reduction.folds[i].kind,
                                           result.getType())}
                  : starts[i];
       carried.push_back({tiles.spreadTo(first, space), space});
     }
     carried = emitSteps(
-        axes, carried, [&](Tiles now) { return emitStep(sum, std::move(now)); },
-        /*hoists=*/sum.isOnline());
+        axes, carried,
+        [&](Tiles now) { return emitStep(reduction, std::move(now)); },
+        /*hoists=*/reduction.isOnline());
     if (defers)
       for (auto [tile, start, fold] :
-           llvm::zip_equal(carried, starts, sum.folds))
+           llvm::zip_equal(carried, starts, reduction.folds))
         tile = reduce(fold.kind, tile, start, reduced);
     return carried;
   }

@@ -1,6 +1,6 @@
 #include "Vectors/Lowering.h"
 
-#include "Analysis/Edges.h"
+#include "Analysis/Phis.h"
 #include "Analysis/View.h"
 #include "Vectors/Cells.h"
 #include "Vectors/Combine.h"
@@ -20,16 +20,16 @@ namespace {
 /// Bounds the recursion over vectors that are computed when they are asked for.
 constexpr unsigned maxDepthOnDemand = 32;
 
-/// Whether a loop or a branch should carry the edge as the words that were
+/// Whether a loop or a branch should carry the phi as the words that were
 /// loaded, which take fewer registers than their narrow elements, and no work
 /// to store.
-bool travelsPacked(const Edge &edge, const Layout &layout, const Team &team) {
-  Type element = getElementTypeOrSelf(edge.type());
+bool travelsPacked(const Phi &phi, const Layout &layout, const Team &team) {
+  Type element = getElementTypeOrSelf(phi.type());
   return team.threads > 1 && team.target.hardware.hidesLatency() &&
          !layout.fragment && element.isIntOrFloat() &&
          llvm::is_contained({8U, 16U}, element.getIntOrFloatBitWidth()) &&
          layout.numRegisters() % nativeWidth == 0 &&
-         llvm::any_of(edge.sources, [](OpOperand *source) {
+         llvm::any_of(phi.sources, [](OpOperand *source) {
            Operation *op = source->get().getDefiningOp();
            return op && (Access::of(op) || isa<scf::IfOp>(op));
          });
@@ -66,7 +66,7 @@ public:
     for (Operation *op : dead)
       op->erase();
     for (Operation *op : carriers)
-      dropLayouts(flattenEdges(op));
+      dropLayouts(flattenPhis(op));
   }
 
 private:
@@ -277,15 +277,15 @@ private:
                : VectorType::get(2, word);
   }
 
-  void receiveEdge(const Edge &edge, bool isPacked) {
-    const Layout &layout = layouts.of(edge.targets.front());
-    Type element = getElementTypeOrSelf(edge.type());
+  void receivePhi(const Phi &phi, bool isPacked) {
+    const Layout &layout = layouts.of(phi.targets.front());
+    Type element = getElementTypeOrSelf(phi.type());
     SmallVector<Type> types =
         layout.fragment
             ? SmallVector<Type>(layout.numRegisters(),
                                 matrixType(*layout.fragment, element))
             : pieceTypes(element, layout.numRegisters());
-    for (Value target : edge.targets) {
+    for (Value target : phi.targets) {
       ValueRange parts = receive(
           target, isPacked ? llvm::map_to_vector(types, packedType) : types);
       OpBuilder builder(parts.front().getDefiningOp()->getNextNode());
@@ -298,8 +298,8 @@ private:
     }
   }
 
-  void sendEdge(const Edge &edge, bool isPacked) {
-    for (OpOperand *source : edge.sources) {
+  void sendPhi(const Phi &phi, bool isPacked) {
+    for (OpOperand *source : phi.sources) {
       Registers registers = get(source->get());
       Site site = siteAt(source->getOwner());
       SmallVector<Value> parts =
@@ -315,25 +315,25 @@ private:
     }
   }
 
-  void lowerEdges(Operation *op) {
-    SmallVector<Edge> edges =
-        llvm::filter_to_vector(edgesOf(op), [](const Edge &edge) {
-          return isVector(edge.targets.front());
+  void lowerPhis(Operation *op) {
+    SmallVector<Phi> phis =
+        llvm::filter_to_vector(phisOf(op), [](const Phi &phi) {
+          return isVector(phi.targets.front());
         });
     // Listed first, since receiving adds ops.
     SmallVector<Operation *> inner;
     for (Region &region : op->getRegions())
       llvm::append_range(inner, llvm::make_pointer_range(region.getOps()));
-    auto packed = llvm::map_to_vector(edges, [&](const Edge &edge) {
-      return travelsPacked(edge, layouts.of(edge.targets.front()), team);
+    auto packed = llvm::map_to_vector(phis, [&](const Phi &phi) {
+      return travelsPacked(phi, layouts.of(phi.targets.front()), team);
     });
-    for (auto [edge, isPacked] : llvm::zip_equal(edges, packed))
-      receiveEdge(edge, isPacked);
+    for (auto [phi, isPacked] : llvm::zip_equal(phis, packed))
+      receivePhi(phi, isPacked);
     for (Operation *each : inner)
       lower(each);
-    for (auto [edge, isPacked] : llvm::zip_equal(edges, packed))
-      sendEdge(edge, isPacked);
-    if (!edges.empty())
+    for (auto [phi, isPacked] : llvm::zip_equal(phis, packed))
+      sendPhi(phi, isPacked);
+    if (!phis.empty())
       carriers.push_back(op);
   }
 
@@ -355,7 +355,7 @@ private:
 
   void lower(Operation *op) {
     if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
-      return lowerEdges(op);
+      return lowerPhis(op);
     if (op->hasTrait<OpTrait::IsTerminator>() &&
         isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op->getParentOp()))
       return;
@@ -388,7 +388,7 @@ private:
   void lower(Region &region) {
     for (Operation *op : llvm::map_to_vector(
              region.getOps(), [](Operation &each) { return &each; }))
-      if (!isEdgeMarker(op))
+      if (!isPhiMarker(op))
         lower(op);
   }
 

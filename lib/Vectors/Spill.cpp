@@ -1,7 +1,7 @@
 #include "Vectors/Spill.h"
 
-#include "Analysis/Edges.h"
 #include "Analysis/Effects.h"
+#include "Analysis/Phis.h"
 #include "Vectors/Access.h"
 #include "Vectors/Combine.h"
 #include "Vectors/Generators.h"
@@ -102,7 +102,7 @@ public:
 
   void run() {
     function->walk([&](Operation *op) {
-      demoteEdges(
+      demotePhis(
           op, [&](Type type) { return isLarge(type); },
           [&](MemRefType type) {
             OpBuilder builder(op);

@@ -219,6 +219,16 @@ def test_convolutions_run_with_their_channels_last(constant):
     assert (plan.on_matrices, plan.dispatches) == (3, 4)
 
 
+@pytest.mark.parametrize(("channels", "constant"), [(3, False), (3, True), (12, False)])
+def test_a_few_channels_are_padded_with_zeros(channels, constant):
+    e = Export()
+    x = e.input(2, channels, 12, 12, dtype=f16)
+    e.returning(convolution(x, 32, 3, constant)).check("nvidia-ampere")
+    flags = "--target", "nvidia-ampere", "--compile-to", "lay-out-arrays"
+    text = harness.lanewise("compile", "-", *flags, stdin=e.source).stdout
+    assert f"memref<2x12x12x{-(-channels // 8) * 8}xf16>" in text
+
+
 def test_rows_that_are_not_aligned_are_repacked():
     e = Export()
     e.returning(e.input(513, 67, dtype=f16) @ e.input(67, 515, dtype=f16)).check("nvidia-ampere")

@@ -79,3 +79,35 @@ def test_main_loops_waste_nothing(name):
     assert step["sectors_fetched"] == step["sectors_used"]
     assert (step["matrix_multiply_adds"] > 0) == (name != "f32")
     assert kernel["workgroup_bytes"] <= 21 * 1024
+
+
+def summed(shape, dimensions, result):
+    return f"""func.func @main(%x: tensor<{shape}xf32>, %start: {result}) -> {result} {{
+      %sum = linalg.reduce {{arith.addf}} ins(%x : tensor<{shape}xf32>) outs(%start : {result})
+          dimensions = {dimensions}
+      return %sum : {result}
+    }}"""
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        summed("30000000", [0], "tensor<f32>"),
+        summed("6x5000000", [1], "tensor<6xf32>"),
+        summed("700x50000", [1], "tensor<700xf32>"),
+        summed("10000x3072", [0], "tensor<3072xf32>"),
+    ],
+    ids=["all", "a few rows", "rows", "columns"],
+)
+def test_long_sums_fill_the_device(source):
+    assert explained(source)[0]["meter"]["workgroups"] >= 500
+
+
+def test_a_pointwise_convolution_loads_whole_sectors_across_short_rows():
+    x, w, y = "memref<32x256x28x28xf16>", "memref<128x256x1x1xf16>", "memref<32x128x28x28xf32>"
+    source = f"""func.func @main(%x: {x}, %w: {w}, %y: {y}) {{
+      linalg.conv_2d_nchw_fchw ins(%x, %w : {x}, {w}) outs(%y : {y})
+      return
+    }}"""
+    step = explained(source)[0]["meter"]["step"]
+    assert step["sectors_fetched"] == step["sectors_used"]

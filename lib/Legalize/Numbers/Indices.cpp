@@ -49,7 +49,7 @@ private:
                 Wide wide);
   void analyzeControl(Operation *op);
   void analyzeCounter(scf::ForOp loop);
-  void analyzeEdge(Operation *op);
+  void analyzeBoundary(Operation *op);
   Wide classify(Operation *op);
   bool operandsWithin(Operation *op, int64_t low, int64_t high = INT32_MAX);
   void widen(Group &group);
@@ -64,8 +64,8 @@ private:
   DenseMap<Value, size_t> groupOf;
   SmallVector<Value> needed;
   SmallVector<Operation *> casts;
-  SmallVector<OpOperand *> edgeOperands;
-  SmallVector<Value> edgeResults;
+  SmallVector<OpOperand *> boundaryOperands;
+  SmallVector<Value> boundaryResults;
 };
 
 void IndexNarrower::addGroup(ArrayRef<Value> values,
@@ -168,23 +168,23 @@ void IndexNarrower::analyzeControl(Operation *op) {
 }
 
 /// At an op of another dialect, an `index` has 32 bits and an `i64` has 64.
-void IndexNarrower::analyzeEdge(Operation *op) {
+void IndexNarrower::analyzeBoundary(Operation *op) {
   for (OpOperand &operand : op->getOpOperands()) {
     if (isIndex(operand.get()))
-      edgeOperands.push_back(&operand);
+      boundaryOperands.push_back(&operand);
     else if (isLong(operand.get()))
       addGroup({}, {&operand}, Wide::Always);
   }
   for (Value result : op->getResults())
     if (isIndex(result))
-      edgeResults.push_back(result);
+      boundaryResults.push_back(result);
 }
 
 void IndexNarrower::analyze(Operation *op) {
   if (isControl(op))
     return analyzeControl(op);
   if (!isArithmetic(op) && !onlyMoves(op))
-    return analyzeEdge(op);
+    return analyzeBoundary(op);
   if (llvm::none_of(op->getOperands(), isLong) &&
       llvm::none_of(op->getResults(), isLong))
     return;
@@ -227,7 +227,7 @@ Num IndexNarrower::operandAs(OpOperand &use, unsigned width) {
 }
 
 void IndexNarrower::rewrite() {
-  for (Value result : edgeResults) {
+  for (Value result : boundaryResults) {
     builder.setInsertionPointAfterValue(result);
     auto word = arith::IndexCastOp::create(
         builder, result.getLoc(), builder(result).shapedInteger(32), result);
@@ -248,7 +248,7 @@ void IndexNarrower::rewrite() {
     op->getResult(0).replaceAllUsesWith(result.value());
     op->erase();
   }
-  for (OpOperand *operand : edgeOperands) {
+  for (OpOperand *operand : boundaryOperands) {
     Num word = operandAs(*operand, 32);
     operand->set(createFolded<arith::IndexCastOp>(
         builder, word.shaped(builder.getIndexType()), word.value()));

@@ -113,8 +113,8 @@ private:
   std::optional<Holder> holderOf(Type element) const override;
   bool alsoRewrites(Operation *op) const override;
   void rewriteArithmetic(Operation *op) override;
-  Num joinAtEdge(const Nums &parts, Type element) override;
-  Nums splitAtEdge(Num value) override;
+  Num joinAtBoundary(const Nums &parts, Type element) override;
+  Nums splitAtBoundary(Num value) override;
 
   bool isNativeHalf(Value value) const {
     return nativeF16 && getElementTypeOrSelf(value).isF16();
@@ -165,11 +165,11 @@ bool NarrowTypes::alsoRewrites(Operation *op) const {
          (isNarrowFloat(op->getOperand(0)) || isNarrowFloat(op->getResult(0)));
 }
 
-Num NarrowTypes::joinAtEdge(const Nums &parts, Type element) {
+Num NarrowTypes::joinAtBoundary(const Nums &parts, Type element) {
   return bitcast(resize(parts[0], element.getIntOrFloatBitWidth()), element);
 }
 
-Nums NarrowTypes::splitAtEdge(Num value) {
+Nums NarrowTypes::splitAtBoundary(Num value) {
   return {resize(bitsOf(value), holderWidth(value.width()))};
 }
 

@@ -92,7 +92,7 @@ void Retyper::rewrite(Operation *op) {
     else if (isArithmetic(op))
       rewriteArithmetic(op);
     else
-      bridgeEdge(op);
+      bridgeBoundary(op);
   }
   for (Region &region : op->getRegions())
     for (Block &block : region)
@@ -155,14 +155,15 @@ Operation *Retyper::rewriteControl(Operation *op) {
   return copy;
 }
 
-void Retyper::bridgeEdge(Operation *op) {
+void Retyper::bridgeBoundary(Operation *op) {
   for (OpOperand &operand : op->getOpOperands())
     if (Value old = operand.get(); holderFor(old))
-      operand.set(joinAtEdge(partsOf(old), getElementTypeOrSelf(old)).value());
+      operand.set(
+          joinAtBoundary(partsOf(old), getElementTypeOrSelf(old)).value());
   builder.setInsertionPointAfter(op);
   for (Value result : op->getResults())
     if (holderFor(result))
-      define(result, splitAtEdge(builder(result)));
+      define(result, splitAtBoundary(builder(result)));
 }
 
 } // namespace lanewise::numbers

@@ -30,8 +30,8 @@ protected:
   /// Must `define` each result.
   virtual void rewriteArithmetic(mlir::Operation *op) = 0;
   /// For an op of another dialect, which keeps its types.
-  virtual Num joinAtEdge(const Nums &parts, mlir::Type element) = 0;
-  virtual Nums splitAtEdge(Num value) = 0;
+  virtual Num joinAtBoundary(const Nums &parts, mlir::Type element) = 0;
+  virtual Nums splitAtBoundary(Num value) = 0;
 
   /// Just `value` if its type stays.
   Nums partsOf(mlir::Value value);
@@ -50,7 +50,7 @@ private:
   void rewriteConstant(mlir::arith::ConstantOp op, Holder holder);
   void rewriteMove(mlir::Operation *op);
   mlir::Operation *rewriteControl(mlir::Operation *op);
-  void bridgeEdge(mlir::Operation *op);
+  void bridgeBoundary(mlir::Operation *op);
 
   mlir::Block &kernel;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value, 2>> parts;

@@ -51,11 +51,11 @@ private:
     return element.isInteger(64) ? std::optional(Holder{32, 2}) : std::nullopt;
   }
   void rewriteArithmetic(Operation *op) override;
-  Num joinAtEdge(const Nums &parts, Type) override {
+  Num joinAtBoundary(const Nums &parts, Type) override {
     unsplit = builder.getLoc();
     return parts[0];
   }
-  Nums splitAtEdge(Num value) override {
+  Nums splitAtBoundary(Num value) override {
     unsplit = builder.getLoc();
     return {resize(value, 32), resize(value, 32)};
   }

@@ -1,7 +1,7 @@
 #include "Legalize/Threads/Matrices.h"
 
-#include "Analysis/Edges.h"
 #include "Analysis/Effects.h"
+#include "Analysis/Phis.h"
 #include "Analysis/View.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -161,7 +161,7 @@ public:
     for (Operation *op : dead)
       op->erase();
     for (Operation *op : carriers)
-      flattenEdges(op);
+      flattenPhis(op);
   }
 
 private:
@@ -190,25 +190,25 @@ private:
   }
 
   void carry(Operation *op) {
-    SmallVector<Edge> edges = edgesOf(op);
-    llvm::erase_if(edges,
-                   [](const Edge &edge) { return !isMatrix(edge.targets[0]); });
-    for (const Edge &edge : edges)
-      for (Value target : edge.targets)
+    SmallVector<Phi> phis = phisOf(op);
+    llvm::erase_if(phis,
+                   [](const Phi &phi) { return !isMatrix(phi.targets[0]); });
+    for (const Phi &phi : phis)
+      for (Value target : phi.targets)
         parts[target] = receive(target, typesOf(target));
     for (Region &region : op->getRegions())
       visit(region);
-    for (const Edge &edge : edges)
-      for (OpOperand *source : edge.sources)
+    for (const Phi &phi : phis)
+      for (OpOperand *source : phi.sources)
         send(*source, parts.at(source->get()));
-    if (!edges.empty())
+    if (!phis.empty())
       carriers.push_back(op);
   }
 
   void visit(Region &region) {
     for (Operation *op :
          llvm::to_vector(llvm::make_pointer_range(region.getOps())))
-      if (!isEdgeMarker(op))
+      if (!isPhiMarker(op))
         isMatrixOp(op) ? rewrite(op) : carry(op);
   }
 

@@ -3,8 +3,8 @@
 // matrix gets a slot in private memory, and a run of like ops becomes a loop
 // around one of them.
 
-#include "Analysis/Edges.h"
 #include "Analysis/Fold.h"
+#include "Analysis/Phis.h"
 #include "Legalize/Threads/Matrices.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -48,7 +48,7 @@ public:
     for (Operation *op : ops)
       op->erase();
     for (Operation *op : carriers)
-      flattenEdges(op);
+      flattenPhis(op);
   }
 
 private:
@@ -191,7 +191,7 @@ private:
     }
   }
 
-  /// Copies the matrices that `op` passes on to the slots of their edges.
+  /// Copies the matrices that `op` passes on to the slots of their phis.
   void sendMatrices(Operation *op) {
     SmallVector<Copy> saves, copies;
     for (OpOperand &source : op->getOpOperands()) {
@@ -208,27 +208,27 @@ private:
   }
 
   void rollOther(Operation *op) {
-    SmallVector<Edge> edges = edgesOf(op);
-    llvm::erase_if(edges,
-                   [](const Edge &edge) { return !isMatrix(edge.targets[0]); });
-    for (const Edge &edge : edges) {
-      Slot slot = newSlot(edge.type());
-      for (Value target : edge.targets)
+    SmallVector<Phi> phis = phisOf(op);
+    llvm::erase_if(phis,
+                   [](const Phi &phi) { return !isMatrix(phi.targets[0]); });
+    for (const Phi &phi : phis) {
+      Slot slot = newSlot(phi.type());
+      for (Value target : phi.targets)
         slots[target] = slot;
-      for (OpOperand *source : edge.sources)
+      for (OpOperand *source : phi.sources)
         destinations[source] = slot;
     }
     sendMatrices(op);
     for (Region &region : op->getRegions())
       for (Block &block : region)
         roll(block);
-    for (const Edge &edge : edges) {
-      for (OpOperand *source : edge.sources)
+    for (const Phi &phi : phis) {
+      for (OpOperand *source : phi.sources)
         send(*source, {});
-      for (Value target : edge.targets)
+      for (Value target : phi.targets)
         receive(target, {});
     }
-    if (!edges.empty())
+    if (!phis.empty())
       carriers.push_back(op);
   }
 

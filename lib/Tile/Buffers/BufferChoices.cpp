@@ -3,8 +3,8 @@
 // that uses it branches over the buffers that it can be.
 
 #include "Analysis/CleanUp.h"
-#include "Analysis/Edges.h"
 #include "Analysis/Levels.h"
+#include "Analysis/Phis.h"
 #include "Analysis/View.h"
 #include "Tile/Buffers/Buffers.h"
 #include "Tile/Nest.h"
@@ -23,10 +23,10 @@ using Buffers = llvm::SmallSetVector<Value, 4>;
 constexpr size_t mostCopies = 8;
 
 /// Leaves out those that the launch plan copies.
-SmallVector<Edge> memrefEdges(Operation *op) {
-  return llvm::filter_to_vector(edgesOf(op), [](const Edge &edge) {
-    Operation *source = edge.sources.front()->get().getDefiningOp();
-    return isa<MemRefType>(edge.type()) &&
+SmallVector<Phi> memrefPhis(Operation *op) {
+  return llvm::filter_to_vector(phisOf(op), [](const Phi &phi) {
+    Operation *source = phi.sources.front()->get().getDefiningOp();
+    return isa<MemRefType>(phi.type()) &&
            !(source && source->hasAttr(byValueAttr));
   });
 }
@@ -39,14 +39,14 @@ Buffers candidatesOf(Value memref) {
     Operation *owner = value.getDefiningOp()
                            ? value.getDefiningOp()
                            : value.getParentBlock()->getParentOp();
-    SmallVector<Edge> edges = memrefEdges(owner);
-    const auto *edge = llvm::find_if(edges, [&](const Edge &each) {
+    SmallVector<Phi> phis = memrefPhis(owner);
+    const auto *phi = llvm::find_if(phis, [&](const Phi &each) {
       return llvm::is_contained(each.targets, value);
     });
-    if (edge == edges.end())
+    if (phi == phis.end())
       buffers.insert(value);
     else
-      for (OpOperand *source : edge->sources)
+      for (OpOperand *source : phi->sources)
         seen.insert(baseOf(source->get()));
   }
   return buffers;
@@ -73,8 +73,8 @@ void selectToBranch(arith::SelectOp op) {
 bool canPassByValue(Operation *op) {
   return levelOf(op) == Level::Host &&
          !op->getParentOfType<linalg::LinalgOp>() &&
-         llvm::all_of(memrefEdges(op), [](const Edge &edge) {
-           auto type = cast<MemRefType>(edge.type());
+         llvm::all_of(memrefPhis(op), [](const Phi &phi) {
+           auto type = cast<MemRefType>(phi.type());
            return memref::CastOp::areCastCompatible(
                Type(MemRefType::get(type.getShape(), type.getElementType())),
                Type(type));
@@ -84,81 +84,81 @@ bool canPassByValue(Operation *op) {
 /// Leaves the op passing whole, contiguous buffers, which the launch plan
 /// copies. So each target is a buffer of its own, whose size may change.
 void passByValue(Operation *op) {
-  SmallVector<Edge> edges = memrefEdges(op);
-  auto plainType = [](const Edge &edge) {
-    auto type = cast<MemRefType>(edge.type());
+  SmallVector<Phi> phis = memrefPhis(op);
+  auto plainType = [](const Phi &phi) {
+    auto type = cast<MemRefType>(phi.type());
     return MemRefType::get(type.getShape(), type.getElementType());
   };
-  for (const Edge &edge : edges)
-    for (OpOperand *source : edge.sources) {
+  for (const Phi &phi : phis)
+    for (OpOperand *source : phi.sources) {
       OpBuilder builder(source->getOwner());
       send(*source, passedByValue(builder, source->get()));
     }
-  for (const Edge &edge : edges)
-    for (Value target : edge.targets) {
+  for (const Phi &phi : phis)
+    for (Value target : phi.targets) {
       auto uses = llvm::to_vector(llvm::make_pointer_range(target.getUses()));
-      Value whole = receive(target, plainType(edge)).front();
+      Value whole = receive(target, plainType(phi)).front();
       OpBuilder builder(op);
       builder.setInsertionPointAfterValue(whole);
       Value view =
-          memref::CastOp::create(builder, op->getLoc(), edge.type(), whole);
+          memref::CastOp::create(builder, op->getLoc(), phi.type(), whole);
       for (OpOperand *use : uses)
         use->set(view);
     }
-  flattenEdges(op);
+  flattenPhis(op);
 }
 
 /// A buffer that the body makes would be a new one in each iteration, so a loop
 /// that passes one on keeps all its arrays in slots, and copies into them.
 /// False if it passes none on.
 bool carryByCopying(Operation *loop) {
-  SmallVector<Edge> edges =
-      llvm::filter_to_vector(memrefEdges(loop), [&](const Edge &edge) {
-        return edge.sources.front()->getOwner() == loop;
+  SmallVector<Phi> phis =
+      llvm::filter_to_vector(memrefPhis(loop), [&](const Phi &phi) {
+        return phi.sources.front()->getOwner() == loop;
       });
-  auto isFresh = [&](const Edge &edge) {
-    return llvm::any_of(candidatesOf(edge.sources.back()->get()),
+  auto isFresh = [&](const Phi &phi) {
+    return llvm::any_of(candidatesOf(phi.sources.back()->get()),
                         [&](Value buffer) {
                           return isInside(buffer, loop) &&
                                  !buffer.getDefiningOp<memref::GetGlobalOp>();
                         });
   };
-  if (llvm::none_of(edges, isFresh))
+  if (llvm::none_of(phis, isFresh))
     return false;
-  if (canPassByValue(loop) && llvm::any_of(edges, [](const Edge &edge) {
-        return !cast<MemRefType>(edge.type()).hasStaticShape();
+  if (canPassByValue(loop) && llvm::any_of(phis, [](const Phi &phi) {
+        return !cast<MemRefType>(phi.type()).hasStaticShape();
       })) {
     passByValue(loop);
     return true;
   }
   OpBuilder builder(loop);
   SmallVector<Value> slots, views, next;
-  for (const Edge &edge : edges) {
-    slots.push_back(copyOf(builder, edge.sources.front()->get()));
-    views.push_back(memref::CastOp::create(builder, loop->getLoc(), edge.type(),
+  for (const Phi &phi : phis) {
+    slots.push_back(copyOf(builder, phi.sources.front()->get()));
+    views.push_back(memref::CastOp::create(builder, loop->getLoc(), phi.type(),
                                            slots.back()));
-    for (Value target : edge.targets)
+    for (Value target : phi.targets)
       target.replaceAllUsesWith(views.back());
   }
-  builder.setInsertionPoint(edges.front().sources.back()->getOwner());
-  for (auto [edge, view] : llvm::zip_equal(edges, views)) {
-    Value value = edge.sources.back()->get();
+  builder.setInsertionPoint(phis.front().sources.back()->getOwner());
+  for (auto [phi, view] : llvm::zip_equal(phis, views)) {
+    Value value = phi.sources.back()->get();
     bool inSlot = llvm::any_of(candidatesOf(value), [&](Value buffer) {
       return llvm::is_contained(slots, buffer);
     });
     next.push_back(inSlot && value != view ? copyOf(builder, value) : value);
   }
-  for (auto [edge, view, value] : llvm::zip_equal(edges, views, next)) {
+  for (auto [phi, view, value] : llvm::zip_equal(phis, views, next)) {
     assertSameSizes(builder, value, view);
     memref::CopyOp::create(builder, loop->getLoc(), value, view);
   }
-  for (const Edge &edge : edges) {
-    for (OpOperand *source : edge.sources)
+  for (const Phi &phi : phis) {
+    for (OpOperand *source : phi.sources)
       send(*source, {});
-    for (Value target : edge.targets)
+    for (Value target : phi.targets)
       receive(target, {});
   }
-  flattenEdges(loop);
+  flattenPhis(loop);
   return true;
 }
 
@@ -171,8 +171,8 @@ bool hoist(Value value, Operation *op) {
 /// passed by value. A copy of one from outside would lose the writes to it.
 void releaseInnerBuffers(Operation *op) {
   bool stuck = false, allInside = true;
-  for (const Edge &edge : memrefEdges(op))
-    for (Value buffer : candidatesOf(edge.targets.front())) {
+  for (const Phi &phi : memrefPhis(op))
+    for (Value buffer : candidatesOf(phi.targets.front())) {
       allInside &= isInside(buffer, op);
       stuck |= !hoist(buffer, op);
     }
@@ -183,8 +183,8 @@ void releaseInnerBuffers(Operation *op) {
 class Resolver {
 public:
   LogicalResult findCandidates(Operation *op) {
-    for (const Edge &edge : memrefEdges(op)) {
-      Buffers buffers = candidatesOf(edge.targets.front());
+    for (const Phi &phi : memrefPhis(op)) {
+      Buffers buffers = candidatesOf(phi.targets.front());
       for (Value buffer : buffers)
         if (!hoist(buffer, op))
           return emitError(buffer.getLoc())
@@ -192,7 +192,7 @@ public:
                     "allocate it before the region, or use tensors outside "
                     "any parallel loop";
       numbers.insert_range(buffers);
-      for (Value target : edge.targets)
+      for (Value target : phi.targets)
         candidates[target] = buffers;
       if (carriers.empty() || carriers.back() != op)
         carriers.push_back(op);
@@ -202,14 +202,14 @@ public:
 
   void run(func::FuncOp entry) {
     for (Operation *op : carriers)
-      for (const Edge &edge : memrefEdges(op))
-        llvm::for_each(edge.targets,
+      for (const Phi &phi : memrefPhis(op))
+        llvm::for_each(phi.targets,
                        [&](Value target) { receiveNumbers(target); });
     for (Operation *op : carriers)
-      for (const Edge &edge : memrefEdges(op))
-        llvm::for_each(edge.sources,
+      for (const Phi &phi : memrefPhis(op))
+        llvm::for_each(phi.sources,
                        [&](OpOperand *source) { sendNumbers(*source); });
-    llvm::for_each(carriers, flattenEdges);
+    llvm::for_each(carriers, flattenPhis);
     entry.walk([&](linalg::LinalgOp op) {
       size_t copies = 1;
       for (Value operand : op->getOperands())

@@ -276,7 +276,7 @@ void Bufferizer::visit(Operation *op) {
   if (!isa<bufferization::MaterializeInDestinationOp>(op))
     for (BufferId buffer : lifetimes.writtenBy(op))
       recallLoans(op, buffer);
-  if (op->hasTrait<OpTrait::IsTerminator>() || isEdgeMarker(op))
+  if (op->hasTrait<OpTrait::IsTerminator>() || isPhiMarker(op))
     return;
   if (!touchesTensors(op) && !isa<scf::WhileOp>(op)) {
     for (Region &region : op->getRegions())

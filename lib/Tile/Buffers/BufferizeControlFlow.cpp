@@ -15,14 +15,13 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-SmallVector<Edge> tensorEdges(Operation *op) {
-  return llvm::filter_to_vector(edgesOf(op), [](const Edge &edge) {
-    return isa<TensorType>(edge.type());
-  });
+SmallVector<Phi> tensorPhis(Operation *op) {
+  return llvm::filter_to_vector(
+      phisOf(op), [](const Phi &phi) { return isa<TensorType>(phi.type()); });
 }
 
-MemRefType bufferType(const Edge &edge) {
-  auto type = cast<ShapedType>(edge.type());
+MemRefType bufferType(const Phi &phi) {
+  auto type = cast<ShapedType>(phi.type());
   return MemRefType::get(type.getShape(), type.getElementType());
 }
 
@@ -48,7 +47,7 @@ Value allocateEither(scf::IfOp op, Value first, Value second) {
           return isPure(each) &&
                  llvm::none_of(each->getResultTypes(),
                                llvm::IsaPred<TensorType>) &&
-                 !isEdgeMarker(each);
+                 !isPhiMarker(each);
         });
       }))
     return {};
@@ -96,12 +95,11 @@ Value Bufferizer::sizeSource(Value tensor) {
     if (auto writer = dyn_cast<DestinationStyleOpInterface>(op);
         writer && result)
       earlier = writer.getTiedOpOperand(result)->get();
-    for (const Edge &edge : tensorEdges(op)) {
+    for (const Phi &phi : tensorPhis(op)) {
       // What a loop starts an iteration with is a source of its own.
-      bool starts = !result && edge.sources.front()->getOwner() == op;
-      if (llvm::is_contained(edge.targets, tensor) && !starts &&
-          keepsSize(edge))
-        earlier = edge.sources.front()->get();
+      bool starts = !result && phi.sources.front()->getOwner() == op;
+      if (llvm::is_contained(phi.targets, tensor) && !starts && keepsSize(phi))
+        earlier = phi.sources.front()->get();
     }
     if (!earlier) {
       sizeSources[tensor] = tensor;
@@ -115,19 +113,19 @@ Value Bufferizer::sizeSource(Value tensor) {
   return source;
 }
 
-/// Whether all that is sent along the edge has the sizes of its first source.
-bool Bufferizer::keepsSize(const Edge &edge) {
-  Value first = edge.sources.front()->get(), last = edge.sources.back()->get();
-  if (cast<ShapedType>(edge.type()).hasStaticShape() || first == last)
+/// Whether all that is sent along the phi has the sizes of its first source.
+bool Bufferizer::keepsSize(const Phi &phi) {
+  Value first = phi.sources.front()->get(), last = phi.sources.back()->get();
+  if (cast<ShapedType>(phi.type()).hasStaticShape() || first == last)
     return true;
   Value source = sizeSource(last);
   return source == sizeSource(first) ||
-         (isa<BlockArgument>(source) && source == edge.targets.front());
+         (isa<BlockArgument>(source) && source == phi.targets.front());
 }
 
-void Bufferizer::receiveBuffer(const Edge &edge) {
-  for (Value target : edge.targets) {
-    Value memref = receive(target, bufferType(edge)).front();
+void Bufferizer::receiveBuffer(const Phi &phi) {
+  for (Value target : phi.targets) {
+    Value memref = receive(target, bufferType(phi)).front();
     builder.setInsertionPointAfterValue(memref);
     bind(target, own(memref));
   }
@@ -141,12 +139,12 @@ void Bufferizer::sendBuffer(OpOperand &source) {
        isOnHost(op) ? passedByValue(builder, memref) : copyOf(builder, memref));
 }
 
-void Bufferizer::dropEdge(const Edge &edge) {
-  // While the edge can still be followed.
-  sizeSource(edge.targets.back());
-  for (OpOperand *source : edge.sources)
+void Bufferizer::dropPhi(const Phi &phi) {
+  // While the phi can still be followed.
+  sizeSource(phi.targets.back());
+  for (OpOperand *source : phi.sources)
     send(*source, {});
-  for (Value target : edge.targets)
+  for (Value target : phi.targets)
     receive(target, {});
 }
 
@@ -166,134 +164,134 @@ void Bufferizer::visit(scf::IfOp op) {
   visit(*op.thenBlock());
   visit(*op.elseBlock());
   carriers.push_back(op);
-  for (const Edge &edge : tensorEdges(op)) {
-    Value result = edge.targets.front();
-    Place first = places.at(edge.sources.front()->get());
-    Place second = places.at(edge.sources.back()->get());
+  for (const Phi &phi : tensorPhis(op)) {
+    Value result = phi.targets.front();
+    Place first = places.at(phi.sources.front()->get());
+    Place second = places.at(phi.sources.back()->get());
     if (first.memref == second.memref && first.storage == second.storage) {
       bind(result, {first.memref, first.storage});
     } else if (Value room = allocateEither(op, first.memref, second.memref)) {
       builder.setInsertionPoint(op);
       Place slot = own(room);
-      for (OpOperand *source : edge.sources) {
+      for (OpOperand *source : phi.sources) {
         builder.setInsertionPoint(source->getOwner());
         if (Place given = places.at(source->get()); !given.isUndefined)
           copy(given.memref, slot.memref);
       }
       bind(result, slot);
     } else {
-      for (OpOperand *source : edge.sources)
+      for (OpOperand *source : phi.sources)
         sendBuffer(*source);
-      receiveBuffer(edge);
+      receiveBuffer(phi);
       continue;
     }
-    dropEdge(edge);
+    dropPhi(phi);
   }
 }
 
 SmallVector<Bufferizer::Place> Bufferizer::enterLoop(Operation *loop,
-                                                     ArrayRef<Edge> edges) {
+                                                     ArrayRef<Phi> phis) {
   SmallVector<Place> slots;
-  for (const Edge &edge : edges) {
-    if (llvm::none_of(edge.targets, [](Value target) {
+  for (const Phi &phi : phis) {
+    if (llvm::none_of(phi.targets, [](Value target) {
           return llvm::any_of(target.getUses(), Lifetimes::isRead);
         }))
-      unread.insert(edge.targets.front());
+      unread.insert(phi.targets.front());
     builder.setInsertionPoint(loop);
-    slots.push_back(keepsSize(edge) || !isOnHost(loop)
-                        ? forWriting(*edge.sources.front())
+    slots.push_back(keepsSize(phi) || !isOnHost(loop)
+                        ? forWriting(*phi.sources.front())
                         : Place());
   }
-  for (auto [edge, slot] : llvm::zip_equal(edges, slots)) {
+  for (auto [phi, slot] : llvm::zip_equal(phis, slots)) {
     if (!slot.memref) {
-      receiveBuffer(edge);
+      receiveBuffer(phi);
       continue;
     }
     Storage &inside = storages.emplace_back(Storage{loop, true, true});
-    bind(edge.targets.front(), {slot.memref, &inside});
+    bind(phi.targets.front(), {slot.memref, &inside});
   }
   return slots;
 }
 
-void Bufferizer::repeatLoop(ArrayRef<Edge> edges, ArrayRef<Place> slots) {
+void Bufferizer::repeatLoop(ArrayRef<Phi> phis, ArrayRef<Place> slots) {
   SmallVector<std::pair<Value, Value>> copies;
-  for (auto [edge, slot] : llvm::zip_equal(edges, slots)) {
+  for (auto [phi, slot] : llvm::zip_equal(phis, slots)) {
     if (!slot.memref) {
-      for (OpOperand *source : edge.sources)
+      for (OpOperand *source : phi.sources)
         sendBuffer(*source);
       continue;
     }
-    builder.setInsertionPoint(edge.sources.back()->getOwner());
-    Place next = places.at(edge.sources.back()->get());
-    if (!keepsSize(edge))
+    builder.setInsertionPoint(phi.sources.back()->getOwner());
+    Place next = places.at(phi.sources.back()->get());
+    if (!keepsSize(phi))
       assertSameSizes(builder, next.memref, slot.memref);
     if (next.memref != slot.memref && !next.isUndefined &&
-        !unread.contains(edge.targets.front()))
+        !unread.contains(phi.targets.front()))
       copies.emplace_back(next.memref, slot.memref);
   }
   if (!copies.empty())
-    builder.setInsertionPoint(edges.front().sources.back()->getOwner());
+    builder.setInsertionPoint(phis.front().sources.back()->getOwner());
   copyAtOnce(copies);
 }
 
 void Bufferizer::visit(scf::ForOp op) {
-  SmallVector<Edge> edges = tensorEdges(op);
-  SmallVector<Place> slots = enterLoop(op, edges);
+  SmallVector<Phi> phis = tensorPhis(op);
+  SmallVector<Place> slots = enterLoop(op, phis);
   visit(*op.getBody());
-  repeatLoop(edges, slots);
+  repeatLoop(phis, slots);
   carriers.push_back(op);
-  for (auto [edge, slot] : llvm::zip_equal(edges, slots))
+  for (auto [phi, slot] : llvm::zip_equal(phis, slots))
     if (slot.memref) {
-      bind(edge.targets.back(), slot);
-      dropEdge(edge);
+      bind(phi.targets.back(), slot);
+      dropPhi(phi);
     }
 }
 
 void Bufferizer::visit(scf::WhileOp op) {
-  SmallVector<Edge> edges, onward;
-  for (const Edge &edge : tensorEdges(op))
-    (edge.sources.size() == 2 ? edges : onward).push_back(edge);
-  SmallVector<Place> slots = enterLoop(op, edges);
+  SmallVector<Phi> phis, onward;
+  for (const Phi &phi : tensorPhis(op))
+    (phi.sources.size() == 2 ? phis : onward).push_back(phi);
+  SmallVector<Place> slots = enterLoop(op, phis);
   visit(*op.getBeforeBody());
 
   // What the condition passes on stays in its slot if it is there, once.
   SmallVector<Place> unclaimed = slots, results;
-  for (const Edge &edge : onward) {
-    Place given = places.at(edge.sources.front()->get()), slot;
+  for (const Phi &phi : onward) {
+    Place given = places.at(phi.sources.front()->get()), slot;
     auto *same = llvm::find_if(unclaimed, [&](const Place &each) {
       return each.memref == given.memref;
     });
     if (same != unclaimed.end()) {
       slot = std::exchange(*same, {});
-    } else if (bufferType(edge).hasStaticShape()) {
+    } else if (bufferType(phi).hasStaticShape()) {
       builder.setInsertionPoint(op);
-      slot = own(memref::AllocOp::create(builder, bufferType(edge)));
+      slot = own(memref::AllocOp::create(builder, bufferType(phi)));
       builder.setInsertionPoint(op.getConditionOp());
       copy(given.memref, slot.memref);
     }
     results.push_back(slot);
     if (!slot.memref) {
-      receiveBuffer(edge);
+      receiveBuffer(phi);
       continue;
     }
     Storage &inside = storages.emplace_back(Storage{op, true, true});
-    bind(edge.targets.front(), {slot.memref, &inside});
+    bind(phi.targets.front(), {slot.memref, &inside});
   }
   visit(*op.getAfterBody());
-  repeatLoop(edges, slots);
+  repeatLoop(phis, slots);
 
-  for (auto [edge, slot] : llvm::zip_equal(onward, results)) {
+  for (auto [phi, slot] : llvm::zip_equal(onward, results)) {
     if (!slot.memref) {
-      sendBuffer(*edge.sources.front());
+      sendBuffer(*phi.sources.front());
       continue;
     }
-    bind(edge.targets.back(), slot);
-    dropEdge(edge);
+    bind(phi.targets.back(), slot);
+    dropPhi(phi);
   }
-  for (auto [edge, slot] : llvm::zip_equal(edges, slots))
+  for (auto [phi, slot] : llvm::zip_equal(phis, slots))
     if (slot.memref)
-      dropEdge(edge);
-  if (!edges.empty() || !onward.empty())
+      dropPhi(phi);
+  if (!phis.empty() || !onward.empty())
     carriers.push_back(op);
 }
 
@@ -356,7 +354,7 @@ void Bufferizer::visit(scf::ForallOp op) {
 void Bufferizer::finish(Operation *op) {
   auto grid = dyn_cast<scf::ForallOp>(op);
   if (!grid) {
-    flattenEdges(op);
+    flattenPhis(op);
     return;
   }
   builder.setInsertionPoint(op);

@@ -4,7 +4,7 @@
 #ifndef LANEWISE_TILE_BUFFERS_BUFFERIZER_H
 #define LANEWISE_TILE_BUFFERS_BUFFERIZER_H
 
-#include "Analysis/Edges.h"
+#include "Analysis/Phis.h"
 #include "Tile/Buffers/Lifetimes.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -71,15 +71,15 @@ private:
 
   /// An earlier tensor of the same sizes, as early as can be seen.
   mlir::Value sizeSource(mlir::Value tensor);
-  bool keepsSize(const Edge &edge);
-  /// Passes a buffer along the edge, so that sizes can differ.
-  void receiveBuffer(const Edge &edge);
+  bool keepsSize(const Phi &phi);
+  /// Passes a buffer along the phi, so that sizes can differ.
+  void receiveBuffer(const Phi &phi);
   void sendBuffer(mlir::OpOperand &source);
-  void dropEdge(const Edge &edge);
+  void dropPhi(const Phi &phi);
   /// Gives each of a loop's tensors a slot, or none if it is passed along.
   llvm::SmallVector<Place> enterLoop(mlir::Operation *loop,
-                                     llvm::ArrayRef<Edge> edges);
-  void repeatLoop(llvm::ArrayRef<Edge> edges, llvm::ArrayRef<Place> slots);
+                                     llvm::ArrayRef<Phi> phis);
+  void repeatLoop(llvm::ArrayRef<Phi> phis, llvm::ArrayRef<Place> slots);
   /// As if all were read before any is written.
   void copyAtOnce(llvm::ArrayRef<std::pair<mlir::Value, mlir::Value>> copies);
   void finish(mlir::Operation *op);

@@ -1,7 +1,7 @@
 #include "Tile/Buffers/Lifetimes.h"
 
-#include "Analysis/Edges.h"
 #include "Analysis/LoopSizes.h"
+#include "Analysis/Phis.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -37,10 +37,10 @@ static bool overwrites(linalg::LinalgOp op, OpOperand &output) {
 }
 
 Lifetimes::Lifetimes(func::FuncOp entry) {
-  auto isMemref = [](const Edge &edge) { return isa<MemRefType>(edge.type()); };
+  auto isMemref = [](const Phi &phi) { return isa<MemRefType>(phi.type()); };
   entry.walk([&](Operation *op) {
     choosesMemrefs |=
-        llvm::any_of(edgesOf(op), isMemref) ||
+        llvm::any_of(phisOf(op), isMemref) ||
         (isa<arith::SelectOp>(op) && isa<MemRefType>(op->getResultTypes()[0]));
   });
   number(entry);

@@ -17,8 +17,8 @@ unsigned countLoops(scf::ParallelOp nest) {
 }
 
 /// Whether no term can be negative.
-bool isNatural(const Polynomial &sum, FactCache &facts) {
-  return llvm::all_of(sum.terms(), [&](const Polynomial::Term &term) {
+bool isNatural(const Polynomial &reduction, FactCache &facts) {
+  return llvm::all_of(reduction.terms(), [&](const Polynomial::Term &term) {
     return term.coefficient > 0 &&
            llvm::all_of(term.factors, [&](Value factor) {
              return facts.of(factor).min >= 0;
@@ -27,9 +27,9 @@ bool isNatural(const Polynomial &sum, FactCache &facts) {
 }
 
 /// With every counter at its last step.
-Polynomial atLastStep(scf::ParallelOp nest, const Polynomial &sum) {
+Polynomial atLastStep(scf::ParallelOp nest, const Polynomial &reduction) {
   Polynomial total;
-  for (const Polynomial::Term &term : sum.terms()) {
+  for (const Polynomial::Term &term : reduction.terms()) {
     Polynomial product = term.coefficient;
     for (Value factor : term.factors) {
       std::optional<Polynomial> steps = stepsOf(nest, factor);
@@ -52,7 +52,7 @@ std::optional<Polynomial> stepsOf(scf::ParallelOp nest, Value value) {
   Value size;
   if (loop == nest)
     size = nest.getUpperBound()[counter.getArgNumber()];
-  else if (loop->hasAttr(sumAttr) && counter.getArgNumber() == 0 &&
+  else if (loop->hasAttr(reductionAttr) && counter.getArgNumber() == 0 &&
            nest->isAncestor(loop))
     size = cast<scf::ForOp>(loop).getUpperBound();
   if (!size || nest->isAncestor(size.getParentBlock()->getParentOp()))
@@ -83,7 +83,7 @@ void LoopSplit::apply(scf::ParallelOp nest) const {
     loop.setUpperBound(outerSize);
     builder.setInsertionPointToEnd(loop.getBody());
     scf::ForOp within =
-        createSumLoop(builder, loc, innerSize, loop.getRegionIterArgs());
+        createReductionLoop(builder, loc, innerSize, loop.getRegionIterArgs());
     auto &ops = loop.getBody()->getOperations();
     within.getBody()->getOperations().splice(
         within.getBody()->end(), ops, ops.begin(), within->getIterator());
@@ -94,9 +94,9 @@ void LoopSplit::apply(scf::ParallelOp nest) const {
     added = within.getInductionVar();
   }
 
-  // The loops of a sum have nothing between them.
+  // The loops of a reduction have nothing between them.
   Block *body = added.getParentBlock();
-  while (body != nest.getBody() && body->front().hasAttr(sumAttr) &&
+  while (body != nest.getBody() && body->front().hasAttr(reductionAttr) &&
          body->front().getNextNode() == body->getTerminator())
     body = cast<scf::ForOp>(body->front()).getBody();
   builder.setInsertionPointToStart(body);

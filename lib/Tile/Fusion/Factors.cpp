@@ -94,15 +94,15 @@ bool isOnlyUsedAs(Value value, Type type, DenseSet<Operation *> &seen) {
   });
 }
 
-void narrowFactors(const Sum &sum, FloatType type) {
-  Operation *product = sum.folds.back().term.getDefiningOp();
+void narrowFactors(const ReductionLoop &reduction, FloatType type) {
+  Operation *product = reduction.folds.back().term.getDefiningOp();
   Type wide = product->getResultTypes()[0];
   FactCache facts;
   // As PyTorch's kernels do, where the attention's result is no more precise.
   auto mayRound = [&](Value factor) {
     DenseSet<Operation *> seen;
-    return sum.isOnline() && factor.getDefiningOp<math::ExpOp>() &&
-           isOnlyUsedAs(sum.op()->getResults().back(), type, seen);
+    return reduction.isOnline() && factor.getDefiningOp<math::ExpOp>() &&
+           isOnlyUsedAs(reduction.op()->getResults().back(), type, seen);
   };
   if (!wide.isF32() || !llvm::all_of(product->getOperands(), [&](Value factor) {
         return fitsExactly(factor, type, facts) || mayRound(factor);
@@ -234,13 +234,13 @@ Value applySteps(ImplicitLocOpBuilder &builder, ArrayRef<Scaling> steps,
   return total;
 }
 
-Value addToStart(ImplicitLocOpBuilder &builder, const Sum &sum, Value start,
-                 Value total) {
+Value addToStart(ImplicitLocOpBuilder &builder, const ReductionLoop &reduction,
+                 Value start, Value total) {
   if (!matchPattern(start, m_NegZeroFloat()))
     total = combine(builder, builder.getLoc(), vector::CombiningKind::ADD,
                     start, total);
   FactCache facts;
-  for (scf::ForOp loop : sum.loops)
+  for (scf::ForOp loop : reduction.loops)
     if (facts.of(loop.getUpperBound()).min < 1)
       total = arith::SelectOp::create(
           builder,
@@ -257,13 +257,13 @@ Peeled peelFactors(const Fold &fold, function_ref<bool(Value)> wanted,
   return {term, peeler.steps};
 }
 
-static void hoistScalars(const Sum &sum) {
-  scf::ForOp loop = sum.op();
+static void hoistScalars(const ReductionLoop &reduction) {
+  scf::ForOp loop = reduction.op();
   auto isInvariant = [&](Value value) {
     return !loop->isAncestor(value.getParentBlock()->getParentOp());
   };
-  for (auto [fold, start, result] :
-       llvm::zip(sum.folds, loop.getInitArgsMutable(), loop.getResults())) {
+  for (auto [fold, start, result] : llvm::zip(
+           reduction.folds, loop.getInitArgsMutable(), loop.getResults())) {
     if (!fold.isDotProduct())
       continue;
     auto [term, steps] = peelFactors(fold, isInvariant, /*loosely=*/false);
@@ -282,7 +282,7 @@ static void hoistScalars(const Sum &sum) {
                         : applySteps(builder, steps, result);
     // A zero times a positive number is that zero.
     if (!scale || !matchPattern(start.get(), m_AnyZeroFloat())) {
-      total = addToStart(builder, sum, start.get(), total);
+      total = addToStart(builder, reduction, start.get(), total);
       builder.setInsertionPoint(loop);
       start.set(emitIdentity(builder, loop.getLoc(), fold.kind, type));
     }
@@ -292,13 +292,14 @@ static void hoistScalars(const Sum &sum) {
 }
 
 void simplifyProducts(scf::ParallelOp op, const Options &options) {
-  auto forEachProduct = [&](function_ref<void(const Sum &)> change) {
+  auto forEachProduct = [&](function_ref<void(const ReductionLoop &)> change) {
     std::optional<Nest> nest = Nest::of(op);
-    if (!nest || llvm::none_of(nest->sums, std::mem_fn(&Sum::endsInDotProduct)))
+    if (!nest || llvm::none_of(nest->reductions,
+                               std::mem_fn(&ReductionLoop::endsInDotProduct)))
       return;
-    for (const Sum &sum : nest->sums)
-      if (sum.endsInDotProduct())
-        change(sum);
+    for (const ReductionLoop &reduction : nest->reductions)
+      if (reduction.endsInDotProduct())
+        change(reduction);
     tidy(op);
   };
   forEachProduct(hoistScalars);
@@ -311,12 +312,12 @@ void simplifyProducts(scf::ParallelOp op, const Options &options) {
     if (llvm::any_of(target.matrices, [&](const MatrixShape &shape) {
           return shape.input == (type.isF16() ? "f16" : "bf16");
         }))
-      forEachProduct([&](const Sum &sum) {
-        Operation *product = sum.folds.back().term.getDefiningOp();
+      forEachProduct([&](const ReductionLoop &reduction) {
+        Operation *product = reduction.folds.back().term.getDefiningOp();
         if (!llvm::all_of(product->getOperands(), [](Value factor) {
               return beforeWidening(factor).getType().isF16();
             }))
-          narrowFactors(sum, type);
+          narrowFactors(reduction, type);
       });
 }
 

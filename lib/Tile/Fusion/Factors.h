@@ -29,10 +29,11 @@ Peeled peelFactors(const Fold &fold,
 mlir::Value applySteps(mlir::ImplicitLocOpBuilder &builder,
                        llvm::ArrayRef<Scaling> steps, mlir::Value total);
 
-/// `start + total`, where `total` has factors that a sum with no steps, whose
-/// result is `start`, never met.
-mlir::Value addToStart(mlir::ImplicitLocOpBuilder &builder, const Sum &sum,
-                       mlir::Value start, mlir::Value total);
+/// `start + total`, where `total` has factors that a reduction with no steps,
+/// whose result is `start`, never met.
+mlir::Value addToStart(mlir::ImplicitLocOpBuilder &builder,
+                       const ReductionLoop &reduction, mlir::Value start,
+                       mlir::Value total);
 
 mlir::Value convertFloat(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
                          mlir::Type type);

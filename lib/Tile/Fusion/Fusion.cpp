@@ -218,9 +218,10 @@ private:
          !pending.empty() && group.size() < mostNestsInAttention;) {
       size_t number = pending.extract(pending.begin()).value();
       group.push_back(number);
-      hasProduct |= llvm::any_of(nodes[number].nest->sums, [](const Sum &sum) {
-        return sum.endsInDotProduct();
-      });
+      hasProduct |= llvm::any_of(nodes[number].nest->reductions,
+                                 [](const ReductionLoop &reduction) {
+                                   return reduction.endsInDotProduct();
+                                 });
       if (hasProduct && (pending.empty() || isNeededElsewhere))
         return group;
       if (std::optional<Nodes> readers = readersOf(number)) {
@@ -278,24 +279,25 @@ private:
 };
 
 /// Sums that need nothing from each other share a loop, and so their loads.
-void mergeSiblingSums(const Nest &nest) {
-  SmallVector<const Sum *, 2> main = nest.mainSums();
-  auto isLike = [&](const Sum *sum) {
-    return sum->outer == nest.parallel() && sum->endsInDotProduct() &&
-           llvm::all_of_zip(sum->loops, main.front()->loops,
+void mergeSiblingReductions(const Nest &nest) {
+  SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
+  auto isLike = [&](const ReductionLoop *reduction) {
+    return reduction->outer == nest.parallel() &&
+           reduction->endsInDotProduct() &&
+           llvm::all_of_zip(reduction->loops, main.front()->loops,
                             [](scf::ForOp a, scf::ForOp b) {
                               return a.getUpperBound() == b.getUpperBound();
                             });
   };
   if (main.size() < 2 || !llvm::all_of(main, isLike))
     return;
-  scf::ForOp merged = mergeSums(main);
+  scf::ForOp merged = mergeReductions(main);
   llvm::SetVector<Value> needed(merged->operand_begin(), merged->operand_end());
   getUsedValuesDefinedAbove(merged->getRegions(), needed);
   Operation *first = main.front()->op();
   auto isMovable = [](Operation *op) {
     return wouldOpBeTriviallyDead(op) &&
-           (!op->hasAttr(sumAttr) || op->hasAttr(prologueAttr));
+           (!op->hasAttr(reductionAttr) || op->hasAttr(prologueAttr));
   };
   if (!llvm::all_of(needed, [&](Value value) {
         return hoistBefore(value, first, isMovable);
@@ -303,11 +305,11 @@ void mergeSiblingSums(const Nest &nest) {
     return merged.erase();
   merged->moveBefore(first);
   ValueRange results = merged.getResults();
-  for (const Sum *sum : main) {
-    size_t count = sum->folds.size();
-    sum->op()->replaceAllUsesWith(results.take_front(count));
+  for (const ReductionLoop *reduction : main) {
+    size_t count = reduction->folds.size();
+    reduction->op()->replaceAllUsesWith(results.take_front(count));
     results = results.drop_front(count);
-    sum->op().erase();
+    reduction->op().erase();
   }
   tidy(nest.op);
 }
@@ -327,7 +329,7 @@ void fuseNests(Block &block, const Options &options) {
   for (scf::ParallelOp op : llvm::to_vector(block.getOps<scf::ParallelOp>())) {
     simplifyProducts(op, options);
     if (std::optional<Nest> nest = Nest::of(op))
-      mergeSiblingSums(*nest);
+      mergeSiblingReductions(*nest);
   }
 }
 

@@ -183,7 +183,7 @@ private:
   Polynomials coords;
 };
 
-/// A sum is tiled along the loops of its reader, so each must be a plain
+/// A reduction is tiled along the loops of its reader, so each must be a plain
 /// coordinate, and only one.
 bool followsLoops(scf::ParallelOp reader, ArrayRef<Polynomial> coords) {
   DenseSet<Value> seen;
@@ -225,7 +225,7 @@ Value recompute(IndexBuilder &index, const Inlining &inlining,
     if (isa<memref::StoreOp>(op))
       continue;
     Operation *copy = index.builder.clone(op, values);
-    if (inlining.asPrologue && copy->hasAttr(sumAttr))
+    if (inlining.asPrologue && copy->hasAttr(reductionAttr))
       copy->setAttr(prologueAttr, index.builder.getUnitAttr());
     copy->walk([&](cf::AssertOp check) {
       if (withChecks)
@@ -246,8 +246,8 @@ LogicalResult replace(scf::ParallelOp reader, memref::LoadOp load,
     split->apply(reader);
     return replace(reader, load, inlining, store);
   }
-  if (!iteration ||
-      (!producer.sums.empty() && !followsLoops(reader, iteration->counters)))
+  if (!iteration || (!producer.reductions.empty() &&
+                     !followsLoops(reader, iteration->counters)))
     return failure();
   if (iteration->inside.isFalse())
     return success();

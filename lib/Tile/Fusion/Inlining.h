@@ -12,7 +12,7 @@ struct Inlining {
   const Nest &producer;
   /// Whether its buffers held nothing before it ran.
   bool isFresh = false;
-  /// Whether its sums become prologues.
+  /// Whether its reductions become prologues.
   bool asPrologue = false;
   /// Set once some reader makes all the producer's assertions.
   bool movedChecks = false;

@@ -24,17 +24,17 @@ constexpr int64_t widestResult = 256;
 constexpr StringLiteral notAPower =
     "its weights are not an exponential of the scores, times other factors";
 
-bool isMaximum(const Sum &sum) {
-  return sum.folds.size() == 1 &&
-         (sum.folds[0].kind == CombiningKind::MAXIMUMF ||
-          sum.folds[0].kind == CombiningKind::MAXNUMF);
+bool isMaximum(const ReductionLoop &reduction) {
+  return reduction.folds.size() == 1 &&
+         (reduction.folds[0].kind == CombiningKind::MAXIMUMF ||
+          reduction.folds[0].kind == CombiningKind::MAXNUMF);
 }
 
 bool runOverSameKeys(const Nest &nest) {
-  return llvm::all_of(nest.sums, [&](const Sum &sum) {
-    return sum.loops.size() == 1 && !sum.folds.empty() &&
-           !nest.sumAround(sum.op()) &&
-           sum.op().getUpperBound() == nest.sizes.back();
+  return llvm::all_of(nest.reductions, [&](const ReductionLoop &reduction) {
+    return reduction.loops.size() == 1 && !reduction.folds.empty() &&
+           !nest.reductionAround(reduction.op()) &&
+           reduction.op().getUpperBound() == nest.sizes.back();
   });
 }
 
@@ -58,9 +58,9 @@ llvm::SetVector<Value> inputsOf(Operation *op) {
 /// sum.
 void addFollowers(Block &block, DenseSet<Value> &values) {
   for (Operation &op : block)
-    if (op.hasAttr(sumAttr) || llvm::any_of(inputsOf(&op), [&](Value input) {
-          return values.contains(input);
-        }))
+    if (op.hasAttr(reductionAttr) ||
+        llvm::any_of(inputsOf(&op),
+                     [&](Value input) { return values.contains(input); }))
       values.insert_range(op.getResults());
 }
 
@@ -84,11 +84,11 @@ Value withNan(ImplicitLocOpBuilder &builder, Value maximum, Value hasNoNan) {
 
 /// One of the values that the old sums carried.
 struct Part {
-  const Sum *sum;
+  const ReductionLoop *reduction;
   Value start, result;
   /// In the loop that has all their bodies.
   Fold fold;
-  /// What its term was multiplied by that needs another sum's result.
+  /// What its term was multiplied by that needs another reduction's result.
   SmallVector<Scaling> steps;
   /// The exponential in its term, if it has to be rescaled.
   Operation *power = nullptr;
@@ -99,16 +99,16 @@ struct Part {
 class Rewriter {
 public:
   /// The first of `sums` is the maximum.
-  Rewriter(const Nest &nest, ArrayRef<const Sum *> sums)
-      : first(nest.sums.front().op()), builder(first.getLoc(), first) {
+  Rewriter(const Nest &nest, ArrayRef<const ReductionLoop *> reductions)
+      : first(nest.reductions.front().op()), builder(first.getLoc(), first) {
     addFollowers(*first->getBlock(), late);
-    all = mergeSums(sums);
-    all->moveAfter(nest.sums.back().op());
-    for (const Sum *sum : sums)
-      for (auto [start, result] :
-           llvm::zip_equal(sum->op().getInitArgs(), sum->op().getResults()))
+    all = mergeReductions(reductions);
+    all->moveAfter(nest.reductions.back().op());
+    for (const ReductionLoop *reduction : reductions)
+      for (auto [start, result] : llvm::zip_equal(reduction->op().getInitArgs(),
+                                                  reduction->op().getResults()))
         parts.push_back(
-            {sum, start, result,
+            {reduction, start, result,
              *Fold::of(all.getYieldedValues()[parts.size()].getDefiningOp())});
     for (Part &part : parts)
       if (part.fold.kind == CombiningKind::ADD) {
@@ -241,7 +241,7 @@ private:
                : parts.front().fold.kind;
   }
 
-  /// `value` in the new loop, or null if it needs a sum's result.
+  /// `value` in the new loop, or null if it needs a reduction's result.
   Value copy(Value value) {
     if (Value known = copies.lookupOrNull(value))
       return known;
@@ -275,7 +275,7 @@ private:
                            : part.start);
     }
     starts.front() = convertFloat(builder, starts.front(), wide);
-    loop = createSumLoop(builder, loc, all.getUpperBound(), starts);
+    loop = createReductionLoop(builder, loc, all.getUpperBound(), starts);
     loop->setAttr(onlineAttr, builder.getF64FloatAttr(rate));
     builder.setInsertionPointToStart(loop.getBody());
     copies.map(all.getInductionVar(), loop.getInductionVar());
@@ -334,10 +334,11 @@ private:
 
   /// A sum of the loop's powers, as the sum of the program's terms. All that
   /// differs is one factor for the row.
-  Value scaled(const Part &part, Value sum, Value maximum, Value hasNoNan) {
+  Value scaled(const Part &part, Value reduction, Value maximum,
+               Value hasNoNan) {
     // The loop's power is 1 at the maximum. The program's own may differ, and
     // is NaN for a row that is all masked.
-    Type type = sum.getType();
+    Type type = reduction.getType();
     Value factor = convertFloat(
         builder, atMaximum(part.power->getResult(0), maximum), type);
     // A guard hides a score that is NaN, unless it only looks for empty rows.
@@ -347,31 +348,32 @@ private:
                    return other.findsEmptyRow && other.result == step.value;
                  });
         })) {
-      sum = arith::SelectOp::create(builder, hasNoNan, sum,
-                                    number(builder, type, 0));
+      reduction = arith::SelectOp::create(builder, hasNoNan, reduction,
+                                          number(builder, type, 0));
       factor = arith::SelectOp::create(builder, hasNoNan, factor,
                                        number(builder, type, NAN));
     }
-    return arith::MulFOp::create(builder, sum,
+    return arith::MulFOp::create(builder, reduction,
                                  applySteps(builder, part.steps, factor));
   }
 
   void emitResults() {
     builder.setInsertionPointAfter(loop);
-    DenseMap<const Part *, Value> sums;
+    DenseMap<const Part *, Value> reductions;
     for (const Part &part : parts)
       if (!part.findsEmptyRow)
-        sums.try_emplace(&part, loop.getResult(sums.size()));
+        reductions.try_emplace(&part, loop.getResult(reductions.size()));
     Value maximum = loop.getResult(0), hasNoNan;
     if (const Part *total = findTotal())
-      hasNoNan = arith::CmpFOp::create(builder, CmpFPredicate::ORD, sums[total],
-                                       sums[total]);
+      hasNoNan = arith::CmpFOp::create(builder, CmpFPredicate::ORD,
+                                       reductions[total], reductions[total]);
     if (maximumKind() != parts.front().fold.kind)
       maximum = withNan(builder, maximum, hasNoNan);
-    sums[&parts.front()] = convertFloat(builder, maximum, score.getType());
+    reductions[&parts.front()] =
+        convertFloat(builder, maximum, score.getType());
 
     for (const Part &part : llvm::drop_begin(parts)) {
-      builder.setInsertionPoint(part.sum->op());
+      builder.setInsertionPoint(part.reduction->op());
       if (part.findsEmptyRow) {
         Value isEmpty = arith::AndIOp::create(
             builder, hasNoNan,
@@ -380,27 +382,28 @@ private:
         if (part.fold.kind == CombiningKind::OR)
           isEmpty = arith::XOrIOp::create(
               builder, isEmpty, arith::ConstantIntOp::create(builder, 1, 1));
-        sums[&part] = combine(builder, builder.getLoc(), part.fold.kind,
-                              part.start, isEmpty);
+        reductions[&part] = combine(builder, builder.getLoc(), part.fold.kind,
+                                    part.start, isEmpty);
       } else if (part.power) {
-        sums[&part] = addToStart(builder, *part.sum, part.start,
-                                 scaled(part, sums[&part], maximum, hasNoNan));
+        reductions[&part] =
+            addToStart(builder, *part.reduction, part.start,
+                       scaled(part, reductions[&part], maximum, hasNoNan));
       }
     }
     all.erase();
     llvm::SetVector<Operation *> old;
     for (Part &part : parts) {
-      part.result.replaceAllUsesWith(sums[&part]);
-      old.insert(part.sum->op());
+      part.result.replaceAllUsesWith(reductions[&part]);
+      old.insert(part.reduction->op());
     }
-    for (Operation *sum : old)
-      sum->erase();
+    for (Operation *reduction : old)
+      reduction->erase();
   }
 
   /// The first old sum, one with the bodies of all, and the new one.
   scf::ForOp first, all, loop;
   ImplicitLocOpBuilder builder;
-  /// The values that need the result of a sum.
+  /// The values that need the result of a reduction.
   DenseSet<Value> late;
   SmallVector<Part, 4> parts;
   Value score;
@@ -412,7 +415,7 @@ private:
 } // namespace
 
 bool findsMaximum(const Nest &nest) {
-  return llvm::any_of(nest.sums, isMaximum);
+  return llvm::any_of(nest.reductions, isMaximum);
 }
 
 bool hasExponential(const Nest &nest) {
@@ -425,14 +428,14 @@ bool hasExponential(const Nest &nest) {
 }
 
 void cheapenMaximum(const Nest &nest) {
-  if (nest.sums.size() != 2 || !runOverSameKeys(nest) ||
-      nest.sums[0].folds.size() + nest.sums[1].folds.size() != 2 ||
-      nest.sums[0].folds[0].kind != CombiningKind::MAXIMUMF ||
-      nest.sums[1].folds[0].kind != CombiningKind::ADD)
+  if (nest.reductions.size() != 2 || !runOverSameKeys(nest) ||
+      nest.reductions[0].folds.size() + nest.reductions[1].folds.size() != 2 ||
+      nest.reductions[0].folds[0].kind != CombiningKind::MAXIMUMF ||
+      nest.reductions[1].folds[0].kind != CombiningKind::ADD)
     return;
-  Value maximum = nest.sums[0].op().getResult(0);
-  scf::ForOp total = nest.sums[1].op(),
-             both = mergeSums({&nest.sums[0], &nest.sums[1]});
+  Value maximum = nest.reductions[0].op().getResult(0);
+  scf::ForOp total = nest.reductions[1].op(),
+             both = mergeReductions({&nest.reductions[0], &nest.reductions[1]});
   auto termAt = [&](unsigned i) {
     return unwidened(
         Fold::of(both.getYieldedValues()[i].getDefiningOp())->term);
@@ -447,11 +450,11 @@ void cheapenMaximum(const Nest &nest) {
     Operation *top = total->getBlock()->findAncestorOpInBlock(*user);
     return isa<arith::SubFOp>(user) && !top->isBeforeInBlock(total);
   };
-  if (!seesNan || !constantFloat(nest.sums[0].op().getInitArgs()[0]) ||
+  if (!seesNan || !constantFloat(nest.reductions[0].op().getInitArgs()[0]) ||
       !llvm::all_of(maximum.getUsers(), subtractsLater))
     return;
 
-  const Fold &fold = nest.sums[0].folds[0];
+  const Fold &fold = nest.reductions[0].folds[0];
   ImplicitLocOpBuilder builder(fold.op->getLoc(), fold.op);
   fold.op->getResult(0).replaceAllUsesWith(Fold::mark(
       arith::MaxNumFOp::create(builder, fold.partial, fold.term), fold.term));
@@ -460,11 +463,11 @@ void cheapenMaximum(const Nest &nest) {
       llvm::make_pointer_range(maximum.getUses()),
       [&](OpOperand *use) { return !total->isAncestor(use->getOwner()); });
   builder.setInsertionPointAfter(total);
-  Value sum = total.getResult(0);
+  Value reduction = total.getResult(0);
   // With no finite score the total is NaN too, and so is every difference.
-  Value exact =
-      withNan(builder, maximum,
-              arith::CmpFOp::create(builder, CmpFPredicate::ORD, sum, sum));
+  Value exact = withNan(
+      builder, maximum,
+      arith::CmpFOp::create(builder, CmpFPredicate::ORD, reduction, reduction));
   for (OpOperand *use : later)
     use->set(exact);
 }
@@ -488,12 +491,13 @@ StringRef makeOnline(scf::ParallelOp op) {
   std::optional<Nest> nest = Nest::of(op);
   if (!nest || !findsMaximum(*nest) || !runOverSameKeys(*nest))
     return "its sums do not all run over the same keys";
-  auto sums =
-      llvm::to_vector(llvm::make_pointer_range(std::as_const(nest->sums)));
-  auto *maximum =
-      llvm::find_if(sums, [](const Sum *sum) { return isMaximum(*sum); });
-  std::rotate(sums.begin(), maximum, maximum + 1);
-  StringRef reason = Rewriter(*nest, sums).run();
+  auto reductions = llvm::to_vector(
+      llvm::make_pointer_range(std::as_const(nest->reductions)));
+  auto *maximum = llvm::find_if(reductions, [](const ReductionLoop *reduction) {
+    return isMaximum(*reduction);
+  });
+  std::rotate(reductions.begin(), maximum, maximum + 1);
+  StringRef reason = Rewriter(*nest, reductions).run();
   if (reason.empty())
     tidy(op);
   return reason;
@@ -503,10 +507,11 @@ StringRef makeAttention(scf::ParallelOp op) {
   if (StringRef reason = makeOnline(op); !reason.empty())
     return reason;
   Nest nest = *Nest::of(op);
-  const Sum &sum = nest.sums.front();
-  Counters values = sum.outer & ~nest.countersOf(sum.folds.front().term);
-  if (llvm::count_if(sum.folds, std::mem_fn(&Fold::isDotProduct)) != 1 ||
-      !sum.folds.back().isRescaled() || !values)
+  const ReductionLoop &reduction = nest.reductions.front();
+  Counters values =
+      reduction.outer & ~nest.countersOf(reduction.folds.front().term);
+  if (llvm::count_if(reduction.folds, std::mem_fn(&Fold::isDotProduct)) != 1 ||
+      !reduction.folds.back().isRescaled() || !values)
     return "it does not end in one product of its weights with values";
   if (nest.mostIterations(values) > widestResult)
     return "a value has more than 256 elements, or a dynamic number of them";

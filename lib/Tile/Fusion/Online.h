@@ -21,8 +21,8 @@ namespace lanewise {
 bool findsMaximum(const Nest &nest);
 bool hasExponential(const Nest &nest);
 
-/// Merges all sums of the nest so. Returns why not, if it cannot, and the nest
-/// is then half done.
+/// Merges all reductions of the nest so. Returns why not, if it cannot, and the
+/// nest is then half done.
 llvm::StringRef makeOnline(mlir::scf::ParallelOp nest);
 
 /// The same, for sums that end in one product that fits registers.

@@ -96,24 +96,24 @@ bool unpacks(const Nest &nest) {
          });
 }
 
-/// Whether a sum reads the same element for several of its results.
+/// Whether a reduction reads the same element for several of its results.
 bool isRepeated(const Nest &nest, memref::LoadOp load) {
-  const Sum *sum = nest.sumAround(load);
-  if (!sum)
+  const ReductionLoop *reduction = nest.reductionAround(load);
+  if (!reduction)
     return false;
-  return (sum->outer & ~nest.countersOf(load.getResult())) ||
+  return (reduction->outer & ~nest.countersOf(load.getResult())) ||
          llvm::any_of(load.getIndices(), [&](Value at) {
            Counters loops = nest.countersOf(at);
-           return (loops & sum->own) && (loops & ~sum->own);
+           return (loops & reduction->own) && (loops & ~reduction->own);
          });
 }
 
 /// Whether an online softmax reads it once for each of its scores.
 bool isScore(const Nest &nest, memref::LoadOp load) {
-  const Sum *sum = nest.sumAround(load);
-  return sum && sum->isOnline() &&
+  const ReductionLoop *reduction = nest.reductionAround(load);
+  return reduction && reduction->isOnline() &&
          nest.countersOf(load.getResult()) ==
-             nest.countersOf(sum->folds.front().term);
+             nest.countersOf(reduction->folds.front().term);
 }
 
 /// Whether each iteration reads, of what the nest writes, only its own element.
@@ -130,25 +130,28 @@ bool keepsOrder(const Nest &nest) {
   return true;
 }
 
-/// Whether one schedule suits all the sums, and computes each of them once.
+/// Whether one schedule suits all the reductions, and computes each of them
+/// once.
 bool sumsFit(const Nest &nest) {
-  SmallVector<const Sum *, 2> main = nest.mainSums();
+  SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
   if (main.empty())
     return true;
-  const Sum &first = *main.front();
+  const ReductionLoop &first = *main.front();
   Counters along = nest.parallel() & ~first.outer;
   bool isWhole = nest.mostIterations(along) <= 1;
   if (first.isOnline())
     return isWhole && main.size() == 1 &&
-           (nest.sums.size() == 1 ||
-            (nest.sums.size() == 2 && nest.sumAround(nest.sums[1].op()) &&
-             nest.sums[1].folds.size() == 1 &&
-             nest.sums[1].endsInDotProduct()));
-  if (nest.sums.size() == 1 && isWhole)
+           (nest.reductions.size() == 1 ||
+            (nest.reductions.size() == 2 &&
+             nest.reductionAround(nest.reductions[1].op()) &&
+             nest.reductions[1].folds.size() == 1 &&
+             nest.reductions[1].endsInDotProduct()));
+  if (nest.reductions.size() == 1 && isWhole)
     return true;
-  for (const Sum &sum : nest.sums)
-    if (nest.sumAround(sum.op()) || sum.folds.empty() || nest.factorsOf(sum) ||
-        (sum.isPrologue() ? !isWhole : sum.outer != first.outer))
+  for (const ReductionLoop &reduction : nest.reductions)
+    if (nest.reductionAround(reduction.op()) || reduction.folds.empty() ||
+        nest.factorsOf(reduction) ||
+        (reduction.isPrologue() ? !isWhole : reduction.outer != first.outer))
       return false;
   return main.size() <= mostSums &&
          (nest.mostIterations(first.outer) >= severalRows ||
@@ -203,7 +206,7 @@ bool packsMore(const Nest &fused, const Nest &reader, const Target &target) {
 bool considers(Round round, const Nest &producer) {
   if (producer.stores.empty())
     return false;
-  bool isMap = producer.sums.empty() && producer.stores.size() == 1;
+  bool isMap = producer.reductions.empty() && producer.stores.size() == 1;
   switch (round) {
   case Round::Expressions:
     return isMap && producer.loads.empty() &&
@@ -214,12 +217,14 @@ bool considers(Round round, const Nest &producer) {
   case Round::Factors:
     return isMap && isScaledWidening(producer, storedValue(producer));
   case Round::Norms:
-    return !producer.sums.empty() && producer.stores.size() == 1 &&
+    return !producer.reductions.empty() && producer.stores.size() == 1 &&
            producer.mostIterations(producer.parallel()) <= longestNorm &&
-           llvm::all_of(producer.sums, [&](const Sum &sum) {
-             return producer.mostIterations(sum.outer) <= severalRows &&
-                    producer.mostIterations(sum.own) <= longestNorm;
-           });
+           llvm::all_of(
+               producer.reductions, [&](const ReductionLoop &reduction) {
+                 return producer.mostIterations(reduction.outer) <=
+                            severalRows &&
+                        producer.mostIterations(reduction.own) <= longestNorm;
+               });
   case Round::Kept:
     return producer.stores.size() == 1;
   default:
@@ -245,12 +250,12 @@ bool allows(Round round, const Nest &producer, const Nest &reader,
   if (repeated && !producer.loads.empty() &&
       levelOf(producer.op) != Level::Host)
     return false;
-  llvm::SmallDenseSet<std::pair<const Sum *, BufferId>> passes;
+  llvm::SmallDenseSet<std::pair<const ReductionLoop *, BufferId>> passes;
   for (memref::LoadOp load : loads)
-    passes.insert({reader.sumAround(load), bufferOf(load.getMemRef())});
+    passes.insert({reader.reductionAround(load), bufferOf(load.getMemRef())});
   auto isFactor = [&](memref::LoadOp load) {
-    const Sum *sum = reader.sumAround(load);
-    return sum && sum->endsInDotProduct();
+    const ReductionLoop *reduction = reader.reductionAround(load);
+    return reduction && reduction->endsInDotProduct();
   };
   switch (round) {
   case Round::Expressions:
@@ -271,7 +276,7 @@ bool allows(Round round, const Nest &producer, const Nest &reader,
   case Round::Repeated:
     if (loads.size() == 1 && isScore(reader, loads.front()))
       return true;
-    return producer.sums.empty() && loads.size() <= 2 &&
+    return producer.reductions.empty() && loads.size() <= 2 &&
            (costOf(producer) <=
                 (unpacks(producer) ? unpackingCost : cheapCost) ||
             reader.mostIterations(counterBit(reader.counters.size()) - 1) <=

@@ -1,4 +1,5 @@
-// RUN: lanewise-opt %s --lanewise-import --lanewise-tile="target=nvidia schedule=tile=64x32x16" | FileCheck %s
+// RUN: lanewise-opt %s --lanewise-import --lanewise-bufferize --lanewise-scalarize --lanewise-fuse \
+// RUN:   --lanewise-vectorize="target=nvidia schedule=tile=64x32x16" | FileCheck %s
 
 // The fill and the epilogue join the product's loop nest, and only the result
 // reaches memory. The dimension that the tile divides needs no check.

@@ -1,4 +1,4 @@
-#include "Analysis/Edges.h"
+#include "Analysis/Phis.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -80,27 +80,27 @@ SmallVector<Value> origin(OpBuilder &builder, Value slot) {
 
 } // namespace
 
-SmallVector<Edge> edgesOf(Operation *op) {
-  SmallVector<Edge> edges;
+SmallVector<Phi> phisOf(Operation *op) {
+  SmallVector<Phi> phis;
   if (auto loop = dyn_cast<scf::ForOp>(op)) {
     Operation *yield = loop.getBody()->getTerminator();
     for (auto [i, init] : llvm::enumerate(loop.getInitArgsMutable()))
-      edges.push_back({{&init, &yield->getOpOperand(i)},
-                       {loop.getRegionIterArg(i), loop.getResult(i)}});
+      phis.push_back({{&init, &yield->getOpOperand(i)},
+                      {loop.getRegionIterArg(i), loop.getResult(i)}});
   } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
     for (auto [i, result] : llvm::enumerate(branch.getResults()))
-      edges.push_back({{&branch.thenYield()->getOpOperand(i),
-                        &branch.elseYield()->getOpOperand(i)},
-                       {result}});
+      phis.push_back({{&branch.thenYield()->getOpOperand(i),
+                       &branch.elseYield()->getOpOperand(i)},
+                      {result}});
   } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
     for (auto [i, arg] : llvm::enumerate(loop.getBeforeArguments()))
-      edges.push_back(
+      phis.push_back(
           {{&op->getOpOperand(i), &loop.getYieldOp()->getOpOperand(i)}, {arg}});
     for (auto [i, arg] : llvm::enumerate(loop.getAfterArguments()))
-      edges.push_back({{&loop.getConditionOp()->getOpOperand(i + 1)},
-                       {arg, loop.getResult(i)}});
+      phis.push_back({{&loop.getConditionOp()->getOpOperand(i + 1)},
+                      {arg, loop.getResult(i)}});
   }
-  return edges;
+  return phis;
 }
 
 void send(OpOperand &source, ValueRange parts) {
@@ -117,11 +117,11 @@ ValueRange receive(Value target, TypeRange types) {
       .getResults();
 }
 
-bool isEdgeMarker(Operation *op) {
+bool isPhiMarker(Operation *op) {
   return asMarker(op, sentAttr) || asMarker(op, receivedAttr);
 }
 
-Operation *flattenEdges(Operation *op) {
+Operation *flattenPhis(Operation *op) {
   flattenOperands(op);
   for (Region &region : op->getRegions()) {
     for (Block &block : region) {
@@ -143,27 +143,27 @@ Operation *flattenEdges(Operation *op) {
   return flat;
 }
 
-Operation *demoteEdges(Operation *op, function_ref<bool(Type)> wanted,
-                       function_ref<Value(MemRefType)> allocate) {
+Operation *demotePhis(Operation *op, function_ref<bool(Type)> wanted,
+                      function_ref<Value(MemRefType)> allocate) {
   bool changed = false;
   OpBuilder builder(op);
-  for (const Edge &edge : edgesOf(op)) {
-    if (!wanted(edge.type()))
+  for (const Phi &phi : phisOf(op)) {
+    if (!wanted(phi.type()))
       continue;
     changed = true;
-    Value slot = allocate(slotType(edge.type()));
-    for (OpOperand *source : edge.sources) {
+    Value slot = allocate(slotType(phi.type()));
+    for (OpOperand *source : phi.sources) {
       builder.setInsertionPoint(source->getOwner());
       storeWhole(builder, source->get(), slot);
       send(*source, {});
     }
-    for (Value target : edge.targets) {
+    for (Value target : phi.targets) {
       builder.setInsertionPointAfterValue(target);
-      target.replaceAllUsesWith(loadWhole(builder, edge.type(), slot));
+      target.replaceAllUsesWith(loadWhole(builder, phi.type(), slot));
       receive(target, {});
     }
   }
-  return changed ? flattenEdges(op) : op;
+  return changed ? flattenPhis(op) : op;
 }
 
 MemRefType slotType(Type type) {
