@@ -5,9 +5,11 @@ import json
 import harness
 import numpy as np
 import pytest
-from exports import DEVICES, Export
+from exports import DEVICES, Export, Plan
 
 f16, f32, f64 = np.float16, np.float32, np.float64
+# An emulated GPU's usual tiles take lavapipe a minute to compile.
+SMALL_TILES = ["--schedule", "tile=32x32x16,threads=32"]
 everywhere = pytest.mark.parametrize("target", DEVICES)
 
 
@@ -214,7 +216,7 @@ def test_convolutions_run_with_their_channels_last(constant):
     e = Export()
     x = convolution(e.input(2, 16, 11, 11, dtype=f16), 32, 3, constant)
     y = convolution(convolution(x, 32, 1, constant) + x, 32, 3, constant)
-    e.returning(y).check("nvidia-ampere")
+    e.returning(y).check("nvidia-ampere", SMALL_TILES)
     plan = e.plan()
     assert (plan.on_matrices, plan.dispatches) == (3, 4)
 
@@ -223,7 +225,7 @@ def test_convolutions_run_with_their_channels_last(constant):
 def test_a_few_channels_are_padded_with_zeros(channels, constant):
     e = Export()
     x = e.input(2, channels, 12, 12, dtype=f16)
-    e.returning(convolution(x, 32, 3, constant)).check("nvidia-ampere")
+    e.returning(convolution(x, 32, 3, constant)).check("nvidia-ampere", SMALL_TILES)
     flags = "--target", "nvidia-ampere", "--compile-to", "lay-out-arrays"
     text = harness.lanewise("compile", "-", *flags, stdin=e.source).stdout
     assert f"memref<2x12x12x{-(-channels // 8) * 8}xf16>" in text
@@ -231,8 +233,40 @@ def test_a_few_channels_are_padded_with_zeros(channels, constant):
 
 def test_rows_that_are_not_aligned_are_repacked():
     e = Export()
-    e.returning(e.input(513, 67, dtype=f16) @ e.input(67, 515, dtype=f16)).check("nvidia-ampere")
+    e.returning(e.input(513, 67, dtype=f16) @ e.input(67, 515, dtype=f16))
+    e.check("nvidia-ampere", SMALL_TILES)
     assert e.plan().dispatches == 2
+
+
+def test_one_op_on_many_large_buffers_packs_them_within_the_limit():
+    type = "tensor<12000000xf32>"
+    names = [f"%x{i}" for i in range(7)]
+    adds = "\n".join(f"%s{i} = arith.addf %s{i - 1}, %e{i} : f32" for i in range(1, 7))
+    source = f"""func.func @main({", ".join(f"{name}: {type}" for name in names)}) -> {type} {{
+      %room = tensor.empty() : {type}
+      %sum = linalg.map ins({", ".join(names)} : {", ".join([type] * 7)}) outs(%room : {type})
+          (%s0: f32, {", ".join(f"%e{i}: f32" for i in range(1, 7))}, %unused: f32) {{
+        {adds}
+        linalg.yield %s6 : f32
+      }}
+      return %sum : {type}
+    }}"""
+    inputs = [np.arange(12_000_000, dtype=f32) % (i + 2) for i in range(7)]
+    out = harness.run(source, *inputs, device=harness.BASELINE)
+    np.testing.assert_array_equal(out.results[0], sum(inputs))
+
+
+def test_a_dynamic_size_that_must_be_one_still_fuses():
+    type = "tensor<?x?xf32>"
+    source = f"""func.func @main(%x: {type}) -> tensor<?x1xf32> {{
+      %abs = math.absf %x : {type}
+      %root = math.sqrt %abs : {type}
+      %column = tensor.cast %root : {type} to tensor<?x1xf32>
+      return %column : tensor<?x1xf32>
+    }}"""
+    x = -np.arange(9, dtype=f32).reshape(9, 1) ** 2
+    np.testing.assert_array_equal(harness.run(source, x).results[0], np.sqrt(-x))
+    assert Plan(harness.compile_for(source, "nvidia")).dispatches == 1
 
 
 @pytest.mark.parametrize("dynamic", [(), (12_000_000,)])

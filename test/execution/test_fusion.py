@@ -148,8 +148,8 @@ def test_the_plan_picks_a_kernel_for_dynamic_sizes(sizes, variant, tmp_path):
 def test_only_the_aligned_variants_have_wide_loads():
     source = workloads.matmul(1, 1, 1, dynamic=True).source
     report = harness.lanewise("explain", "-", "--target", "nvidia", stdin=source).stdout
-    loads = re.findall(r"argument 0 \(\?x\?xf32\): (.*)", report)
-    assert ["128 bits" in each for each in loads] == [True, False, False, True, False]
+    loads = re.findall(r"^kernel kernel(\d) .*?argument 0 \S+ ([^\n]*)", report, re.S | re.M)
+    assert ["128 bits" in text for _, text in sorted(loads)] == [True, False, False, True, False]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-// The arena starts with a table of words: where each packed buffer begins, in
+// An arena starts with a table of words: where each packed buffer begins, in
 // units of 16 bytes, and then the scalars. The packed buffers follow.
 
 #include "Legalize/Memory/Arena.h"
@@ -23,9 +23,13 @@ struct Contents {
   }
 };
 
-/// A size that only the run will tell counts as large.
-double estimatedBytes(Value buffer) {
-  constexpr int64_t unknownSize = 1 << 12;
+/// With `unknownSize` for each size that only the run will tell.
+double estimatedBytes(LaunchedKernel &kernel, BlockArgument argument,
+                      int64_t unknownSize) {
+  Value buffer =
+      kernel.launches.empty()
+          ? argument
+          : kernel.launches.front().getKernelOperand(argument.getArgNumber());
   auto type = cast<MemRefType>(buffer.getType());
   auto allocation = buffer.getDefiningOp<memref::AllocOp>();
   auto bytes = static_cast<double>(storageBytes(type.getElementType()));
@@ -39,7 +43,8 @@ double estimatedBytes(Value buffer) {
   return bytes;
 }
 
-Contents chooseContents(LaunchedKernel &kernel, const Target &target) {
+SmallVector<Contents> chooseArenas(LaunchedKernel &kernel,
+                                   const Target &target) {
   Contents all;
   for (BlockArgument argument : kernel.body().getArguments())
     (isa<MemRefType>(argument.getType()) ? all.buffers : all.scalars)
@@ -50,20 +55,33 @@ Contents chooseContents(LaunchedKernel &kernel, const Target &target) {
   if (all.scalars.empty() && std::ssize(all.buffers) <= target.maxBuffers)
     return {};
 
+  // The largest keep their bindings, and a dynamic size counts as large.
+  constexpr int64_t largeSize = 1 << 12;
   auto rank = [&](BlockArgument buffer) {
-    unsigned number = buffer.getArgNumber();
-    return std::pair(
-        estimatedBytes(kernel.launches.empty()
-                           ? buffer
-                           : kernel.launches.front().getKernelOperand(number)),
-        number);
+    return std::pair(estimatedBytes(kernel, buffer, largeSize),
+                     buffer.getArgNumber());
   };
   llvm::sort(all.buffers, [&](BlockArgument a, BlockArgument b) {
-    return rank(a) < rank(b);
+    return rank(a) > rank(b);
   });
-  int64_t bound = std::min(std::ssize(all.buffers), target.maxBuffers - 1);
-  all.buffers.pop_back_n(bound);
-  return all;
+  // Each further arena takes a binding, so one more buffer is packed.
+  for (int64_t count = 1;; ++count) {
+    SmallVector<Contents> arenas(count);
+    arenas.front().scalars = all.scalars;
+    SmallVector<double> bytes(count);
+    for (BlockArgument buffer :
+         ArrayRef(all.buffers)
+             .drop_front(std::min(std::ssize(all.buffers),
+                                  target.maxBuffers - count))) {
+      double *lightest = llvm::min_element(bytes);
+      *lightest +=
+          estimatedBytes(kernel, buffer, /*unknownSize=*/1) + 2 * widestAccess;
+      arenas[lightest - bytes.begin()].buffers.push_back(buffer);
+    }
+    if (count == target.maxBuffers ||
+        *llvm::max_element(bytes) <= static_cast<double>(target.maxBufferBytes))
+      return arenas;
+  }
 }
 
 MemRefType arenaType(MLIRContext *context) {
@@ -175,13 +193,14 @@ void redirect(Block &body, Value arena, const Contents &contents) {
 
 void fitArguments(LaunchedKernel &kernel, const Target &target) {
   kernel.dropUnusedArguments();
-  Contents contents = chooseContents(kernel, target);
-  if (contents.tableWords() == 0)
-    return;
-  Value arena = kernel.addArgument(
-      arenaType(kernel.function.getContext()),
-      [&](gpu::LaunchFuncOp launch) { return packAround(launch, contents); });
-  redirect(kernel.body(), arena, contents);
+  for (const Contents &contents : chooseArenas(kernel, target)) {
+    if (contents.tableWords() == 0)
+      continue;
+    Value arena = kernel.addArgument(
+        arenaType(kernel.function.getContext()),
+        [&](gpu::LaunchFuncOp launch) { return packAround(launch, contents); });
+    redirect(kernel.body(), arena, contents);
+  }
   kernel.dropUnusedArguments();
 }
 

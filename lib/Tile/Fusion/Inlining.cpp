@@ -294,10 +294,16 @@ bool coversMemref(const Nest &nest, memref::StoreOp store) {
   // The op's own rule makes a dimension as long as the loops that index it.
   auto digits = distinctDigits(
       nest.op, polynomialsOf(getAsOpFoldResult(store.getIndices())));
-  return digits && llvm::all_of_zip(*digits, store.getMemRefType().getShape(),
-                                    [](auto &own, int64_t size) {
-                                      return !own.empty() || size == 1;
-                                    });
+  SmallVector<int64_t> shape(store.getMemRefType().getShape());
+  // A dynamic size may have turned out to be 1, and so have no loop.
+  if (auto alloc =
+          withoutCasts(store.getMemRef()).getDefiningOp<memref::AllocOp>())
+    for (auto [size, given] : llvm::zip_equal(shape, alloc.getMixedSizes()))
+      size = getConstantIntValue(given).value_or(size);
+  return digits &&
+         llvm::all_of_zip(*digits, shape, [](auto &own, int64_t size) {
+           return !own.empty() || size == 1;
+         });
 }
 
 bool readsEachOnce(const Nest &nest, memref::LoadOp load) {
