@@ -43,10 +43,11 @@ static nb::str decode(const std::string &text) {
 static ArrayView viewOf(const Contiguous &array) {
   nb::dlpack::dtype dtype = array.dtype();
   auto is = [&](Code code) { return dtype.code == static_cast<uint8_t>(code); };
-  Kind kind = is(Code::Float)  ? Kind::Float
-              : is(Code::UInt) ? Kind::Unsigned
-                               : Kind::Int;
-  return {{kind, is(Code::Bool) ? 1 : dtype.bits},
+  bool isComplex = is(Code::Complex);
+  Kind kind = is(Code::Float) || isComplex ? Kind::Float
+              : is(Code::UInt)             ? Kind::Unsigned
+                                           : Kind::Int;
+  return {{kind, is(Code::Bool) ? 1 : dtype.bits >> isComplex, isComplex},
           {array.shape_ptr(), array.shape_ptr() + array.ndim()},
           static_cast<uint8_t *>(const_cast<void *>(array.data()))};
 }
@@ -74,6 +75,7 @@ static NumpyArray download(const Device &device, const ArrayView &view) {
   }
   ElementType element = array->element;
   Code code = element.isBool()                 ? Code::Bool
+              : element.isComplex              ? Code::Complex
               : element.isFloat()              ? Code::Float
               : element.kind == Kind::Unsigned ? Code::UInt
                                                : Code::Int;

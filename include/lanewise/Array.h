@@ -13,19 +13,32 @@
 namespace lanewise {
 
 struct ElementType {
-  /// `iN`, `siN`, `uiN`, `index`, `fN` and `bf16`.
-  enum class Kind : uint8_t { Int, Signed, Unsigned, Index, Float, BFloat };
+  /// `iN`, `siN`, `uiN`, `index`, `fN`, `bf16`, `f8E4M3FN` and `f8E5M2`.
+  enum class Kind : uint8_t {
+    Int,
+    Signed,
+    Unsigned,
+    Index,
+    Float,
+    BFloat,
+    E4M3FN,
+    E5M2
+  };
 
+  /// Of a complex number, these describe each of its two parts.
   Kind kind = Kind::Float;
   int bits = 32;
+  bool isComplex = false;
 
   /// From MLIR's spelling.
   static std::optional<ElementType> parse(std::string_view name);
   std::string name() const;
 
-  bool isFloat() const { return kind == Kind::Float || kind == Kind::BFloat; }
+  bool isFloat() const { return kind >= Kind::Float; }
   bool isBool() const { return bits == 1; }
-  /// 1, 2, 4 or 8.
+  /// Itself, or the type of a complex number's parts.
+  ElementType scalar() const { return {kind, bits}; }
+  /// 1, 2, 4 or 8, and twice that for a complex number.
   int64_t bytes() const;
 
   bool operator==(const ElementType &) const = default;
@@ -33,7 +46,8 @@ struct ElementType {
 
 /// A row-major array, laid out as in a device's buffer: `i1` is a byte of 0 or
 /// 1, `bf16` takes 2 bytes, `index` 8, and an odd width is sign-extended to the
-/// next size. A scalar has an empty shape.
+/// next size. A complex number is its real and then its imaginary part. A
+/// scalar has an empty shape.
 struct Array {
   ElementType element;
   std::vector<int64_t> shape;
@@ -43,6 +57,9 @@ struct Array {
 
   /// The number of elements.
   int64_t size() const;
+  /// The same, but that each part of a complex number counts. So it does for
+  /// the position `i` in the functions below.
+  int64_t scalars() const { return size() * (element.isComplex ? 2 : 1); }
   /// As in `2x3xf32`.
   std::string typeName() const;
 

@@ -1,8 +1,11 @@
+add_subdirectory(TMTensor)
 add_subdirectory(Types)
 lanewise_compiler_part(LanewiseImport
   Affine.cpp
   ArrayOps.cpp
+  Branches.cpp
   Constants.cpp
+  ControlFlowGraph.cpp
   Globals.cpp
   Import.cpp
   IndexChecks.cpp

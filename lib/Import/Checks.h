@@ -27,6 +27,12 @@ Index checkedIndex(IndexBuilder &index, mlir::Operation *op, const Index &at,
 void require(IndexBuilder &index, mlir::Operation *op, Predicate holds,
              const llvm::Twine &text, llvm::ArrayRef<Index> values = {});
 
+/// Fails the call unless two sizes, which the texts name, are equal.
+void requireEqual(IndexBuilder &index, mlir::Operation *op, const Index &a,
+                  const llvm::Twine &first, const Index &b,
+                  const llvm::Twine &second);
+std::string describeSize(unsigned operand, unsigned dim);
+
 } // namespace lanewise
 
 #endif // LANEWISE_IMPORT_CHECKS_H

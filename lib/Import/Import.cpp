@@ -3,6 +3,7 @@
 #include "Dialect/Dialect.h"
 #include "Import/Globals.h"
 #include "Import/Limits.h"
+#include "Import/Types/Complex.h"
 #include "Import/Types/ExpandVectorMemrefs.h"
 #include "Import/Types/F64AsF32.h"
 #include "Import/Types/FixVscale.h"
@@ -37,13 +38,16 @@ LogicalResult runImport(ModuleOp module, const Options &options) {
   if (failed(checkLimits(module)))
     return failure();
   FailureOr<func::FuncOp> entry = inlineIntoEntry(module, options.entry);
-  if (failed(entry) || failed(lowerGlobals(module)))
+  // Branches that have become regions count only now.
+  if (failed(entry) || failed(checkLimits(module)) ||
+      failed(lowerGlobals(module)))
     return failure();
   fixVscale(module, options.vscale);
   if (failed(checkDialectsAndTypes(*entry, options.target)))
     return failure();
   FunctionType declared = entry->getFunctionType();
-  if (failed(expandVectorMemrefs(module, /*changeSignatures=*/true)))
+  if (failed(storeComplexAsPairs(module, *entry)) ||
+      failed(expandVectorMemrefs(module, /*changeSignatures=*/true)))
     return failure();
   if (options.f64AsF32 && failed(computeF64AsF32(module, *entry)))
     return failure();

@@ -1,5 +1,6 @@
 // Finds the entry function and pulls everything that it calls into it.
 
+#include "Import/Branches.h"
 #include "Import/Globals.h"
 #include "Import/Import.h"
 
@@ -69,16 +70,13 @@ public:
       return emitError(use) << "'" << function.getName()
                             << "' has no body, and a device cannot call out; "
                                "define the function in this file";
-    if (!function.getFunctionBody().hasOneBlock())
-      return emitError(function.getLoc())
-             << "'" << function.getName()
-             << "' has several blocks; use 'scf' for control flow, as "
-                "'mlir-opt --lift-cf-to-scf' does";
     if (!active.insert(function).second)
       return emitError(use)
              << "this call to '" << function.getName()
              << "' is recursive, and a device has no call stack; "
                 "write it as an 'scf' loop";
+    if (failed(structureBranches(function)))
+      return failure();
     WalkResult result = function->walk([&](Operation *op) -> WalkResult {
       if (auto call = dyn_cast<func::CallOp>(op))
         return expand(call);

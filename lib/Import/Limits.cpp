@@ -10,7 +10,6 @@ namespace {
 
 constexpr int64_t maxOps = 250'000;
 /// Of regions and calls.
-constexpr int64_t maxDepth = 100;
 constexpr int64_t maxRank = 32;
 constexpr int64_t maxSparseElements = 1 << 25;
 /// Of brackets and operators: the parser recurses once for each of either.
@@ -145,10 +144,10 @@ public:
   FailureOr<Size> inside(Operation *op, int64_t above) {
     auto refuseDepth = [&] {
       return emitError(op->getLoc())
-             << "regions and calls are nested more than " << maxDepth
+             << "regions and calls are nested more than " << maxNesting
              << " deep, which is the limit; merge loops or conditions";
     };
-    if (above > maxDepth)
+    if (above > maxNesting)
       return refuseDepth();
     if (failed(checkRanks(op)) || failed(checkSparseConstants(op)))
       return failure();
@@ -173,7 +172,7 @@ public:
         if (size.ops > maxOps && !isa<ModuleOp>(op))
           return refuseOps(inner.getLoc());
       }
-    if (above + size.depth > maxDepth)
+    if (above + size.depth > maxNesting)
       return refuseDepth();
     return size;
   }

@@ -8,6 +8,9 @@
 
 namespace lanewise {
 
+/// Of regions and calls.
+constexpr int64_t maxNesting = 100;
+
 /// For the parser, which recurses without a limit of its own.
 mlir::LogicalResult checkTextLimits(llvm::StringRef text,
                                     mlir::StringAttr fileName);

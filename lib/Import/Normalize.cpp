@@ -7,6 +7,9 @@
 #include "Analysis/View.h"
 #include "Import/Checks.h"
 #include "Import/Import.h"
+#include "Import/TMTensor/TMTensor.h"
+#include "Import/Types/Complex.h"
+#include "Import/Types/Float8.h"
 #include "Import/Types/PlainTypes.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -334,10 +337,13 @@ void normalize(ModuleOp module, const Options &options) {
     insertSizeChecks(entry);
     insertIndexChecks(entry);
   }
+  lowerTMTensorOps(entry, options);
   rewriteEach(entry, [&](RewriterBase &rewriter, Operation *op) {
     lowerArrayOp(rewriter, op, options.checks);
   });
   rewriteEach(entry, lowerMemoryOp);
+  splitComplex(entry);
+  lowerFloat8(module, options.target);
   simplify(entry);
   rewriteEach(entry, restoreWorkgroupMemory);
   foldConstants(module);

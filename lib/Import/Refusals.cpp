@@ -19,9 +19,9 @@ namespace lanewise {
 namespace {
 
 constexpr StringLiteral acceptedDialects[] = {
-    "func",   "arith",         "math",   "index",  "ub",
-    "vector", "memref",        "tensor", "linalg", "affine",
-    "scf",    "bufferization", "gpu",    "cf"};
+    "func",   "arith",  "math",    "index",    "ub",  "vector",
+    "memref", "tensor", "linalg",  "affine",   "scf", "bufferization",
+    "gpu",    "cf",     "complex", "tm_tensor"};
 
 constexpr StringLiteral threadOps[] = {
     "gpu.thread_id",   "gpu.block_id",        "gpu.block_dim",
@@ -38,12 +38,8 @@ StringRef whyRefused(StringRef name) {
              "a kernel has no output stream; return the value instead")
       .Cases({"func.constant", "func.call_indirect"},
              "a device has no function pointers; call the function by name")
-      .Cases({"cf.br", "cf.cond_br", "cf.switch", "scf.execute_region",
-              "memref.alloca_scope", "ub.unreachable"},
-             "control flow must be structured; use 'scf', as 'mlir-opt "
-             "--lift-cf-to-scf' does")
       .Case("memref.extract_aligned_pointer_as_index",
-            "Vulkan buffers have no addresses; use indices")
+            "not every device gives its buffers addresses; use indices")
       .StartsWith("linalg.winograd",
                   "MLIR defines it for static shapes alone; make them static, "
                   "or use the convolution itself")
@@ -80,14 +76,16 @@ LogicalResult checkType(Type type, Location loc, const Target &target) {
   }
   if (auto shaped = dyn_cast<ShapedType>(type))
     return checkType(shaped.getElementType(), loc, target);
+  auto complex = dyn_cast<ComplexType>(type);
+  if (isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(
+          complex ? complex.getElementType() : type))
+    return success();
   bool integer = type.isInteger() && type.getIntOrFloatBitWidth() >= 1 &&
                  type.getIntOrFloatBitWidth() <= 64;
-  if (!integer &&
-      !isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(
-          type))
-    return refuse()
-           << "elements must be f16, bf16, f32, f64, index or integers "
-              "of 1 to 64 bits; convert to one of these";
+  if (!integer && !isa<IndexType, Float8E4M3FNType, Float8E5M2Type>(type))
+    return refuse() << "elements must be f16, bf16, f32, f64, complex numbers "
+                       "of those, f8E4M3FN, f8E5M2, index or integers of 1 to "
+                       "64 bits; convert to one of these";
   return success();
 }
 
@@ -130,9 +128,8 @@ LogicalResult checkWorkgroupMemory(gpu::LaunchOp launch, const Target &target) {
 
 LogicalResult checkLaunch(gpu::LaunchOp launch, const Target &target) {
   auto refuse = [&] { return emitError(launch.getLoc()); };
-  if (launch->getParentOfType<gpu::LaunchOp>() || launch.hasClusterSize() ||
-      !launch.getBody().hasOneBlock())
-    return refuse() << "a 'gpu.launch' must be one block, with no clusters, "
+  if (launch->getParentOfType<gpu::LaunchOp>() || launch.hasClusterSize())
+    return refuse() << "a 'gpu.launch' must have no clusters, and lie "
                        "outside any other launch";
   auto [x, y, z] = launch.getBlockSizeOperandValues();
   std::optional<SmallVector<int64_t>> sizes = getConstantIntValues({x, y, z});

@@ -24,9 +24,7 @@ bool hasDynamicSize(Type type) {
 }
 
 std::string describe(OperandDim size) {
-  return ("dimension " + Twine(size.dim) + " of operand " +
-          Twine(size.operand->getOperandNumber()))
-      .str();
+  return describeSize(size.operand->getOperandNumber(), size.dim);
 }
 
 class SizeChecker {
@@ -63,17 +61,7 @@ private:
 
   void agree(const Index &a, const Twine &first, const Index &b,
              const Twine &second) {
-    // As a plain comparison, so that one size can then stand for both.
-    Predicate same = index.equal(a, b);
-    if (same.value()) {
-      Value left = index.emit(a);
-      same = Predicate(Value(arith::CmpIOp::create(
-          builder, index.loc, arith::CmpIPredicate::eq, left, index.emit(b))));
-    }
-    require(index, op, same,
-            "has sizes that disagree: " + first + " is {0}, but " + second +
-                " is {1}",
-            {a, b});
+    requireEqual(index, op, a, first, b, second);
   }
 
   void agree(OperandDim a, OperandDim b) {
@@ -283,6 +271,26 @@ void require(IndexBuilder &index, Operation *op, Predicate holds,
   else
     assertQuoting(index.builder, op->getLoc(), condition, message,
                   index.emitAll(values));
+}
+
+void requireEqual(IndexBuilder &index, Operation *op, const Index &a,
+                  const Twine &first, const Index &b, const Twine &second) {
+  // As a plain comparison, so that one size can then stand for both.
+  Predicate same = index.equal(a, b);
+  if (same.value()) {
+    Value left = index.emit(a);
+    same = Predicate(Value(arith::CmpIOp::create(index.builder, index.loc,
+                                                 arith::CmpIPredicate::eq, left,
+                                                 index.emit(b))));
+  }
+  require(index, op, same,
+          "has sizes that disagree: " + first + " is {0}, but " + second +
+              " is {1}",
+          {a, b});
+}
+
+std::string describeSize(unsigned operand, unsigned dim) {
+  return ("dimension " + Twine(dim) + " of operand " + Twine(operand)).str();
 }
 
 void insertSizeChecks(func::FuncOp entry) {

@@ -53,10 +53,23 @@ ValueRange generic(IndexBuilder &index, ValueRange inputs, ValueRange outputs,
       .getResults();
 }
 
+linalg::GenericOp genericLike(OpBuilder &builder, linalg::LinalgOp op,
+                              ValueRange inputs, ValueRange outputs,
+                              ArrayRef<AffineMap> maps) {
+  return linalg::GenericOp::create(
+      builder, op.getLoc(),
+      op->getNumResults() > 0 ? TypeRange(outputs) : TypeRange(), inputs,
+      outputs, maps, op.getIteratorTypesArray());
+}
+
 Value generate(IndexBuilder &index, Operation *op, ArrayRef<Index> sizes,
                ElementAt element) {
-  return generic(index, {}, empty(index, resultType(op), sizes),
-                 std::ssize(sizes),
+  return generate(index, resultType(op), sizes, element);
+}
+
+Value generate(IndexBuilder &index, RankedTensorType type,
+               ArrayRef<Index> sizes, ElementAt element) {
+  return generic(index, {}, empty(index, type, sizes), std::ssize(sizes),
                  [&](ValueRange) -> SmallVector<Value> {
                    Indices coords;
                    for (size_t dim = 0; dim < sizes.size(); ++dim)
@@ -95,6 +108,11 @@ SmallVector<OpFoldResult> mixedSizes(IndexBuilder &index, ShapedType type,
     mixed.push_back(ShapedType::isStatic(declared) ? index.fold(declared)
                                                    : index.emit(size));
   return mixed;
+}
+
+bool takesPair(Operation *op, Value a, Value b) {
+  return op && (llvm::equal(op->getOperands(), std::array{a, b}) ||
+                llvm::equal(op->getOperands(), std::array{b, a}));
 }
 
 } // namespace lanewise

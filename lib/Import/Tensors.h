@@ -5,6 +5,8 @@
 
 #include "Analysis/Index.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
 namespace lanewise {
 
 mlir::RankedTensorType resultType(mlir::Operation *op);
@@ -23,8 +25,17 @@ mlir::ValueRange generic(IndexBuilder &index, mlir::ValueRange inputs,
                          mlir::ValueRange outputs, int64_t rank,
                          ScalarBody body, int64_t along = 0);
 
+/// A `linalg.generic` with the loops of `op`, these operands and no body yet.
+mlir::linalg::GenericOp genericLike(mlir::OpBuilder &builder,
+                                    mlir::linalg::LinalgOp op,
+                                    mlir::ValueRange inputs,
+                                    mlir::ValueRange outputs,
+                                    llvm::ArrayRef<mlir::AffineMap> maps);
+
 using ElementAt = llvm::function_ref<mlir::Value(IndexBuilder &, Indices)>;
 
+mlir::Value generate(IndexBuilder &index, mlir::RankedTensorType type,
+                     llvm::ArrayRef<Index> sizes, ElementAt element);
 /// A tensor of the type of the result of `op`, whose elements `element` gives.
 mlir::Value generate(IndexBuilder &index, mlir::Operation *op,
                      llvm::ArrayRef<Index> sizes, ElementAt element);
@@ -41,6 +52,9 @@ mlir::Value extractOr(IndexBuilder &index, mlir::Value tensor,
 llvm::SmallVector<mlir::OpFoldResult> mixedSizes(IndexBuilder &index,
                                                  mlir::ShapedType type,
                                                  llvm::ArrayRef<Index> sizes);
+
+/// Whether `op` exists and has these two operands, in either order.
+bool takesPair(mlir::Operation *op, mlir::Value a, mlir::Value b);
 
 } // namespace lanewise
 

@@ -1,8 +1,10 @@
 #include "Dialect/Dialect.h"
+#include "Dialect/TMTensor/TMTensor.h"
 #include "Pipeline/Pipeline.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -21,9 +23,10 @@ using namespace mlir;
 void lanewise::registerDialects(DialectRegistry &registry) {
   registry.insert<affine::AffineDialect, arith::ArithDialect,
                   bufferization::BufferizationDialect, cf::ControlFlowDialect,
-                  func::FuncDialect, gpu::GPUDialect, index::IndexDialect,
-                  linalg::LinalgDialect, math::MathDialect,
+                  complex::ComplexDialect, func::FuncDialect, gpu::GPUDialect,
+                  index::IndexDialect, linalg::LinalgDialect, math::MathDialect,
                   ml_program::MLProgramDialect, memref::MemRefDialect,
-                  scf::SCFDialect, tensor::TensorDialect, ub::UBDialect,
+                  scf::SCFDialect, tensor::TensorDialect,
+                  tm_tensor::TMTensorDialect, ub::UBDialect,
                   vector::VectorDialect, LanewiseDialect>();
 }

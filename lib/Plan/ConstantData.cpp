@@ -113,6 +113,8 @@ FailureOr<Global> describeGlobal(memref::GlobalOp op, const Options &options) {
     auto weight = op->getAttrOfType<StringAttr>(weightAttr);
     global.weight = weight ? weight.getValue() : op.getName();
     global.name = global.isMutable ? op.getName().str() : global.weight;
+    if (auto declared = op->getAttrOfType<TypeAttr>(declaredTypeAttr))
+      type = cast<MemRefType>(declared.getValue());
     llvm::raw_string_ostream(global.element) << type.getElementType();
     global.shape = type.getShape();
   }

@@ -38,7 +38,8 @@ struct Array {
 using Places = SmallVector<std::variant<std::string, Array>>;
 
 ValueKind kindOf(Type declared) {
-  if (isa<TensorType>(declared))
+  // A complex number is too large for a variable, and travels as an array.
+  if (isa<TensorType, ComplexType>(declared))
     return ValueKind::Tensor;
   if (isa<VectorType>(declared))
     return ValueKind::Vector;
@@ -51,6 +52,14 @@ std::string elementOf(Type declared) {
   llvm::raw_string_ostream(text)
       << getElementTypeOrSelf(getElementTypeOrSelf(declared));
   return text;
+}
+
+/// The two parts of a complex number are a dimension only of its buffer.
+template <typename Size>
+std::vector<Size> declaredShape(Type declared, std::vector<Size> shape) {
+  if (isa<ComplexType>(getElementTypeOrSelf(declared)))
+    shape.pop_back();
+  return shape;
 }
 
 Type declaredOr(TypeAttr declared, Type actual) {
@@ -126,7 +135,8 @@ LogicalResult LaunchPlanner::plan(func::FuncOp host) {
         declaredOr(host.getResultAttrOfType<TypeAttr>(i, declaredTypeAttr),
                    result.getType());
     program.results.push_back({kindOf(declared), elementOf(declared),
-                               arrays[result].shape, arrays[result].buffer});
+                               declaredShape(declared, arrays[result].shape),
+                               arrays[result].buffer});
   }
   return failure(refused);
 }
@@ -155,6 +165,7 @@ void LaunchPlanner::declareArgument(func::FuncOp host, BlockArgument argument) {
         dynamic ? variableExpr(name + ".dim" + std::to_string(dim))
                 : constantExpr(size));
   }
+  entry.shape = declaredShape(declared, entry.shape);
   arrays[argument] = std::move(array);
 }
 

@@ -30,68 +30,98 @@ int64_t signExtend(int64_t value, int64_t bits) {
   return static_cast<int64_t>(static_cast<uint64_t>(value) << spare) >> spare;
 }
 
-/// One of the two 16-bit float formats.
-class HalfFormat {
+constexpr std::array<std::pair<std::string_view, ElementType>, 3> namedTypes = {
+    {{"index", {Kind::Index, 64}},
+     {"f8E4M3FN", {Kind::E4M3FN, 8}},
+     {"f8E5M2", {Kind::E5M2, 8}}}};
+
+/// A float of 8 or 16 bits.
+class NarrowFormat {
 public:
-  explicit HalfFormat(Kind kind)
-      : fraction(kind == Kind::BFloat ? 7 : 10),
-        minExponent(kind == Kind::BFloat ? -126 : -14),
-        infinity(0x7fff >> fraction << fraction) {}
+  explicit NarrowFormat(ElementType type)
+      : signBit(1 << (type.bits - 1)), fraction(fractionOf(type.kind)),
+        minExponent(2 - (signBit >> (fraction + 1))),
+        hasInfinity(type.kind != Kind::E4M3FN),
+        overflow(hasInfinity ? signBit - (1 << fraction) : signBit - 1) {}
 
   double decode(int64_t bits) const {
-    int magnitude = static_cast<int>(bits & 0x7fff);
+    int magnitude = static_cast<int>(bits & (signBit - 1));
     int binade = std::max((magnitude >> fraction) - 1, 0);
     double value = std::ldexp(magnitude - (binade << fraction),
                               binade + minExponent - fraction);
-    if (magnitude >= infinity)
-      value = magnitude == infinity ? INFINITY : NAN;
-    return (bits & 0x8000) ? -value : value;
+    if (magnitude >= overflow)
+      value = hasInfinity && magnitude == overflow ? INFINITY : NAN;
+    return (bits & signBit) ? -value : value;
   }
 
   int64_t encode(double value) const {
-    int sign = std::signbit(value) ? 0x8000 : 0;
+    int sign = std::signbit(value) ? signBit : 0;
     if (!std::isfinite(value))
-      return sign | infinity | (std::isnan(value) ? 1 << (fraction - 1) : 0);
+      return sign | overflow | (std::isnan(value) ? 1 << (fraction - 1) : 0);
     int exponent = std::max(std::ilogb(value), minExponent);
     // A significand that rounds up to 2 carries into the exponent by itself.
     int significand = static_cast<int>(
         std::nearbyint(std::ldexp(std::abs(value), fraction - exponent)));
     int magnitude = ((exponent - minExponent) << fraction) + significand;
-    return sign | std::min(magnitude, infinity);
+    return sign | std::min(magnitude, overflow);
   }
 
 private:
-  int fraction, minExponent, infinity;
+  static int fractionOf(Kind kind) {
+    switch (kind) {
+    case Kind::BFloat:
+      return 7;
+    case Kind::E4M3FN:
+      return 3;
+    case Kind::E5M2:
+      return 2;
+    default:
+      return 10;
+    }
+  }
+
+  int signBit, fraction, minExponent;
+  bool hasInfinity;
+  /// The bits after those of the largest number: infinity, or else NaN.
+  int overflow;
 };
 
 } // namespace
 
 std::optional<ElementType> ElementType::parse(std::string_view name) {
-  if (name == "index")
-    return ElementType{Kind::Index, 64};
+  constexpr std::string_view complex = "complex<";
+  bool isComplex = name.starts_with(complex) && name.ends_with('>');
+  std::string_view own = isComplex ? name.substr(complex.size()) : name;
+  for (auto [spelling, type] : namedTypes)
+    if (name == spelling)
+      return type;
   for (auto [prefix, kind] : prefixes) {
-    if (!name.starts_with(prefix))
+    if (!own.starts_with(prefix))
       continue;
-    ElementType type{kind, 0};
-    std::from_chars(name.begin() + prefix.size(), name.end(), type.bits);
+    ElementType type{kind, 0, isComplex};
+    std::from_chars(own.begin() + prefix.size(), own.end(), type.bits);
     bool validFloat = type.bits == 16 || (kind == Kind::Float &&
                                           (type.bits == 32 || type.bits == 64));
-    bool valid = type.isFloat() ? validFloat : type.bits > 0 && type.bits <= 64;
-    if (valid && type.name() == name)
+    bool validInteger = type.bits > 0 && type.bits <= 64 && !isComplex;
+    if ((type.isFloat() ? validFloat : validInteger) && type.name() == name)
       return type;
   }
   return std::nullopt;
 }
 
 std::string ElementType::name() const {
+  if (isComplex)
+    return "complex<" + scalar().name() + ">";
   for (auto [prefix, prefixKind] : prefixes)
     if (prefixKind == kind)
       return std::string(prefix) + std::to_string(bits);
-  return "index";
+  return std::string(std::ranges::find(namedTypes, kind, [](const auto &named) {
+                       return named.second.kind;
+                     })->first);
 }
 
 int64_t ElementType::bytes() const {
-  return std::bit_ceil(static_cast<unsigned>(bits + 7) / 8);
+  return std::bit_ceil(static_cast<unsigned>(bits + 7) / 8) << isComplex;
 }
 
 Array Array::zeros(ElementType element, std::vector<int64_t> shape) {
@@ -113,7 +143,7 @@ std::string Array::typeName() const {
 }
 
 int64_t Array::bitsAt(int64_t i) const {
-  int64_t width = element.bytes(), bits = 0;
+  int64_t width = element.scalar().bytes(), bits = 0;
   std::memcpy(&bits, &bytes[i * width], width);
   return signExtend(bits, 8 * width);
 }
@@ -129,8 +159,8 @@ double Array::numberAt(int64_t i) const {
     return static_cast<double>(static_cast<uint64_t>(integerAt(i)));
   if (!element.isFloat())
     return static_cast<double>(integerAt(i));
-  if (element.bits == 16)
-    return HalfFormat(element.kind).decode(bitsAt(i));
+  if (element.bits <= 16)
+    return NarrowFormat(element).decode(bitsAt(i));
   if (element.bits == 32)
     return std::bit_cast<float>(static_cast<int32_t>(bitsAt(i)));
   return std::bit_cast<double>(bitsAt(i));
@@ -138,12 +168,13 @@ double Array::numberAt(int64_t i) const {
 
 void Array::setBits(int64_t i, int64_t bits) {
   bits = element.isBool() ? bits & 1 : signExtend(bits, element.bits);
-  std::memcpy(&bytes[i * element.bytes()], &bits, element.bytes());
+  int64_t width = element.scalar().bytes();
+  std::memcpy(&bytes[i * width], &bits, width);
 }
 
 void Array::setFloat(int64_t i, double value) {
-  if (element.bits == 16)
-    setBits(i, HalfFormat(element.kind).encode(value));
+  if (element.bits <= 16)
+    setBits(i, NarrowFormat(element).encode(value));
   else if (element.bits == 32)
     setBits(i, std::bit_cast<int32_t>(static_cast<float>(value)));
   else

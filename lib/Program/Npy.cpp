@@ -11,7 +11,6 @@
 #include <cstring>
 
 using namespace lanewise;
-using Kind = ElementType::Kind;
 
 constexpr std::string_view magic = "\x93NUMPY";
 /// numpy's own limit.
@@ -56,16 +55,16 @@ static std::string typeCode(ElementType element) {
 }
 
 static ElementType parseTypeCode(std::string_view code) {
-  for (Kind kind : {Kind::Int, Kind::Unsigned, Kind::Float})
-    for (int bits : {1, 8, 16, 32, 64}) {
-      ElementType element{kind, bits};
-      if (ElementType::parse(element.name()) &&
-          code.find_first_of("<>|=") == 0 &&
-          code.substr(1) == typeCode(element).substr(1))
-        return element;
-    }
+  for (std::string_view name :
+       {"i1", "i8", "i16", "i32", "i64", "ui8", "ui16", "ui32", "ui64", "f16",
+        "f32", "f64", "complex<f32>", "complex<f64>"})
+    if (ElementType element = elementNamed(std::string(name));
+        code.find_first_of("<>|=") == 0 &&
+        code.substr(1) == typeCode(element).substr(1))
+      return element;
   throw Error("its dtype '", excerpt(code, 20),
-              "' is not a bool, an integer, or a float of 16 to 64 bits; in "
+              "' is not a bool, an integer, or a real or complex float of 16 "
+              "to 64 bits; in "
               "numpy, convert it with .astype");
 }
 
@@ -119,7 +118,8 @@ static Array parseNpy(std::string_view data) {
   else
     std::ranges::copy(data, array.bytes.begin());
   if (code.starts_with('>'))
-    for (int64_t at = 0, width = element.bytes(); at < bytes; at += width)
+    for (int64_t at = 0, width = element.scalar().bytes(); at < bytes;
+         at += width)
       std::ranges::reverse(std::span(array.bytes).subspan(at, width));
   if (element.isBool())
     for (uint8_t &byte : array.bytes)

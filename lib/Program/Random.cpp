@@ -11,7 +11,7 @@ using namespace lanewise;
 /// are small and, but for `index`, not 0, as they may be indices or divisors.
 static void fill(Array &array, std::mt19937 &random) {
   bool isIndex = array.element.kind == ElementType::Kind::Index;
-  for (int64_t i = 0, count = array.size(); i < count; ++i) {
+  for (int64_t i = 0, count = array.scalars(); i < count; ++i) {
     auto draw = static_cast<int64_t>(random());
     if (array.element.isFloat())
       array.setFloat(i, static_cast<double>(draw % 17 - 8) / 8);

@@ -20,7 +20,11 @@ ElementType lanewise::travelsAs(ElementType element) {
   if (element.isBool())
     return {Kind::Int, 1};
   if (element.isFloat())
-    return {Kind::Float, element.kind == Kind::BFloat ? 32 : element.bits};
+    return {Kind::Float,
+            element == ElementType{Kind::Float, 16}
+                ? 16
+                : std::max(element.bits, 32),
+            element.isComplex};
   return {element.kind == Kind::Unsigned ? Kind::Unsigned : Kind::Int,
           static_cast<int>(8 * element.bytes())};
 }
@@ -29,6 +33,8 @@ std::string lanewise::numpyName(ElementType element) {
   element = travelsAs(element);
   if (element.isBool())
     return "bool";
+  if (element.isComplex)
+    return "complex" + std::to_string(2 * element.bits);
   const char *integer = element.kind == Kind::Unsigned ? "uint" : "int";
   return (element.isFloat() ? "float" : integer) + std::to_string(element.bits);
 }
@@ -123,7 +129,7 @@ static bool canStandFor(ElementType given, ElementType wanted) {
 
 static Array convert(const Array &array, ElementType element) {
   Array result = Array::zeros(element, array.shape);
-  for (int64_t i = 0, count = array.size(); i < count; ++i) {
+  for (int64_t i = 0, count = array.scalars(); i < count; ++i) {
     if (element.isFloat())
       result.setFloat(i, array.numberAt(i));
     else

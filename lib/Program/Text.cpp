@@ -28,8 +28,7 @@ static bool parseInteger(std::string_view text, Array &array, int64_t i) {
   return !(negative && value > 0) && holds(array.element, value, !negative);
 }
 
-/// Sets element `i`, and tells whether `text` is a value of its type.
-static bool parseElement(std::string_view text, Array &array, int64_t i) {
+static bool parseScalar(std::string_view text, Array &array, int64_t i) {
   text.remove_prefix(text.starts_with('+') ? 1 : 0);
   if (array.element.isBool() && (text == "true" || text == "false"))
     text = text == "true" ? "1" : "0";
@@ -40,6 +39,23 @@ static bool parseElement(std::string_view text, Array &array, int64_t i) {
     return false;
   array.setFloat(i, value);
   return true;
+}
+
+/// Sets element `i`, and tells whether `text` is a value of its type. A complex
+/// one is written as in Python: `1`, `2j` or `1-2j`.
+static bool parseElement(std::string_view text, Array &array, int64_t i) {
+  if (!array.element.isComplex)
+    return parseScalar(text, array, i);
+  if (!text.ends_with('j'))
+    return parseScalar(text, array, 2 * i);
+  text.remove_suffix(1);
+  double real = 0;
+  const char *sign = std::from_chars(text.begin(), text.end(), real).ptr;
+  if (sign != text.end() && (*sign == '+' || *sign == '-')) {
+    array.setFloat(2 * i, real);
+    text = {sign, text.end()};
+  }
+  return parseScalar(text, array, 2 * i + 1);
 }
 
 static std::vector<std::string_view> splitElements(std::string_view text) {
@@ -131,7 +147,7 @@ static std::string print(T value) {
   return {text.begin(), std::to_chars(text.begin(), text.end(), value).ptr};
 }
 
-static std::string printElement(const Array &array, int64_t i) {
+static std::string printScalar(const Array &array, int64_t i) {
   if (array.element.kind == ElementType::Kind::Unsigned)
     return print(static_cast<uint64_t>(array.integerAt(i)));
   if (!array.element.isFloat())
@@ -139,6 +155,14 @@ static std::string printElement(const Array &array, int64_t i) {
   double value = array.numberAt(i);
   return array.element.bits == 64 ? print(value)
                                   : print(static_cast<float>(value));
+}
+
+static std::string printElement(const Array &array, int64_t i) {
+  if (!array.element.isComplex)
+    return printScalar(array, i);
+  std::string imaginary = printScalar(array, 2 * i + 1);
+  return printScalar(array, 2 * i) + (imaginary.starts_with('-') ? "" : "+") +
+         imaginary + "j";
 }
 
 std::string lanewise::summarize(const Array &array) {

@@ -24,6 +24,7 @@ lanewise_compiler_part(LanewiseReference
   Ops/MemRefViews.cpp
   Ops/Pack.cpp
   Ops/Tensor.cpp
+  Ops/TMTensor.cpp
   Ops/VectorAccesses.cpp
   Ops/VectorArithmetic.cpp
   Ops/VectorMoves.cpp

@@ -101,6 +101,12 @@ std::vector<int64_t> Comparison::outOfTolerance(double inputScale) const {
   auto error = [&](int64_t i) {
     return number(&wanted, i) - number(precise, i);
   };
+  // A part of a complex number is as exact as the larger of the two.
+  auto size = [&](const View *view, int64_t i) {
+    double other = number(view, actual.element.isComplex ? i ^ 1 : i);
+    return std::max(std::abs(number(view, i)),
+                    std::isfinite(other) ? std::abs(other) : 0);
+  };
   int64_t cells = wanted.cells();
   Tolerance tolerance = toleranceOf(answer.scalarType);
   double common = quantile(cells, large, error);
@@ -117,7 +123,7 @@ std::vector<int64_t> Comparison::outOfTolerance(double inputScale) const {
       return view && view->get(i).defined &&
              isNear(got(i).real(), number(view, i),
                     floor + (ownErrors * own) +
-                        (tolerance.relative * std::abs(number(view, i))));
+                        (tolerance.relative * size(view, i)));
     };
     return isNearTo(&wanted) || isNearTo(precise) || isNearTo(flushed);
   });
@@ -193,7 +199,7 @@ double magnitudeOf(const std::vector<Array> &inputs) {
   double most = 0;
   for (const Array &input : inputs)
     if (input.element.isFloat())
-      most = std::max(most, quantile(input.size(), large, [&](int64_t i) {
+      most = std::max(most, quantile(input.scalars(), large, [&](int64_t i) {
                         return input.numberAt(i);
                       }));
   return most;

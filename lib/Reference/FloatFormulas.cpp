@@ -42,7 +42,13 @@ double ofNumbers(double x, double y) {
 bool compare(In v) {
   using Predicate = arith::CmpFPredicate;
   double x = v.x(), y = v.y();
-  switch (static_cast<Predicate>(v.op.kind)) {
+  auto predicate = static_cast<Predicate>(v.op.kind);
+  if (v.op.nanIsGreatest && std::isunordered(x, y) &&
+      predicate != Predicate::ORD && predicate != Predicate::UNO) {
+    x = std::isnan(x);
+    y = std::isnan(y);
+  }
+  switch (predicate) {
   case Predicate::AlwaysFalse:
     return false;
   case Predicate::OEQ:

@@ -22,6 +22,8 @@ struct Formula {
   int64_t kind = 0;
   /// Promises. A result that breaks one is poison.
   bool noSignedWrap = false, noUnsignedWrap = false, isExact = false;
+  /// For a comparison: all NaNs are equal, and greater than any other float.
+  bool nanIsGreatest = false;
 
   /// That of the op named `name`, which must be in a table.
   static Formula named(llvm::StringRef name, Format from, Format to);

@@ -1,5 +1,6 @@
 #include "Reference/Interpreter.h"
 
+#include "Dialect/TMTensor/TMTensor.h"
 #include "Reference/Translator.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -41,7 +42,8 @@ DialectRegistry dialects() {
                   index::IndexDialect, linalg::LinalgDialect, math::MathDialect,
                   memref::MemRefDialect, ml_program::MLProgramDialect,
                   scf::SCFDialect, spirv::SPIRVDialect, tensor::TensorDialect,
-                  ub::UBDialect, vector::VectorDialect>();
+                  tm_tensor::TMTensorDialect, ub::UBDialect,
+                  vector::VectorDialect>();
   return registry;
 }
 
@@ -59,7 +61,7 @@ bool canCross(Type type) {
 }
 
 ValueKind kindOf(Type type) {
-  if (isa<TensorType>(type))
+  if (isa<TensorType, ComplexType>(type))
     return ValueKind::Tensor;
   if (isa<BaseMemRefType>(type))
     return ValueKind::Memref;

@@ -79,6 +79,8 @@ public:
   llvm::DenseMap<mlir::Operation *, Slots> counters;
   /// Additions that round as `Format::forSums` does.
   llvm::DenseSet<mlir::Operation *> wideSums;
+  /// For the comparisons that are translated meanwhile; see `Formula`.
+  bool nanIsGreatest = false;
 
 private:
   struct Scope {

@@ -90,7 +90,8 @@ std::string lanewise::describeIfNotMlir(std::string_view contents) {
 std::string lanewise::remedyForDialect(std::string_view text) {
   std::string accepted =
       "Lanewise takes MLIR 22's func, arith, math, index, ub, vector, memref, "
-      "tensor, linalg, affine, scf, bufferization and gpu dialects";
+      "tensor, linalg, affine, scf, bufferization, gpu, cf, complex and "
+      "ml_program dialects, and torch-mlir's tm_tensor";
   for (const Dialect &dialect : dialects)
     for (char before : "`'\""sv)
       for (char after : ".'\""sv)

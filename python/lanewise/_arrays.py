@@ -15,16 +15,17 @@ _WIDENED_TORCH_TYPES = ("torch.bfloat16", "torch.float8_e4m3fn", "torch.float8_e
 def as_array(value: Any, name: str) -> NDArray[Any]:
     """`value` as an array of numbers, with no copy if it is an array of any library."""
     if hasattr(value, "requires_grad"):
-        value = value.detach()
+        value = value.detach().resolve_conj().resolve_neg()
         value = value.float() if str(value.dtype) in _WIDENED_TORCH_TYPES else value
     try:
         foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
         array: NDArray[Any] = np.from_dlpack(value) if foreign else np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"{name} is no array on the CPU that numpy can hold: {error}") from error
-    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+    if array.dtype.kind not in "biufc" or array.real.itemsize > 8:
         raise Error(
-            f"{name} has the dtype {array.dtype}; give bools, integers, or floats of 16 to 64 bits"
+            f"{name} has the dtype {array.dtype}; give bools, integers, or real or complex floats"
+            " of 16 to 64 bits"
         )
     return array
 
@@ -32,11 +33,12 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
 def as_tensor(value: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Numbers and lists have no type of their own to keep, so they take `dtype`."""
     array = as_array(value, name)
-    if not isinstance(value, int | float | list | tuple | np.generic):
+    if not isinstance(value, int | float | complex | list | tuple | np.generic):
         return array
     with np.errstate(all="ignore"):
-        converted = array.astype(dtype)
-    if dtype.kind != "f" and converted.tolist() != array.tolist():
+        converted = (array if dtype.kind == "c" else array.real).astype(dtype)
+    may_round = dtype.kind == "c" or (dtype.kind == "f" and array.dtype.kind != "c")
+    if not may_round and converted.tolist() != array.tolist():
         raise Error(f"{name} needs {dtype}, which cannot hold {value!r:.80}")
     return converted
 

@@ -4,8 +4,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from . import _native
 from ._arrays import as_array, contiguous
 
@@ -17,9 +15,9 @@ def _as_weight(name: str, value: Any) -> _native.Weight:
     if isinstance(value, _native.Weight):
         return value
     array = contiguous(as_array(value, f"the weight '{name}'"))
-    prefix = {"b": "i", "i": "i", "u": "ui", "f": "f"}[array.dtype.kind]
-    bits = 1 if array.dtype == np.bool_ else 8 * array.itemsize
-    return _native.Weight(f"{prefix}{bits}", array.shape, array)
+    spelling = {"b": "i1", "i": "i{}", "u": "ui{}", "f": "f{}", "c": "complex<f{}>"}
+    element = spelling[array.dtype.kind].format(8 * array.real.itemsize)
+    return _native.Weight(element, array.shape, array)
 
 
 def read_weights(weights: Weights) -> dict[str, _native.Weight]:

@@ -8,7 +8,7 @@ func.func @main(%x: vector<4xf32>) {
 
 // -----
 
-// expected-error @below {{elements must be f16, bf16, f32, f64, index or integers of 1 to 64 bits}}
+// expected-error @below {{elements must be f16, bf16, f32, f64, complex numbers of those, f8E4M3FN, f8E5M2, index or integers of 1 to 64 bits}}
 func.func @main(%x: i128) {
   return
 }
@@ -32,11 +32,11 @@ func.func @main() {
 
 // -----
 
-// expected-error @below {{'main' has several blocks}}
+// expected-error @below {{no path through this region comes to an end}}
 func.func @main() {
   cf.br ^next
 ^next:
-  return
+  cf.br ^next
 }
 
 // -----

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 DIALECTS = """builtin func arith math index ub vector memref tensor linalg affine scf bufferization
-gpu cf""".split()
+gpu cf complex tm_tensor""".split()
 OP = re.compile(rf"\b(?:{'|'.join(DIALECTS)})(?:\.[a-z_0-9]+)+")
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "ops.md"
 FOLDER = "LANEWISE_PROGRAMS_RUN"

@@ -123,7 +123,7 @@ def test_wrong_inputs(inputs, message):
 
 
 def test_a_refusal_has_its_location():
-    source = "func.func @main(%z: complex<f32>) -> f32 {\n  %r = complex.re %z : complex<f32>\n"
+    source = "func.func @main(%n: i128) -> f32 {\n  %r = arith.sitofp %n : i128 to f32\n"
     assert "<stdin>:" in harness.refusal(source + "  return %r : f32\n}")
 
 

@@ -51,7 +51,7 @@ def test_versions_and_orders(tmp_path, version, order, dtype):
         (lambda data: data[:40], "header is cut short"),
         (lambda data: data[:-1], "95 bytes of elements, but 2x3x4xf32 takes 96"),
         (lambda data: data.replace(b"NUMPY\1", b"NUMPY\4"), "version 4"),
-        (lambda data: data.replace(b"<f4", b"<c8"), "dtype '<c8'"),
+        (lambda data: data.replace(b"<f4", b"<U1"), "dtype '<U1'"),
         (lambda data: data.replace(b"<f4", b"\33f4"), "dtype '?f4'"),
         (lambda data: data.replace(b"False", b"Tr0e "), "fortran_order in its header is damaged"),
         (lambda data: data.replace(b"shape", b"shade"), "no 'shape'"),

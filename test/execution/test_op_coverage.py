@@ -47,7 +47,6 @@ USES = {
         %x, %u = gpu.create_dn_tensor async [%t] %m, %n : index into memref<4xindex>""",
     "func.call_indirect": """%f = func.constant @main : (memref<4xindex>, index) -> ()
         func.call_indirect %f(%m, %n) : (memref<4xindex>, index) -> ()""",
-    "cf.br": "cf.br ^next ^next:",
     "builtin.unrealized_conversion_cast": """
         %x = builtin.unrealized_conversion_cast %m : memref<4xindex> to index
         memref.store %x, %m[%n] : memref<4xindex>""",

@@ -8,7 +8,7 @@ import pytest
 PYTHON = harness.CONDA.parent / "pytorch" / "bin" / "python"
 
 
-@pytest.mark.parametrize("name", ["test_backend.py", "test_export.py"])
+@pytest.mark.parametrize("name", ["test_backend.py", "test_export.py", "test_indexing.py"])
 def test_with_pytorch(name, request):
     if not request.config.getoption("--pytorch"):
         pytest.skip("needs scripts/test --pytorch")

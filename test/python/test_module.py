@@ -214,7 +214,7 @@ def test_refused_sources(source, options, message):
         ([], "needs 1 input, but got 0"),
         ([X[:7]], "argument 0 needs tensor<8xf32>, but got 7xf32"),
         ([X.astype(np.float64)], r'convert it with .astype\("float32"\)'),
-        ([X.astype(np.complex64)], "has the dtype complex64"),
+        ([X.astype(np.complex64)], "but got 8xcomplex<f32>"),
         ([None], "has the dtype object"),
     ],
 )

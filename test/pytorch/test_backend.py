@@ -26,7 +26,6 @@ def sources(spy):
     return lambda: [source for _, source, _ in calls]
 
 
-@pytest.mark.filterwarnings("ignore:.*Dialect `tm_tensor' not found")
 @pytest.mark.parametrize("make", MODELS)
 def test_models(make, spy):
     model, inputs = make()

@@ -40,10 +40,10 @@ bool agree(const Array &got, const Array &wanted, double tolerance) {
   if (!wanted.element.isFloat() || got.shape != wanted.shape)
     return got == wanted;
   double mean = 0;
-  for (int64_t i = 0; i < wanted.size(); ++i)
+  for (int64_t i = 0; i < wanted.scalars(); ++i)
     if (double value = wanted.numberAt(i); std::isfinite(value))
-      mean += std::abs(value) / static_cast<double>(wanted.size());
-  for (int64_t i = 0; i < wanted.size(); ++i) {
+      mean += std::abs(value) / static_cast<double>(wanted.scalars());
+  for (int64_t i = 0; i < wanted.scalars(); ++i) {
     double a = got.numberAt(i), b = wanted.numberAt(i);
     if (std::isfinite(b)
             ? !(std::abs(a - b) <= tolerance * (std::abs(b) + mean))

@@ -1,2 +1,3 @@
 lanewise_compiler_part(LanewiseImportTypes
-  ExpandAccesses.cpp ExpandVectorMemrefs.cpp F64AsF32.cpp FixVscale.cpp PlainTypes.cpp)
+  ComplexBoundary.cpp ComplexFormulas.cpp ExpandAccesses.cpp ExpandVectorMemrefs.cpp F64AsF32.cpp
+  FixVscale.cpp Float8.cpp PlainTypes.cpp SplitComplex.cpp)

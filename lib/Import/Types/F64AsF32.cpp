@@ -8,6 +8,7 @@
 #include "Import/Tensors.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/AttrTypeSubElements.h"
@@ -203,10 +204,10 @@ LogicalResult computeF64AsF32(ModuleOp module, func::FuncOp entry) {
   WalkResult bitsShow = module.walk([](Operation *op) -> WalkResult {
     auto global = dyn_cast<memref::GlobalOp>(op);
     bool isWeight = global && global.isExternal() && holdsF64(global.getType());
-    if (!isWeight &&
-        (!isa<arith::BitcastOp, vector::BitCastOp, memref::ViewOp>(op) ||
-         (!holdsF64(op->getOperand(0).getType()) &&
-          !holdsF64(op->getResultTypes()[0]))))
+    if (!isWeight && (!isa<arith::BitcastOp, complex::BitcastOp,
+                           vector::BitCastOp, memref::ViewOp>(op) ||
+                      (!holdsF64(op->getOperand(0).getType()) &&
+                       !holdsF64(op->getResultTypes()[0]))))
       return success();
     return LogicalResult(
         emitError(op->getLoc())

@@ -29,7 +29,19 @@ Number logOfOnePlus(Number z, Number) {
   return {std::log1p((2 * z.real()) + std::norm(z)) / 2, plain.imag()};
 }
 
-Number power(Number z, Number w) { return w == 0.0 ? 1 : std::pow(z, w); }
+/// As written, where C would make infinities of some NaNs.
+Number product(Number z, Number w) {
+  return {(z.real() * w.real()) - (z.imag() * w.imag()),
+          (z.real() * w.imag()) + (z.imag() * w.real())};
+}
+
+Number power(Number z, Number w) {
+  if (w == 0.0)
+    return 1;
+  if (z == 0.0)
+    return w.real() > 0 ? 0 : Number(NAN, NAN);
+  return std::pow(z, w);
+}
 
 Number angleOf(Number y, Number x) {
   constexpr Number i(0, 1);
@@ -39,7 +51,7 @@ Number angleOf(Number y, Number x) {
 constexpr std::pair<StringLiteral, Function> functions[] = {
     {"complex.add", [](Number z, Number w) { return z + w; }},
     {"complex.sub", [](Number z, Number w) { return z - w; }},
-    {"complex.mul", [](Number z, Number w) { return z * w; }},
+    {"complex.mul", product},
     {"complex.div", [](Number z, Number w) { return z / w; }},
     {"complex.neg", [](Number z, Number) { return -z; }},
     {"complex.conj", [](Number z, Number) { return std::conj(z); }},

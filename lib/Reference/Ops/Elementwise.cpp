@@ -58,6 +58,7 @@ Formula formulaOf(Translator &t, OpResult result, Formula::Function function) {
     formula.noUnsignedWrap = flags.hasNoUnsignedWrap();
   }
   formula.isExact = op->hasAttr("isExact");
+  formula.nanIsGreatest = t.nanIsGreatest;
   return formula;
 }
 

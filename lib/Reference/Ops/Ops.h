@@ -24,18 +24,20 @@ void addMemRefOps(OpTable &table);
 void addMemRefViewOps(OpTable &table);
 void addPackOps(OpTable &table);
 void addTensorOps(OpTable &table);
+void addTMTensorOps(OpTable &table);
 void addVectorAccessOps(OpTable &table);
 void addVectorArithmeticOps(OpTable &table);
 void addVectorMoveOps(OpTable &table);
 void addWinogradOps(OpTable &table);
 
 constexpr std::array opFiles = {
-    addAffineOps,      addBufferizationOps,    addCollectiveOps,
-    addComplexOps,     addConstantOps,         addControlOps,
-    addElementwiseOps, addLaunchOps,           addLinalgOps,
-    addMatrixOps,      addMemRefOps,           addMemRefViewOps,
-    addPackOps,        addTensorOps,           addVectorAccessOps,
-    addVectorMoveOps,  addVectorArithmeticOps, addWinogradOps};
+    addAffineOps,       addBufferizationOps, addCollectiveOps,
+    addComplexOps,      addConstantOps,      addControlOps,
+    addElementwiseOps,  addLaunchOps,        addLinalgOps,
+    addMatrixOps,       addMemRefOps,        addMemRefViewOps,
+    addPackOps,         addTensorOps,        addTMTensorOps,
+    addVectorAccessOps, addVectorMoveOps,    addVectorArithmeticOps,
+    addWinogradOps};
 
 /// A counter that runs from `start` up to, but not at, `end`, and never wraps.
 struct Loop {

@@ -1,0 +1,74 @@
+"""Ops that torch-mlir spells in `tm_tensor`, and its rarer types. None may run in PyTorch."""
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+
+def agrees(function, *inputs, **options):
+    got = torch.compile(function, backend="lanewise", **options)(*inputs)
+    assert_close(got, function(*inputs), equal_nan=True, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_scans_sorts_and_top_k(dynamic):
+    def function(x, tied):
+        return (
+            x.cumsum(1),
+            (x > 0).cumsum(0),
+            x.cumprod(0),
+            x.topk(5),
+            x.topk(2, 0, largest=False),
+            tied.sort(stable=True),
+            tied.argsort(dim=0, descending=True, stable=True),
+        )
+
+    tied = torch.randint(4, (3, 70)).float()
+    tied[1, 9] = torch.nan
+    agrees(function, torch.randn(3, 70), tied, dynamic=dynamic)
+
+
+def test_scatters_with_repeated_and_negative_indices():
+    def function(x, rows, index, updates):
+        return (
+            x.scatter_add(0, index, updates),
+            x.scatter_reduce(0, index, updates, "amax"),
+            x.index_add(0, rows, updates),
+            x.index_put((rows - 3,), updates, accumulate=True),
+            x.index_copy(0, rows[:2], updates[:2]),
+        )
+
+    rows = torch.tensor([4, 0, 4, 4, 2, 0])
+    agrees(function, torch.randn(5, 4), rows, torch.randint(5, (6, 4)), torch.randn(6, 4))
+
+
+def test_the_gradient_of_an_embedding():
+    table, ids = nn.Embedding(9, 4, padding_idx=1), torch.randint(9, (3, 20))
+    fast = torch.compile(table, backend="lanewise")
+    assert_close(*(torch.autograd.grad(f(ids).sin().sum(), table.weight) for f in (fast, table)))
+
+
+def test_top_p_sampling():
+    def kept(logits):
+        ordered, order = logits.sort(descending=True)
+        is_late = ordered.softmax(-1).cumsum(-1) > 0.9
+        return logits.masked_fill(is_late.scatter(1, order, is_late), -torch.inf)
+
+    agrees(kept, torch.randn(2, 5000))
+
+
+def test_complex_rotary_embeddings():
+    def rotated(x, turns):
+        z = torch.view_as_complex(x.unflatten(-1, (-1, 2))) * turns
+        return z, torch.view_as_real(z).flatten(-2)
+
+    agrees(rotated, torch.randn(5, 8), torch.randn(5, 4, dtype=torch.complex64))
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_weights_of_8_bits(dtype):
+    def function(x, weight):
+        return x @ weight.float(), x.to(dtype).float()
+
+    agrees(function, torch.randn(3, 16), torch.randn(16, 5).to(dtype))
