@@ -105,6 +105,39 @@ class Function:
         operands = "%a" if other is None else f"%a, {self.constant(other)}"
         return self.generic(f"{axes}->{axes}", f"{op} {operands}", [x], out)
 
+    def cumsum(self, x: Tensor) -> Tensor:
+        """Of a vector, in torch-mlir's dialect, as is `sort`."""
+        outs = [self.zeros(x.shape), self.zeros([])]
+        body = "^bb0(%a: f32, %b: f32):\n  %r = arith.addf %a, %b : f32\n  tm_tensor.yield %r : f32"
+        return self._tm_tensor(
+            f"scan dimension(0) inclusive(true) ins({_listed([x])})", outs, body
+        )[0]
+
+    def sort(self, keys: Tensor, *others: Tensor) -> list[Tensor]:
+        """Vectors, from the greatest key to the least."""
+        outs = [keys, *others]
+        pairs = ", ".join(f"%a{i}: {x.element}, %b{i}: {x.element}" for i, x in enumerate(outs))
+        body = f"^bb0({pairs}):\n  %r = arith.cmpf oge, %a0, %b0 : f32\n  tm_tensor.yield %r : i1"
+        return self._tm_tensor("sort dimension(0)", outs, body)
+
+    def _tm_tensor(self, head: str, outs: Sequence[Tensor], body: str) -> list[Tensor]:
+        name, types = f"%{len(self.lines)}", ", ".join(x.type for x in outs)
+        op = f"tm_tensor.{head} outs({_listed(outs)}) {{\n{body}\n}} -> {types}"
+        self.lines.append(f"{name}:{len(outs)} = {op}")
+        return [Tensor(f"{name}#{i}", x.shape, x.element) for i, x in enumerate(outs)]
+
+    def positions(self, count: int) -> Tensor:
+        out = self.empty([count], "i32")
+        head = 'generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}'
+        body = "%i = linalg.index 0 : index\n  %r = arith.index_cast %i : index to i32"
+        region = f"{{\n^bb0(%out: i32):\n  {body}\n  linalg.yield %r : i32\n}} -> {out.type}"
+        return Tensor(self.add(f"linalg.{head} outs({_listed([out])}) {region}"), [count], "i32")
+
+    def first(self, x: Tensor, count: int) -> Tensor:
+        types = f"{x.type} to {Tensor('', [count], x.element).type}"
+        op = f"tensor.extract_slice {x.name}[0] [{count}] [1] : {types}"
+        return Tensor(self.add(op), [count], x.element)
+
     def sum(self, x: Tensor, keep: str) -> Tensor:
         """Sums along the axes of "ijk" that are not in `keep`."""
         axes = "ijk"[: len(x.shape)]

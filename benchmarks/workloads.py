@@ -169,6 +169,23 @@ def attention(heads: int, tokens: int, depth: int) -> Problem:
     return f.finish(y, lambda q, k, v: _softmax(q @ k.swapaxes(1, 2) * scale) @ v, shape, work)
 
 
+def scan(n: int) -> Problem:
+    f = Builder()
+    return f.finish(f.cumsum(f.input(n)), np.cumsum, [n])
+
+
+def sort(n: int) -> Problem:
+    f = Builder()
+    return f.finish(f.sort(f.input(n))[0], lambda x: -np.sort(-x), [n])
+
+
+def top_k(n: int, k: int) -> Problem:
+    """As torch-mlir spells it: the start of a sort. The answer is the indices."""
+    f = Builder()
+    _, order = f.sort(f.input(n), f.positions(n))
+    return f.finish(f.first(order, k), lambda x: np.argsort(-x, kind="stable")[:k], [n])
+
+
 def pretrained(name: str) -> Problem:
     """A pretrained model, with PyTorch's answer. The first call exports it."""
     if not (MODELS / f"{name}.npz").exists():
@@ -236,6 +253,9 @@ WORKLOADS = {
     "transpose": _workload(transpose, 2048),
     "elementwise": _workload(elementwise, 2048, 1024),
     "attention": _workload(attention, 8, 512, 64),
+    "scan": _workload(scan, 2**24),
+    "sort": _workload(sort, 2**20),
+    "top_k": _workload(top_k, 49152, 50),
     "resnet18": Workload(partial(pretrained, "resnet18"), model=True),
     "minilm": Workload(partial(pretrained, "minilm"), model=True),
     "attention_exported": _exported("attention_f32", twin="attention"),

@@ -31,6 +31,9 @@ from speed import Row, Timing
         lambda: workloads.convolution("conv_2d_nchw_fchw", "nchw,fcyx->nfhw", h=5, c=2, f=3, y=3),
         lambda: workloads.layer_norm(3, 20),
         lambda: workloads.attention(2, 6, 4),
+        lambda: workloads.scan(100),
+        lambda: workloads.sort(100),
+        lambda: workloads.top_k(100, 5),
     ],
 )
 def test_a_program_gives_its_reference(make):

@@ -264,7 +264,7 @@ def test_a_dynamic_size_that_must_be_one_still_fuses():
       %column = tensor.cast %root : {type} to tensor<?x1xf32>
       return %column : tensor<?x1xf32>
     }}"""
-    x = -np.arange(9, dtype=f32).reshape(9, 1) ** 2
+    x = -(np.arange(9, dtype=f32).reshape(9, 1) ** 2)
     np.testing.assert_array_equal(harness.run(source, x).results[0], np.sqrt(-x))
     assert Plan(harness.compile_for(source, "nvidia")).dispatches == 1
 
