@@ -3,7 +3,7 @@
 import functools
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -34,6 +34,9 @@ class Statistics:
     spills: int
     occupancy: int
     inverse_throughput: int
+
+    def cells(self) -> list[str]:
+        return [f"{figure:,}" for figure in astuple(self)]
 
 
 @functools.cache
@@ -66,28 +69,36 @@ def _measure(folder: Path) -> Statistics:
     )
 
 
-def _each(
-    lanewise: Lanewise, schedule: str, names: Sequence[str], scratch: Path
-) -> Iterator[tuple[str, Statistics]]:
-    for name in names:
-        source = scratch / f"{name}.mlir"
-        source.write_text(store.source(name))
-        output(lanewise.compile_command(source, "amd-rdna3", schedule))
-        yield f"`{name}`", _measure(source.with_name(lanewise.name))
-        if name == "product_f16":
-            problem = store.problem(name)
-            tile, kernel = next(ceilings.SWEEPS[name](RDNA3, problem))
-            yield f"by hand, {tile}", _measure(kernel.folder(problem, scratch))
+def _by_hand(scratch: Path) -> tuple[str, Path]:
+    problem = store.problem("product_f16")
+    tile, kernel = next(ceilings.SWEEPS["product_f16"](RDNA3, problem))
+    return f"by hand, {tile}", kernel.folder(problem, scratch)
 
 
 def measure(lanewise: Lanewise, schedule: str, names: Sequence[str]) -> tuple[str, bool]:
-    """Prints a table as it goes. Gives that, and whether no kernel spills."""
+    """Prints a table as it goes. Gives that, and whether all compiles without a spill."""
     store.export_missing(names)
-    lines, spills = [report.table(["Workload", *COLUMNS], [])], 0
+    lines, faults = [report.table(["Workload", *COLUMNS], [])], 0
     print(*lines)
+
+    def add(title: str, figures: Iterable[str]) -> None:
+        lines.append(report.line([title, *figures]))
+        print(lines[-1], flush=True)
+
     with tempfile.TemporaryDirectory() as scratch:
-        for title, figures in _each(lanewise, schedule, names, Path(scratch)):
-            spills += figures.spills
-            lines.append(report.line([title, *(f"{each:,}" for each in astuple(figures))]))
-            print(lines[-1], flush=True)
-    return "\n".join(lines), spills == 0
+        for name in names:
+            source = Path(scratch) / f"{name}.mlir"
+            source.write_text(store.source(name))
+            try:
+                output(lanewise.compile_command(source, "amd-rdna3", schedule))
+            except Failure as failure:
+                add(f"`{name}`", [str(failure)])
+                faults += 1
+                continue
+            figures = _measure(source.with_name(lanewise.name))
+            faults += figures.spills
+            add(f"`{name}`", figures.cells())
+            if name == "product_f16":
+                title, folder = _by_hand(Path(scratch))
+                add(title, _measure(folder).cells())
+    return "\n".join(lines), faults == 0

@@ -32,7 +32,11 @@ def export(name: str, folder: Path) -> None:
         dynamic_shapes=(free,) if case.dynamic else None,
     )
     result = function(*(x.to("meta") for x in inputs))
-    answer = function(*map(widened, inputs)).numpy()
+    if case.function == "integer_product":
+        # As exact, and PyTorch's integer GEMM takes many minutes on a CPU.
+        answer = (inputs[0].double() @ inputs[1].double()).int().numpy()
+    else:
+        answer = function(*map(widened, inputs)).numpy()
     np.savez(
         folder / f"{name}.npz",
         shape=answer.shape,
