@@ -182,7 +182,8 @@ def measure(lanewise: Lanewise, name: str, prefix: str, scratch: Path) -> Ceilin
         tiles = tiles_that_fit(name, lanewise.profile, problem)
         if not tiles:
             raise Failure("the device has too few threads or too little shared memory")
-        for tile, kernel in tiles.items():
+        # Lavapipe takes minutes to compile the larger ones, so a trial does without.
+        for tile, kernel in list(tiles.items())[-1 if prefix else 0 :]:
             with recording(ceiling.failures, tile):
                 folders[tile] = kernel.folder(problem, scratch)
                 ceiling.tiles[tile] = device_ms(lanewise.bench(problem, folders[tile]))
