@@ -26,11 +26,15 @@ struct Group {
   int64_t ops = 0;
   /// The tile of a product is made for its threads.
   bool multiplies = false;
+  /// Of the largest grid, which reports and the tuner take the kernel for.
+  int64_t mostWorkgroups = 1;
 };
 
 Group groupOf(scf::ForallOp grid, int64_t time, const Effects &effects) {
   Group group{time, {grid}, *KernelSchedule::of(grid), effects.reads};
   group.buffers.set_union(effects.writes);
+  for (int64_t count : grid.getStaticUpperBound())
+    group.mostWorkgroups *= count;
   grid.walk([&](Operation *op) {
     group.ops += !isa<arith::ConstantOp>(op);
     group.multiplies |= isa<vector::ContractionOp>(op);
@@ -65,6 +69,11 @@ bool join(Group &group, const Group &one, const Target &target) {
   group.ops += one.ops;
   group.multiplies |= one.multiplies;
   group.schedule.threads = std::max(a.threads, b.threads);
+  if (one.mostWorkgroups > group.mostWorkgroups) {
+    group.mostWorkgroups = one.mostWorkgroups;
+    for (StringRef key : {"problem", "chosen", "candidates"})
+      group.schedule.about.set(key, b.about.get(key));
+  }
   for (StringRef list : {"ops", "notes"}) {
     llvm::SetVector<Attribute> entries;
     for (const KernelSchedule *each : {&a, &b})
