@@ -75,7 +75,8 @@ class Race:
         if self.iree and not workload.schedule:
             # A model takes IREE many seconds to compile, and on a CPU only its default is right.
             targets = self.iree_targets[: 1 if workload.model and not self.gpu else None]
-            entries["iree"] = partial(self.iree.enter, problem, source, targets)
+            iree = Iree(self.iree.device_name, workload.iree_seconds or self.iree.seconds)
+            entries["iree"] = partial(iree.enter, problem, source, targets)
         if self.baselines and workload.baseline:
             entries["baseline"] = partial(contenders.baseline, self.baselines, workload.baseline)
         if self.pytorch and workload.export:

@@ -209,6 +209,8 @@ class Workload:
     export: str = ""
     """Its name among the exported cases."""
     model: bool = False
+    iree_seconds: int | None = None
+    """A shorter wait for IREE, where it is known to take minutes."""
 
 
 def _workload(make: Callable[..., Problem], *sizes: object, **more: object) -> Workload:
@@ -254,7 +256,7 @@ WORKLOADS = {
     "elementwise": _workload(elementwise, 2048, 1024),
     "attention": _workload(attention, 8, 512, 64),
     "scan": _workload(scan, 2**24),
-    "sort": _workload(sort, 2**20),
+    "sort": Workload(partial(sort, 2**20), iree_seconds=20),
     "top_k": _workload(top_k, 49152, 50),
     "resnet18": Workload(partial(pretrained, "resnet18"), model=True),
     "minilm": Workload(partial(pretrained, "minilm"), model=True),
