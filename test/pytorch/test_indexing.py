@@ -59,11 +59,11 @@ def test_top_p_sampling():
 
 
 def test_complex_rotary_embeddings():
-    def rotated(x, turns):
-        z = torch.view_as_complex(x.unflatten(-1, (-1, 2))) * turns
+    def rotated(x, turns, angles):
+        z = torch.view_as_complex(x.unflatten(-1, (-1, 2))) * turns * torch.polar(angles, angles)
         return z, torch.view_as_real(z).flatten(-2)
 
-    agrees(rotated, torch.randn(5, 8), torch.randn(5, 4, dtype=torch.complex64))
+    agrees(rotated, torch.randn(5, 8), torch.randn(5, 4, dtype=torch.complex64), torch.rand(4))
 
 
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])

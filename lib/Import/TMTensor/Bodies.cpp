@@ -9,7 +9,6 @@
 
 using namespace mlir;
 using arith::CmpFPredicate;
-using arith::CmpIPredicate;
 using vector::CombiningKind;
 
 namespace lanewise {

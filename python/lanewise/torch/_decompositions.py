@@ -235,6 +235,19 @@ def native_dropout(x: Tensor, p: float, train: bool | None) -> Any:
     return x * kept * (1 / (1 - p)), kept
 
 
+def stable_sort(x: Tensor, *, stable: bool | None, dim: int = -1, descending: bool = False) -> Any:
+    """Every sort on the device is stable."""
+    return aten.sort.default(x, dim, descending)
+
+
+def from_parts(real: Tensor, imaginary: Tensor) -> Tensor:
+    return torch.view_as_complex(torch.stack(torch.broadcast_tensors(real, imaginary), -1))
+
+
+def polar(radius: Tensor, angle: Tensor) -> Tensor:
+    return from_parts(radius * angle.cos(), radius * angle.sin())
+
+
 def decompositions() -> dict[Any, Callable[..., Any]]:
     # torch-mlir lacks these, or computes them in the narrow type.
     borrowed = [
@@ -253,12 +266,15 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten._transformer_encoder_layer_fwd.default: encoder_layer,
         aten.addmm.default: addmm,
         aten.cat.default: cat,
+        aten.complex.default: from_parts,
         aten.histc.default: histc,
         aten.mean.default: mean,
         aten.mean.dim: mean,
         aten.nll_loss_backward.default: nll_loss_backward,
+        aten.polar.default: polar,
         aten.pow.Tensor_Scalar: power,
         aten.scaled_dot_product_attention.default: attention,
+        aten.sort.stable: stable_sort,
         aten.var.correction: var,
         aten.var_mean.correction: var_mean,
     }

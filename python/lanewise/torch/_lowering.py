@@ -10,7 +10,7 @@ from torch.fx import GraphModule, Node
 
 from .._native import Error
 from ._graphs import bytes_of, layer_of
-from ._reshapes import KEPT_OPS, split_dynamic_views
+from ._rewrites import KEPT_OPS, rewrite
 
 _PIPELINE = (
     "builtin.module(func.func(torch-match-quantized-custom-ops),"
@@ -66,7 +66,7 @@ def _import(module: GraphModule, name: str) -> str:
                 attributes={"value": ir.Attribute.parse(f"dense<{digits}> : {kind}")},
             ).result
 
-    split_dynamic_views(module.graph)
+    rewrite(module.graph)
     context = ir.Context()
     context.enable_multithreading(False)
     dialect.register_dialect(context)

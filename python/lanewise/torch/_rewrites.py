@@ -1,8 +1,4 @@
-"""Spells a view of a dynamic shape as dimensions that merge and split.
-
-torch-mlir sees no symbols, and guesses which dimensions belong together: it takes ?x?x16 to ?x16
-by dropping the second. Merges and splits also fuse better than a general reshape.
-"""
+"""Respells the ops of a graph that torch-mlir would lower wrongly as they stand."""
 
 import math
 import operator
@@ -38,10 +34,10 @@ def _groups(old: Sequence[Any], new: Sequence[Any]) -> Iterator[tuple[slice, sli
     yield slice(i, len(old)), slice(j, len(new))
 
 
-def _add(view: Node, target: Any, arguments: tuple[Any, ...], value: Any) -> Node:
-    with view.graph.inserting_before(view):
-        node = view.graph.call_function(target, arguments)
-    node.meta = {**view.meta, "val": value, "tensor_meta": None}
+def _add(user: Node, target: Any, arguments: tuple[Any, ...], value: Any) -> Node:
+    with user.graph.inserting_before(user):
+        node = user.graph.call_function(target, arguments)
+    node.meta = {**user.meta, "val": value, "tensor_meta": None}
     return node
 
 
@@ -60,6 +56,11 @@ def _spelled_out(view: Node, x: Node, dim: int, part: slice) -> list[Any]:
 
 
 def _split(view: Node) -> None:
+    """Spells a view of a dynamic shape as dimensions that merge and split.
+
+    torch-mlir sees no symbols, and guesses which dimensions belong together: it takes ?x?x16 to
+    ?x16 by dropping the second. Merges and splits also fuse better than a general reshape.
+    """
     x, result = view.args[0], value_of(view)
     shape = value_of(x).shape
     # From the last, so that the earlier dimensions keep their numbers.
@@ -81,9 +82,29 @@ def _split(view: Node) -> None:
     view.graph.erase_node(view)
 
 
-def split_dynamic_views(graph: Graph) -> None:
+def _wrap_indices(put: Node) -> None:
+    """Negative indices count from the end, which torch-mlir forgets in an `index_put`."""
+    x, indices, dim = put.args[0], list(put.args[1]), 0
+    for i, index in enumerate(indices):
+        value = None if index is None else value_of(index)
+        is_mask = value is not None and value.dtype in (torch.bool, torch.uint8)
+        if value is not None and not is_mask:
+            size = value_of(x).shape[dim]
+            if not isinstance(size, int):
+                size = _add(put, aten.sym_size.int, (x, dim), size)
+            is_negative = _add(put, aten.lt.Scalar, (index, 0), value < 0)
+            moved = _add(put, aten.add.Scalar, (index, size), value)
+            indices[i] = _add(put, aten.where.self, (is_negative, moved, index), value)
+        dim += value.ndim if value is not None and is_mask else 1
+    put.update_arg(1, indices)
+
+
+def rewrite(graph: Graph) -> None:
     for node in list(graph.nodes):
-        if node.target in (aten.view.default, aten._unsafe_view.default):
+        if node.target in (aten.index_put.default, aten._unsafe_index_put.default):
+            node.target = aten.index_put.default
+            _wrap_indices(node)
+        elif node.target in (aten.view.default, aten._unsafe_view.default):
             old, new = value_of(node.args[0]).shape, value_of(node).shape
             if old and new and not all(isinstance(size, int) for size in (*old, *new)):
                 _split(node)
