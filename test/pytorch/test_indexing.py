@@ -1,7 +1,8 @@
-"""Ops that torch-mlir spells in `tm_tensor`, and its rarer types. None may run in PyTorch."""
+"""Ops that torch-mlir spells in `tm_tensor`, and its rarer types. A fallback is an error."""
 
 import pytest
 import torch
+from lanewise.torch import FallbackWarning
 from torch import nn
 from torch.testing import assert_close
 
@@ -32,7 +33,7 @@ def test_scans_sorts_and_top_k(dynamic):
 def test_scatters_with_repeated_and_negative_indices():
     def function(x, rows, index, updates):
         return (
-            x.scatter_add(0, index, updates),
+            x.scatter_add(-2, index, updates),
             x.scatter_reduce(0, index, updates, "amax"),
             x.index_add(0, rows, updates),
             x.index_put((rows - 3,), updates, accumulate=True),
@@ -41,6 +42,32 @@ def test_scatters_with_repeated_and_negative_indices():
 
     rows = torch.tensor([4, 0, 4, 4, 2, 0])
     agrees(function, torch.randn(5, 4), rows, torch.randint(5, (6, 4)), torch.randn(6, 4))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bool])
+def test_bytes_and_bools_have_no_sign(dtype):
+    def function(x, index):
+        return (
+            x.sort(stable=True),
+            x.scatter_reduce(0, index, x, "amax"),
+            x.index_put((index[:, 0],), x, accumulate=True),
+        )
+
+    agrees(function, (torch.randint(4, (6, 9)) * 80).to(dtype), torch.randint(3, (6, 9)))
+
+
+def test_arithmetic_on_bytes():
+    def function(x, y):
+        mixed = x / 255, x * y, x < y, x.sum(0), x.sqrt(), torch.cat([x[0], y])
+        return *mixed, x.abs(), x.max(), x // 7, x + 200, ~x
+
+    agrees(function, torch.randint(256, (6, 9), dtype=torch.uint8), torch.rand(9) * 255)
+
+
+def test_a_mean_of_integers_rounds_down():
+    index = torch.zeros(2, dtype=torch.int64)
+    with pytest.warns(FallbackWarning, match="scatter_reduce"):
+        agrees(lambda x: x.scatter_reduce(0, index, x, "mean"), torch.tensor([-3, -1]))
 
 
 def test_the_gradient_of_an_embedding():

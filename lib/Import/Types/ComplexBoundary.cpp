@@ -121,8 +121,9 @@ private:
 
   Value tabulate(RankedTensorType type, ArrayRef<Index> sizes,
                  function_ref<Value(Indices)> element) {
-    return generate(index, type, sizes,
-                    [&](IndexBuilder &, Indices at) { return element(at); });
+    return generate(index, type, sizes, [&](IndexBuilder &, const Indices &at) {
+      return element(at);
+    });
   }
 
   FactCache facts;

@@ -4,6 +4,7 @@ The usual spellings compute variances in f64, which many devices lack, and widen
 16-bit products, which keeps them off tensor cores.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -66,8 +67,12 @@ def addmm(bias: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float =
 
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Any:
     """A new KV cache starts as an empty list, which is no reason to copy what joins it."""
+    dtype = functools.reduce(torch.promote_types, (x.dtype for x in tensors))
+    if any(x.dtype != dtype for x in tensors):
+        # torch-mlir would extend a byte's sign.
+        return torch.cat([x.to(dtype) for x in tensors], dim)
     kept = [x for x in tensors if not (x.ndim == 1 and statically_known_true(x.shape[0] == 0))]
-    if len(kept) in (0, len(tensors)) or any(x.dtype != kept[0].dtype for x in tensors):
+    if len(kept) in (0, len(tensors)):
         return NotImplemented
     return (
         torch.cat(kept, dim)
@@ -240,6 +245,32 @@ def stable_sort(x: Tensor, *, stable: bool | None, dim: int = -1, descending: bo
     return aten.sort.default(x, dim, descending)
 
 
+def in_int32(op: Any) -> Callable[..., Any]:
+    """In a sort or scatter, torch-mlir takes bytes and bools as signed, and adds bools modulo 2."""
+
+    def widened(x: Tensor, *arguments: Any, **named: Any) -> Any:
+        if x.dtype not in (torch.bool, torch.uint8):
+            return NotImplemented
+        wide = [a.int() if isinstance(a, Tensor) and a.dtype == x.dtype else a for a in arguments]
+        result = op(x.int(), *wide, **named)
+        if isinstance(result, Tensor):
+            return result.to(x.dtype)
+        return result[0].to(x.dtype), result[1]
+
+    return widened
+
+
+def plain_scatter(op: Any) -> Callable[..., Any]:
+    """torch-mlir crashes on a dimension that counts from the end."""
+
+    def scatter(x: Tensor, dim: int, *arguments: Any, **named: Any) -> Any:
+        if dim < 0 < x.ndim:
+            return op(x, dim + x.ndim, *arguments, **named)
+        return in_int32(op)(x, dim, *arguments, **named)
+
+    return scatter
+
+
 def from_parts(real: Tensor, imaginary: Tensor) -> Tensor:
     return torch.view_as_complex(torch.stack(torch.broadcast_tensors(real, imaginary), -1))
 
@@ -278,6 +309,10 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.var.correction: var,
         aten.var_mean.correction: var_mean,
     }
+    for op in aten.sort.default, aten.topk.default, aten.index_put.default:
+        own[op] = in_int32(op)
+    for op in aten.scatter.src, aten.scatter_add.default, aten.scatter_reduce.two:
+        own[op] = plain_scatter(op)
     # What Hugging Face's models call for the types that `_grouped_mm` lacks.
     if hasattr(torch.ops.transformers, "grouped_mm_fallback"):
         own[torch.ops.transformers.grouped_mm_fallback.default] = grouped_mm

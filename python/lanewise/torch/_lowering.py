@@ -9,7 +9,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from .._native import Error
-from ._graphs import bytes_of, layer_of
+from ._graphs import bytes_of, layer_of, value_of
 from ._rewrites import KEPT_OPS, rewrite
 
 _PIPELINE = (
@@ -31,6 +31,9 @@ def _is_lowered_wrongly(node: Node) -> bool:
     if node.target is torch.ops.aten.convolution_backward.default:
         groups = node.args[9]
         return bool(groups != 1)
+    if node.target is torch.ops.aten.scatter_reduce.two:
+        # It rounds a mean of integers toward zero, and PyTorch down.
+        return node.args[4] == "mean" and not value_of(node).is_floating_point()
     # It ignores the options of an embedding bag, which follow its three tensors.
     options = *node.args[3:], *node.kwargs.values()
     return "embedding_bag" in str(node.target) and any(

@@ -99,11 +99,39 @@ def _wrap_indices(put: Node) -> None:
     put.update_arg(1, indices)
 
 
+def _dtype_of(node: Node) -> Any:
+    return getattr(value_of(node), "dtype", None)
+
+
+def _converted(user: Node, x: Node, dtype: torch.dtype) -> Node:
+    return _add(
+        user, torch.ops.prims.convert_element_type.default, (x, dtype), value_of(x).to(dtype)
+    )
+
+
+def _widen_bytes(node: Node) -> None:
+    """In much of its arithmetic, torch-mlir takes a `uint8` as signed."""
+    operands = node.all_input_nodes
+    narrow = [each for each in operands if _dtype_of(each) == torch.uint8]
+    # It compares bytes with each other rightly, and with a number as PyTorch does.
+    if not narrow or _dtype_of(node) is None or (_dtype_of(node), narrow) == (torch.bool, operands):
+        return
+    for operand in narrow:
+        node.replace_input_with(operand, _converted(node, operand, torch.int32))
+    if _dtype_of(node) == torch.uint8 and "dtype" not in node.kwargs:
+        result = _converted(node.next, node, torch.uint8)
+        result.meta = node.meta
+        node.meta = {**node.meta, "val": value_of(node).int(), "tensor_meta": None}
+        node.replace_all_uses_with(result, lambda user: user is not result)
+
+
 def rewrite(graph: Graph) -> None:
     for node in list(graph.nodes):
         if node.target in (aten.index_put.default, aten._unsafe_index_put.default):
             node.target = aten.index_put.default
             _wrap_indices(node)
+        elif {torch.Tag.pointwise, torch.Tag.reduction} & {*getattr(node.target, "tags", ())}:
+            _widen_bytes(node)
         elif node.target in (aten.view.default, aten._unsafe_view.default):
             old, new = value_of(node.args[0]).shape, value_of(node).shape
             if old and new and not all(isinstance(size, int) for size in (*old, *new)):
