@@ -7,6 +7,7 @@
 #include "Analysis/View.h"
 #include "Tile/Buffers/Buffers.h"
 #include "Tile/Fusion/Fusion.h"
+#include "Tile/Fusion/Maximum.h"
 #include "Tile/Fusion/Online.h"
 #include "Tile/Split.h"
 #include "Tile/Tiling.h"

@@ -117,7 +117,8 @@ static void addCommands(CLI::App &app, CommandLine &options) {
       "--external-weights", options.compile.externalWeights,
       "Leaves the weights out, to be given when the folder is run");
   compile.value("--compile-to", options.stage, "STAGE",
-                "Prints the IR after one of " + listOf(stageNames()));
+                "Prints the IR after one of " + listOf(stageNames()) +
+                    ", or after a step of tile or distribute");
 
   Command bench(app, options, "bench", "Times a program", benchCommand);
   bench.addCall();

@@ -10,6 +10,7 @@
 #include "Tile/Fusion/Digits.h"
 #include "Tile/Fusion/Factors.h"
 #include "Tile/Fusion/Inlining.h"
+#include "Tile/Fusion/Maximum.h"
 #include "Tile/Fusion/Online.h"
 #include "Tile/Fusion/Rules.h"
 

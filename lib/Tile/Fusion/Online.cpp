@@ -3,6 +3,7 @@
 #include "Analysis/CleanUp.h"
 #include "Analysis/Evaluate.h"
 #include "Tile/Fusion/Factors.h"
+#include "Tile/Fusion/Maximum.h"
 #include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -23,30 +24,6 @@ constexpr int64_t widestResult = 256;
 
 constexpr StringLiteral notAPower =
     "its weights are not an exponential of the scores, times other factors";
-
-bool isMaximum(const ReductionLoop &reduction) {
-  return reduction.folds.size() == 1 &&
-         (reduction.folds[0].kind == CombiningKind::MAXIMUMF ||
-          reduction.folds[0].kind == CombiningKind::MAXNUMF);
-}
-
-bool runOverSameKeys(const Nest &nest) {
-  return llvm::all_of(nest.reductions, [&](const ReductionLoop &reduction) {
-    return reduction.loops.size() == 1 && !reduction.folds.empty() &&
-           !nest.reductionAround(reduction.op()) &&
-           reduction.op().getUpperBound() == nest.sizes.back();
-  });
-}
-
-Value unwidened(Value value) {
-  while (auto widening = value.getDefiningOp<arith::ExtFOp>())
-    value = widening.getIn();
-  return value;
-}
-
-Value number(ImplicitLocOpBuilder &builder, Type type, double value) {
-  return arith::ConstantOp::create(builder, builder.getFloatAttr(type, value));
-}
 
 llvm::SetVector<Value> inputsOf(Operation *op) {
   llvm::SetVector<Value> inputs(op->operand_begin(), op->operand_end());
@@ -69,17 +46,6 @@ bool onlyShifts(Value maximum) {
     return isa<arith::SubFOp, arith::CmpFOp>(user) ||
            (isa<arith::ExtFOp>(user) && onlyShifts(user->getResult(0)));
   });
-}
-
-/// A maximum that passed over NaN, as one that did not. The total of the powers
-/// is NaN if a score is, or if the maximum is infinite.
-Value withNan(ImplicitLocOpBuilder &builder, Value maximum, Value hasNoNan) {
-  Type type = maximum.getType();
-  Value isInfinite = arith::CmpFOp::create(builder, CmpFPredicate::OEQ, maximum,
-                                           number(builder, type, INFINITY));
-  return arith::SelectOp::create(
-      builder, arith::OrIOp::create(builder, hasNoNan, isInfinite), maximum,
-      number(builder, type, NAN));
 }
 
 /// One of the values that the old sums carried.
@@ -349,9 +315,9 @@ private:
                  });
         })) {
       reduction = arith::SelectOp::create(builder, hasNoNan, reduction,
-                                          number(builder, type, 0));
+                                          floatConstant(builder, type, 0));
       factor = arith::SelectOp::create(builder, hasNoNan, factor,
-                                       number(builder, type, NAN));
+                                       floatConstant(builder, type, NAN));
     }
     return arith::MulFOp::create(builder, reduction,
                                  applySteps(builder, part.steps, factor));
@@ -378,7 +344,7 @@ private:
         Value isEmpty = arith::AndIOp::create(
             builder, hasNoNan,
             arith::CmpFOp::create(builder, CmpFPredicate::OEQ, maximum,
-                                  number(builder, wide, -INFINITY)));
+                                  floatConstant(builder, wide, -INFINITY)));
         if (part.fold.kind == CombiningKind::OR)
           isEmpty = arith::XOrIOp::create(
               builder, isEmpty, arith::ConstantIntOp::create(builder, 1, 1));
@@ -414,10 +380,6 @@ private:
 
 } // namespace
 
-bool findsMaximum(const Nest &nest) {
-  return llvm::any_of(nest.reductions, isMaximum);
-}
-
 bool hasExponential(const Nest &nest) {
   return nest.op
       ->walk([](Operation *op) {
@@ -427,63 +389,19 @@ bool hasExponential(const Nest &nest) {
       .wasInterrupted();
 }
 
-void cheapenMaximum(const Nest &nest) {
-  if (nest.reductions.size() != 2 || !runOverSameKeys(nest) ||
-      nest.reductions[0].folds.size() + nest.reductions[1].folds.size() != 2 ||
-      nest.reductions[0].folds[0].kind != CombiningKind::MAXIMUMF ||
-      nest.reductions[1].folds[0].kind != CombiningKind::ADD)
-    return;
-  Value maximum = nest.reductions[0].op().getResult(0);
-  scf::ForOp total = nest.reductions[1].op(),
-             both = mergeReductions({&nest.reductions[0], &nest.reductions[1]});
-  auto termAt = [&](unsigned i) {
-    return unwidened(
-        Fold::of(both.getYieldedValues()[i].getDefiningOp())->term);
-  };
-  auto power = termAt(1).getDefiningOp<math::ExpOp>();
-  auto shifted =
-      power ? power.getOperand().getDefiningOp<arith::SubFOp>() : nullptr;
-  bool seesNan = shifted && unwidened(shifted.getLhs()) == termAt(0) &&
-                 shifted.getRhs() == maximum;
-  both.erase();
-  auto subtractsLater = [&](Operation *user) {
-    Operation *top = total->getBlock()->findAncestorOpInBlock(*user);
-    return isa<arith::SubFOp>(user) && !top->isBeforeInBlock(total);
-  };
-  if (!seesNan || !constantFloat(nest.reductions[0].op().getInitArgs()[0]) ||
-      !llvm::all_of(maximum.getUsers(), subtractsLater))
-    return;
-
-  const Fold &fold = nest.reductions[0].folds[0];
-  ImplicitLocOpBuilder builder(fold.op->getLoc(), fold.op);
-  fold.op->getResult(0).replaceAllUsesWith(Fold::mark(
-      arith::MaxNumFOp::create(builder, fold.partial, fold.term), fold.term));
-  fold.op->erase();
-  auto later = llvm::filter_to_vector(
-      llvm::make_pointer_range(maximum.getUses()),
-      [&](OpOperand *use) { return !total->isAncestor(use->getOwner()); });
-  builder.setInsertionPointAfter(total);
-  Value reduction = total.getResult(0);
-  // With no finite score the total is NaN too, and so is every difference.
-  Value exact = withNan(
-      builder, maximum,
-      arith::CmpFOp::create(builder, CmpFPredicate::ORD, reduction, reduction));
-  for (OpOperand *use : later)
-    use->set(exact);
-}
-
 Value emitPower(ImplicitLocOpBuilder &builder, Value value, Value maximum,
                 double rate) {
   Type type = value.getType();
-  Value isEmpty = arith::CmpFOp::create(builder, CmpFPredicate::OEQ, maximum,
-                                        number(builder, type, -INFINITY));
+  Value isEmpty =
+      arith::CmpFOp::create(builder, CmpFPredicate::OEQ, maximum,
+                            floatConstant(builder, type, -INFINITY));
   Value exponent = arith::SubFOp::create(
       builder, value,
-      arith::SelectOp::create(builder, isEmpty, number(builder, type, 0),
+      arith::SelectOp::create(builder, isEmpty, floatConstant(builder, type, 0),
                               maximum));
   if (rate != 1)
-    exponent =
-        arith::MulFOp::create(builder, exponent, number(builder, type, rate));
+    exponent = arith::MulFOp::create(builder, exponent,
+                                     floatConstant(builder, type, rate));
   return math::ExpOp::create(builder, exponent);
 }
 

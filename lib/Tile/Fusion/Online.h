@@ -18,7 +18,6 @@
 
 namespace lanewise {
 
-bool findsMaximum(const Nest &nest);
 bool hasExponential(const Nest &nest);
 
 /// Merges all reductions of the nest so. Returns why not, if it cannot, and the
@@ -27,10 +26,6 @@ llvm::StringRef makeOnline(mlir::scf::ParallelOp nest);
 
 /// The same, for sums that end in one product that fits registers.
 llvm::StringRef makeAttention(mlir::scf::ParallelOp nest);
-
-/// In a softmax of several passes, finds the maximum with `maxnumf`, which
-/// takes one instruction where `maximumf` takes seven.
-void cheapenMaximum(const Nest &nest);
 
 /// `exp(rate * (value - maximum))`, where an infinitely low maximum counts as
 /// 0.
