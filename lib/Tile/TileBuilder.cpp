@@ -108,53 +108,53 @@ TileValue TileBuilder::counter(unsigned loop) {
   const Axis *axis = llvm::find_if(tiling.axes, [&](const Axis &each) {
     return each.counters & counterBit(loop);
   });
-  size_t digit = llvm::find(axis->loops, loop) - axis->loops.begin();
-  return digits(static_cast<int>(axis - tiling.axes.begin()), digit, digit);
+  auto number = static_cast<int>(axis - tiling.axes.begin());
+  return digitOf(number, places[number].lengths,
+                 llvm::find(axis->loops, loop) - axis->loops.begin());
 }
 
-TileValue TileBuilder::digits(int axis, size_t first, size_t last) {
-  const Place &place = places[axis];
-  if (tiling.axes[axis].tile == 1) {
-    Indices all = index.delinearize(place.offset, place.lengths);
-    size_t count = last + 1 - first;
-    return {index.emit(
-        index.linearize(ArrayRef(all).slice(first, count),
-                        ArrayRef(place.lengths).slice(first, count)))};
-  }
+TileValue TileBuilder::digitOf(int axis, ArrayRef<Index> lengths,
+                               size_t digit) {
+  const Index &offset = places[axis].offset;
+  if (tiling.axes[axis].tile == 1)
+    return {index.emit(index.delinearize(offset, lengths)[digit])};
   TileValue steps{
       vector::StepOp::create(index.builder, index.loc,
                              typeOf(axis, index.builder.getIndexType())),
       {axis}};
-  TileValue at =
-      create<arith::AddIOp>(TileValue{index.emit(place.offset)}, steps);
-  auto lengthOf = [&](size_t from, size_t end) {
-    Index length = 1;
-    // An empty loop runs no tile, but the host may work out its divisions.
-    for (size_t i = from; i < end; ++i)
-      length = index.mul(length, index.max(place.lengths[i], 1));
-    return TileValue{index.emit(length)};
+  TileValue at = create<arith::AddIOp>(TileValue{index.emit(offset)}, steps);
+  // An empty loop runs no tile, but the host may still work out its divisions.
+  auto divisor = [&](size_t i) {
+    return TileValue{index.emit(index.max(lengths[i], 1))};
   };
-  if (last + 1 < place.lengths.size())
-    at = create<arith::DivUIOp>(at, lengthOf(last + 1, place.lengths.size()));
-  return first == 0 ? at
-                    : create<arith::RemUIOp>(at, lengthOf(first, last + 1));
+  for (size_t i = lengths.size() - 1; i > digit; --i)
+    at = create<arith::DivUIOp>(at, divisor(i));
+  return digit == 0 ? at : create<arith::RemUIOp>(at, divisor(digit));
 }
 
 TileValue TileBuilder::linearOffsets(const Address &address) {
   TileValue offsets{index.emit(address.offset - address.view.offset)};
-  for (auto [number, axis] : llvm::enumerate(tiling.axes))
-    for (size_t first = 0, last = 0; last < axis.loops.size(); ++last) {
-      if (last + 1 < axis.loops.size() &&
-          addresses.continues(address, axis.loops[last], axis.loops[last + 1]))
-        continue;
-      if (const Index &stride = address.strides[axis.loops[last]];
-          !stride.is(0))
-        offsets = create<arith::AddIOp>(
-            offsets,
-            create<arith::MulIOp>(digits(static_cast<int>(number), first, last),
-                                  TileValue{index.emit(stride)}));
-      first = last + 1;
+  for (auto [number, axis] : llvm::enumerate(tiling.axes)) {
+    if (llvm::all_of(axis.loops, [&](unsigned loop) {
+          return address.strides[loop].is(0);
+        }))
+      continue;
+    Indices lengths, strides;
+    for (auto [i, loop] : llvm::enumerate(axis.loops)) {
+      if (i == 0 || !addresses.continues(address, axis.loops[i - 1], loop)) {
+        lengths.emplace_back(1);
+        strides.emplace_back();
+      }
+      lengths.back() = index.mul(lengths.back(), places[number].lengths[i]);
+      strides.back() = address.strides[loop];
     }
+    for (auto [digit, stride] : llvm::enumerate(strides))
+      if (!stride.is(0))
+        offsets = create<arith::AddIOp>(
+            offsets, create<arith::MulIOp>(
+                         digitOf(static_cast<int>(number), lengths, digit),
+                         TileValue{index.emit(stride)}));
+  }
   return offsets;
 }
 

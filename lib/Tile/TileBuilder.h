@@ -78,8 +78,8 @@ private:
   };
 
   bool divides(int axis) const;
-  /// The counters of the axis's loops `first` to `last`, as one number.
-  TileValue digits(int axis, size_t first, size_t last);
+  /// One digit of the places along an axis, counted in these lengths.
+  TileValue digitOf(int axis, llvm::ArrayRef<Index> lengths, size_t digit);
   /// Each element's place in the view. Loops that continue each other in memory
   /// stay one number, which keeps their runs whole for wide accesses.
   TileValue linearOffsets(const Address &address);
