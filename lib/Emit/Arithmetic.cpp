@@ -96,7 +96,11 @@ bool touchesBoolean(Operation *op) {
 }
 
 bool mustRoundAlone(Operation *op) {
-  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) &&
+  // Mesa would cancel it against a widening that follows.
+  if (isa<arith::TruncFOp>(op))
+    return getElementTypeOrSelf(op->getOperand(0)).isF64();
+  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
+             math::FmaOp>(op) &&
          !bitEnumContainsAll(cast<arith::ArithFastMathInterface>(op)
                                  .getFastMathFlagsAttr()
                                  .getValue(),

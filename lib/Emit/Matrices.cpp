@@ -130,6 +130,8 @@ void KernelEmitter::emitArithmetic(MatrixArithmeticOp op) {
   if (found == opcodes.end())
     return refuse(op, "matrices have no such instruction");
   define(op, found->second, ids(op.getMatrices()));
+  if (llvm::is_contained({ADDF, SUBF, MULF, DIVF}, found->first))
+    module.decorate(id(op.getResult()), spv::Decoration::NoContraction);
 }
 
 /// Only memory can be indexed by a value. Returns the variable that now holds

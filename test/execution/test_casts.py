@@ -64,6 +64,10 @@ def test_float_casts(setup):
                     cases.append(float_case(text, operands, narrow.name, float, mode))
     text = "%h = arith.truncf %a : $f32 to $f16\n%r = arith.extf %h : $f16 to $f32"
     cases.append(float_case(text, samples("f32"), "f32", lambda a: F16.decode([F16.encode(a)])[0]))
+    if "f64" in floats_on(setup[0]):
+        text = "%s = arith.truncf %a : $f64 to $f32\n%r = arith.extf %s : $f32 to $f64"
+        operands = [("f64", FLOATS["f64"].encode_all([n / 7 for n in range(COUNT)]))]
+        cases.append(float_case(text, operands, "f64", lambda a: F32.decode([F32.encode(a)])[0]))
     check(cases, *setup)
 
 

@@ -62,6 +62,47 @@ def test_without_float_controls_nan_is_found_by_its_bits():
     assert_array_equal(out.args[2], np.minimum(np.maximum(a, 1), b))
 
 
+@pytest.mark.parametrize(
+    ("line", "instruction", "is_exact"),
+    [
+        ("%r = arith.divf %a, %b : f32", "OpFDiv", True),
+        ("%r = math.fma %a, %b, %a : f32", "OpExtInst .* Fma", True),
+        ("%r = math.fma %a, %b, %a fastmath<contract> : f32", "OpExtInst .* Fma", False),
+    ],
+)
+def test_only_the_contract_flag_lets_a_driver_rearrange(line, instruction, is_exact):
+    source = f"""func.func @main(%a: f32, %b: f32) -> f32 {{
+      {line}
+      return %r : f32
+    }}"""
+    [kernel] = harness.compile_for(source, "nvidia").kernels
+    result = re.search(rf"(%\w+) = {instruction}", kernel)[1]
+    assert (f"OpDecorate {result} NoContraction" in kernel) == is_exact
+
+
+def test_matrix_arithmetic_rounds_after_each_op():
+    matrix = '!gpu.mma_matrix<16x16xf32, "COp">'
+    source = f"""func.func @main(%x: memref<16x16xf32>) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c32 = arith.constant 32 : index
+      gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+                 threads(%t, %ty, %tz) in (%sx = %c32, %sy = %c1, %sz = %c1) {{
+        %m = gpu.subgroup_mma_load_matrix %x[%c0, %c0] {{leadDimension = 16 : index}}
+            : memref<16x16xf32> -> {matrix}
+        %square = gpu.subgroup_mma_elementwise mulf %m, %m : ({matrix}, {matrix}) -> {matrix}
+        %sum = gpu.subgroup_mma_elementwise addf %square, %m : ({matrix}, {matrix}) -> {matrix}
+        gpu.subgroup_mma_store_matrix %sum, %x[%c0, %c0] {{leadDimension = 16 : index}}
+            : {matrix}, memref<16x16xf32>
+        gpu.terminator
+      }}
+      return
+    }}"""
+    [kernel] = harness.compile_for(source, "nvidia").kernels
+    results = re.findall(r"(%\w+) = OpF(?:Mul|Add)", kernel)
+    assert results and all(f"OpDecorate {each} NoContraction" in kernel for each in results)
+
+
 def test_no_float_is_converted_to_more_than_a_word():
     source = mapped(["f32"], "i64", "%r = arith.fptoui %a : f32 to i64", 4)
     text = harness.compile_for(source, "nvidia").text
