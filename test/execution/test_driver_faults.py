@@ -62,6 +62,18 @@ def test_without_float_controls_nan_is_found_by_its_bits():
     assert_array_equal(out.args[2], np.minimum(np.maximum(a, 1), b))
 
 
+@pytest.mark.parametrize("element", ["f32", "f16"])
+def test_without_float_controls_infinity_less_itself_is_nan(element):
+    type = f"tensor<4x{element}>"
+    source = f"""func.func @main(%x: {type}) -> {type} {{
+      %r = arith.subf %x, %x : {type}
+      return %r : {type}
+    }}"""
+    x = np.array([np.inf, -3, np.nan, -np.inf], element.replace("f", "float"))
+    out = harness.run(source, x, device=harness.BASELINE)
+    assert_array_equal(out.results[0], [np.nan, 0, np.nan, np.nan])
+
+
 @pytest.mark.parametrize(
     ("line", "instruction", "is_exact"),
     [

@@ -44,6 +44,15 @@ Nums expandScaling(NumBuilder &b, Operation *op) {
                                   truncate.getFastmathAttr())};
 }
 
+/// Without float controls a driver takes `x - x` for 0, even if `x` is
+/// infinite.
+Nums expandSelfDifference(NumBuilder &b, Operation *op) {
+  if (!isa<arith::SubFOp>(op) || op->getOperand(0) != op->getOperand(1))
+    return {};
+  Num x = b(op->getOperand(0));
+  return {select(x.apply<math::IsFiniteOp>(), x.like(0.0), x.like(notANumber))};
+}
+
 /// Pairs of words cannot stand in for a 64-bit atomic, or the bits of an `f64`.
 bool needsInt64(Block &kernel) {
   return kernel
@@ -68,6 +77,7 @@ LogicalResult legalizeNumbers(gpu::GPUFuncOp kernel, const Target &target,
   if (fastMath)
     allowFastMath(body);
   replaceOps(body, expandScaling);
+  replaceOps(body, expandSelfDifference);
   simplifyDivisions(body);
   narrowIndices(body);
   emulateNarrowTypes(body, target);
