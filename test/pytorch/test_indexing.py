@@ -99,3 +99,8 @@ def test_weights_of_8_bits(dtype):
         return x @ weight.float(), x.to(dtype).float()
 
     agrees(function, torch.randn(3, 16), torch.randn(16, 5).to(dtype))
+
+
+@pytest.mark.filterwarnings("ignore::lanewise.torch.FallbackWarning")
+def test_an_op_in_pytorch_may_give_another_type_than_it_declares():
+    agrees(torch.copysign, torch.randn(5, 1, 3), torch.randn(1, 4, 3))

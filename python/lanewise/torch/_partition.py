@@ -230,7 +230,9 @@ class PartitionedGraph:
 
         for step in self.steps:
             if isinstance(step, Node):
-                evaluate(step)
+                # A few ops, like `prims.signbit`, give another type than they declare.
+                if isinstance(result := evaluate(step), torch.Tensor):
+                    values[step] = result.to(getattr(value_of(step), "dtype", result.dtype))
             else:
                 results = step.function([evaluate(node) for node in step.inputs])
                 values.update(zip(step.outputs, results, strict=True))
