@@ -148,7 +148,8 @@ struct Work {
       return wideLoad;
     if (kind == Kind::Map)
       return forMap;
-    return hasOnePass ? forOnePass : forPasses;
+    // Only rows stay in registers between their passes.
+    return kind == Kind::Passes ? forPasses : forOnePass;
   }
 
   /// A CPU pays for each workgroup, a window's results share their loads, and
