@@ -37,7 +37,9 @@ LanewiseDevice *lanewiseDeviceAdopt(const LanewiseVulkanDevice *theirs);
 
 /// `buffer` is a storage buffer that can also be the source and the destination
 /// of a copy. From `offset`, it has room for the array's size rounded up to 16
-/// bytes.
+/// bytes. An array past `maxStorageBufferRange` is passed by its address, so
+/// its buffer needs the usage `SHADER_DEVICE_ADDRESS` too, and its memory the
+/// flag `DEVICE_ADDRESS`.
 LanewiseArray *lanewiseArrayAdopt(const LanewiseDevice *device,
                                   LanewiseType type, VkBuffer buffer,
                                   VkDeviceSize offset);

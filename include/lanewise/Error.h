@@ -16,12 +16,27 @@ public:
   template <typename... Parts>
   explicit Error(const Parts &...parts) : std::runtime_error(join(parts...)) {}
 
+  /// Throws it again, with a message that starts by naming `subject`.
+  [[noreturn]] virtual void rethrowAbout(const std::string &subject) const {
+    throw Error(subject, ": ", what());
+  }
+
 private:
   template <typename... Parts>
   static std::string join(const Parts &...parts) {
     std::ostringstream text;
     (text << ... << parts);
     return text.str();
+  }
+};
+
+/// An allocation has failed. The device stays usable.
+class OutOfMemory : public Error {
+public:
+  using Error::Error;
+
+  [[noreturn]] void rethrowAbout(const std::string &subject) const override {
+    throw OutOfMemory(subject, ": ", what());
   }
 };
 

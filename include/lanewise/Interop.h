@@ -28,7 +28,9 @@ struct VulkanDevice {
 
 /// For `Device::adopt`: a storage buffer that can also be the source and the
 /// destination of a copy. From `offset`, it has room for the array's size
-/// rounded up to 16 bytes.
+/// rounded up to 16 bytes. An array past `maxStorageBufferRange` is passed by
+/// its address, so its buffer needs the usage `SHADER_DEVICE_ADDRESS` too, and
+/// its memory the flag `DEVICE_ADDRESS`.
 struct VulkanBuffer {
   VkBuffer buffer = VK_NULL_HANDLE;
   int64_t offset = 0;

@@ -72,6 +72,8 @@ struct DispatchStep {
   std::array<Expr, 3> workgroups;
   std::vector<int64_t> buffers;
   std::vector<Expr> pushConstants;
+  /// What it came from, such as a PyTorch module and op. Either may be empty.
+  std::string layer, op;
 };
 /// Copies between buffers. Offsets are in bytes.
 struct CopyStep {

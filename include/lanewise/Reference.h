@@ -23,8 +23,6 @@ struct ReferenceOptions {
   int64_t vscale = 1;
   /// The lanes that a thread program's subgroup ops span.
   int64_t subgroupSize = 1;
-  /// Has no effect: the interpreter starts at once.
-  bool quick = false;
   /// Told of each op at the top of the function. May be empty.
   Progress progress;
   /// A request ends the run within some milliseconds, without a reference.

@@ -28,6 +28,8 @@ struct DeviceInfo {
   Target target;
   /// The sizes of full subgroups that a kernel may ask for.
   int64_t minSubgroupSize = 1, maxSubgroupSize = 1;
+  /// Of the largest heap that is local to it.
+  int64_t memoryBytes = 0;
 };
 
 /// The devices with Vulkan 1.1 and a compute queue. Throws if there is none.
@@ -72,6 +74,17 @@ struct ArrayView {
   int64_t bytes() const;
 };
 
+/// In bytes: what arrays take, and what is allocated to hold them.
+struct HeapUse {
+  int64_t allocated = 0, mostAllocated = 0, reserved = 0, mostReserved = 0;
+};
+
+/// Since a device was opened.
+struct DeviceCounters {
+  int64_t uploadedBytes = 0, downloadedBytes = 0, dispatches = 0,
+          submissions = 0;
+};
+
 /// Copies refer to the same open device, which threads may share.
 class Device {
 public:
@@ -87,14 +100,56 @@ public:
   void download(const ArrayView &array, std::span<uint8_t> to) const;
   Array download(const ArrayView &array) const;
 
+  /// An array of bytes whose contents are undefined. The three functions below
+  /// reach its parts, as `download` and `upload` reach a whole.
+  ArrayView allocate(int64_t bytes) const;
+  void read(const ArrayView &from, int64_t offset, std::span<uint8_t> to) const;
+  void write(const ArrayView &to, int64_t offset,
+             std::span<const uint8_t> from) const;
+  /// The two parts must not overlap.
+  void copy(const ArrayView &from, int64_t fromOffset, const ArrayView &to,
+            int64_t toOffset, int64_t bytes) const;
+
+  /// Lets the device start on the calls that were submitted `Later`.
+  void flush() const;
   /// Waits for all calls, and throws a failure that no download has reported.
   void synchronize() const;
   /// Whether the driver has given it up, so that it must be opened again.
   bool isLost() const;
 
+  /// From now on, memory that arrays leave is kept for later ones.
+  void keepMemory() const;
+  /// Waits for all calls, and frees the memory that is kept for later ones.
+  void shrink() const;
+  HeapUse memoryUse() const;
+  void resetPeaks() const;
+  DeviceCounters counters() const;
+
 private:
+  friend class Event;
   friend class Executable;
   std::shared_ptr<Memory> memory;
+};
+
+/// The moment when a device finishes the calls that were made so far.
+class Event {
+public:
+  explicit Event(const Device &device);
+
+  bool hasPassed() const;
+  void wait() const;
+  /// By the device's clock. Waits for both.
+  double millisecondsSince(const Event &earlier) const;
+
+private:
+  struct State;
+  std::shared_ptr<State> state;
+};
+
+struct DispatchTime {
+  /// In the plan of the `Executable` that ran it.
+  const DispatchStep *step = nullptr;
+  double deviceMs = 0;
 };
 
 struct KernelTime {
@@ -102,6 +157,8 @@ struct KernelTime {
   int64_t dispatches = 0;
   /// The median, over calls, of its dispatches' total time on the device.
   double deviceMs = 0;
+  /// Those that its dispatches came from.
+  std::vector<std::string> layers;
 };
 
 /// What a first call asks of the device.
@@ -122,8 +179,13 @@ struct Timings {
 /// in its own submission, and waits.
 enum class ResultsFor : uint8_t { Device, Host };
 
-/// A function of a program on a device. Pipelines, globals and buffers last
-/// between calls. Threads that share a program take turns.
+/// When a call's commands go to the device. `Later`, they gather with those of
+/// other calls until a value is read or there are many, which suits small calls
+/// that each have other arrays. `Now`, they are kept for the next equal call.
+enum class Submit : uint8_t { Now, Later };
+
+/// A function of a program on a device. Pipelines and globals last between
+/// calls. Threads that share a program take turns.
 class Executable {
 public:
   /// Of the program's first function.
@@ -142,7 +204,12 @@ public:
   /// waits only for a memref on the host, or on an adopted device. Otherwise an
   /// assertion in a kernel fails the download of what depends on this call.
   std::vector<ArrayView> call(std::span<const ArrayView> arguments,
-                              ResultsFor use = ResultsFor::Device);
+                              ResultsFor use = ResultsFor::Device,
+                              Submit when = Submit::Now);
+
+  /// As `call`, but it waits, and gives `times` if the device has timestamps.
+  std::vector<ArrayView> callTimed(std::span<const ArrayView> arguments,
+                                   std::vector<DispatchTime> &times);
 
   /// Gives the program's mutable globals their initial values again.
   void reset();

@@ -65,6 +65,9 @@ enum class Quirk : uint8_t {
   /// The driver crashes on some 64-bit integer ops, so kernels compute on pairs
   /// of words.
   BrokenInt64,
+  /// A division with an operand that the driver knows to be zero gives
+  /// anything.
+  BrokenZeroDivision,
 };
 
 /// One cooperative multiply-add of `m x k` by `k x n`. Types are spelled `f16`,
@@ -153,8 +156,8 @@ struct Target {
 
   /// Adds the quirks of `device` that would make answers wrong there.
   void adoptFaultsOf(const Target &device) {
-    for (Quirk fault :
-         {Quirk::LoopLimit, Quirk::BrokenRounding, Quirk::BrokenInt64})
+    for (Quirk fault : {Quirk::LoopLimit, Quirk::BrokenRounding,
+                        Quirk::BrokenInt64, Quirk::BrokenZeroDivision})
       if (device.has(fault))
         quirks.insert(fault);
   }

@@ -25,6 +25,9 @@ Weights loadWeights(const std::filesystem::path &path);
 
 /// Gives a value to each global that waits for a weight.
 void fillWeights(Program &program, const Weights &weights);
+/// The same for a program that was loaded. It refuses weights that could not
+/// replace those which the program holds.
+void fillExternalWeights(Program &program, const Weights &weights);
 
 /// As `fillWeights`, for one global and for callers built without exceptions.
 /// Returns the error's text, which is empty on success.

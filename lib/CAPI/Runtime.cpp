@@ -74,7 +74,7 @@ bool lanewiseProgramSave(const LanewiseProgram *program, const char *folder) {
 
 bool lanewiseProgramFillWeights(LanewiseProgram *program, const char *file) {
   return guarded([&] {
-    fillWeights(given(program), loadWeights(orElse(file)));
+    fillExternalWeights(given(program), loadWeights(orElse(file)));
     return true;
   });
 }

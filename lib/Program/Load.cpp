@@ -1,5 +1,6 @@
 // Reads a compiled folder, and checks all that the runtime will rely on.
 
+#include "Program/FolderLock.h"
 #include "Program/Hazards.h"
 #include "Program/Manifest.h"
 #include "Program/Spirv.h"
@@ -61,6 +62,7 @@ public:
   Program load() &&;
 
 private:
+  fs::path pathOf(const std::string &name) const;
   SharedBytes contents(const JsonField &owner) const;
   SharedBytes readData(const JsonField &field) const;
   Global readGlobal(const JsonField &field) const;
@@ -93,8 +95,15 @@ private:
 
 } // namespace
 
+/// What a killed writer had yet to move up comes first.
+fs::path Loader::pathOf(const std::string &name) const {
+  std::error_code error;
+  fs::path drafted = folder / wholeDraft / name;
+  return fs::exists(drafted, error) ? drafted : folder / name;
+}
+
 SharedBytes Loader::contents(const JsonField &owner) const {
-  fs::path path = folder / readFileName(owner);
+  fs::path path = pathOf(readFileName(owner));
   // A link may lead only to where the manifest itself lies, as in a cache.
   auto home = [](const fs::path &file) {
     return fs::canonical(file).parent_path();
@@ -102,7 +111,7 @@ SharedBytes Loader::contents(const JsonField &owner) const {
   if (std::error_code error;
       fs::exists(path, error) &&
       (!fs::is_regular_file(path) ||
-       (fs::is_symlink(path) && home(path) != home(folder / manifestFile))))
+       (fs::is_symlink(path) && home(path) != home(pathOf(manifestFile)))))
     owner["file"].fail("must name a file in the manifest's own folder, but " +
                        path.string() + " is a link or is no plain file");
   SharedBytes bytes = SharedBytes::map(path);
@@ -214,6 +223,10 @@ DispatchStep Loader::readDispatch(const JsonField &field) const {
   for (const JsonField &word :
        field["push_constants"].items(kernel.pushConstantWords))
     step.pushConstants.push_back(readExpr(word));
+  if (field.has("layer"))
+    step.layer = field["layer"].string();
+  if (field.has("op"))
+    step.op = field["op"].string();
   return step;
 }
 
@@ -273,8 +286,12 @@ Function Loader::readFunction(const JsonField &field) {
 }
 
 Program Loader::load() && {
+  if (std::error_code error; !fs::exists(pathOf(manifestFile), error))
+    throw Error(folder.string(), " has no ", manifestFile,
+                "; give an MLIR file, or a folder that `lanewise compile` "
+                "wrote");
   JsonField manifest =
-      JsonField::load(folder / manifestFile, manifestFormat, recompile);
+      JsonField::load(pathOf(manifestFile), manifestFormat, recompile);
   program.target = manifest["target"].string();
   program.features = readNames<Feature>(manifest["features"]);
   program.matrices = readMatrices(manifest["matrices"]);
@@ -294,9 +311,6 @@ Program Loader::load() && {
 }
 
 Program lanewise::loadProgram(const fs::path &folder) {
-  if (std::error_code error; !fs::exists(folder / manifestFile, error))
-    throw Error(folder.string(), " has no ", manifestFile,
-                "; give an MLIR file, or a folder that `lanewise compile` "
-                "wrote");
+  FolderLock lock(folder, LOCK_SH);
   return Loader(folder).load();
 }

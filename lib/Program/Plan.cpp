@@ -130,6 +130,7 @@ struct StepRunner {
     std::vector<uint32_t> words(step.pushConstants.size());
     std::ranges::transform(step.pushConstants, words.begin(),
                            [&](const Expr &word) { return value(word); });
+    device.willDispatch(step);
     device.dispatch(step.kernel, grid, step.buffers, words);
   }
 

@@ -31,6 +31,8 @@ public:
 
   /// Makes the later steps wait for the earlier ones.
   virtual void barrier() {}
+  /// Comes before each `dispatch`.
+  virtual void willDispatch(const DispatchStep &) {}
   virtual void allocate(int64_t buffer, int64_t bytes) = 0;
   virtual void dispatch(int64_t kernel, std::array<int64_t, 3> workgroups,
                         std::span<const int64_t> buffers,

@@ -94,7 +94,7 @@ struct SpirvCode {
 };
 
 /// The variable of a binding becomes a block that holds a pointer to its old
-/// block. The function loads that first, and its access chains start there.
+/// block. A function loads that first, and its access chains start there.
 class AddressPasser {
 public:
   explicit AddressPasser(SpirvCode &module)
@@ -105,13 +105,17 @@ public:
 
 private:
   struct Array {
-    Id pointer;
+    Id pointerType;
     uint32_t stride;
+    /// In the function that is being rewritten, or 0 if it has not used it.
+    Id pointer = 0;
   };
 
   Id pointerTo(StorageClass storage, Id pointee);
   void replaceVariable(const Instruction &variable, bool isCoherent);
+  Id pointerIn(Id variable);
   void rewriteAccess(Instruction &access);
+  void rewriteFunctions();
 
   SpirvCode &module;
   std::map<Id, Instruction> types;
@@ -141,7 +145,7 @@ void AddressPasser::replaceVariable(const Instruction &variable,
   Id id = variable.operands[1],
      block = types.at(variable.operands[0]).operands[2];
   Id pointer = pointerTo(StorageClass::PhysicalStorageBuffer, block);
-  Id holder = module.newId(), member = module.newId(), loaded = module.newId();
+  Id holder = module.newId();
   decorations.emplace_back(OpDecorate, holder, Decoration::Block);
   decorations.emplace_back(OpMemberDecorate, holder, 0, Decoration::Offset, 0);
   if (isCoherent && coherentBlocks.insert(block).second)
@@ -150,20 +154,30 @@ void AddressPasser::replaceVariable(const Instruction &variable,
   Id toHolder = pointerTo(StorageClass::StorageBuffer, holder);
   declarations.emplace_back(OpVariable, toHolder, id,
                             StorageClass::StorageBuffer);
-  prologue.emplace_back(OpAccessChain,
-                        pointerTo(StorageClass::StorageBuffer, pointer), member,
-                        id, zero);
-  prologue.emplace_back(OpLoad, pointer, loaded, member);
-  arrays[id] = {loaded, strides.at(types.at(block).operands[1])};
+  arrays[id] = {pointer, strides.at(types.at(block).operands[1])};
+}
+
+Id AddressPasser::pointerIn(Id variable) {
+  Array &array = arrays.at(variable);
+  if (!array.pointer) {
+    Id member = module.newId();
+    prologue.emplace_back(
+        OpAccessChain,
+        pointerTo(StorageClass::StorageBuffer, array.pointerType), member,
+        variable, zero);
+    prologue.emplace_back(OpLoad, array.pointerType,
+                          array.pointer = module.newId(), member);
+  }
+  return array.pointer;
 }
 
 void AddressPasser::rewriteAccess(Instruction &access) {
   std::vector<uint32_t> &operands = access.operands;
   if (access.op == OpAccessChain && arrays.contains(operands[2])) {
-    auto [pointer, stride] = arrays[operands[2]];
+    uint32_t stride = arrays[operands[2]].stride;
     operands[0] = pointerTo(StorageClass::PhysicalStorageBuffer,
                             types.at(operands[0]).operands[2]);
-    operands[2] = pointer;
+    operands[2] = pointerIn(operands[2]);
     // After the member and the word, a third index picks one of its components.
     bool isComponent = operands.size() > 5;
     alignments[operands[1]] = isComponent ? sizeof(uint32_t) : stride;
@@ -191,6 +205,27 @@ void AddressPasser::rewriteAccess(Instruction &access) {
   operands[mask] |= aligned;
 }
 
+/// A per-element function of matrices may access memory too.
+void AddressPasser::rewriteFunctions() {
+  Instructions &code = module.code;
+  for (int64_t at = 0, start = 0; at < std::ssize(code); ++at) {
+    rewriteAccess(code[at]);
+    if (code[at].op == OpFunction)
+      start = at;
+    if (code[at].op != OpFunctionEnd)
+      continue;
+    auto label = std::ranges::find(code.begin() + start, code.end(), OpLabel,
+                                   &Instruction::op);
+    auto body = std::find_if(label + 1, code.end(), [](const auto &each) {
+      return each.op != OpVariable;
+    });
+    code.insert(body, prologue.begin(), prologue.end());
+    at += std::ssize(std::exchange(prologue, {}));
+    for (auto &[variable, array] : arrays)
+      array.pointer = 0;
+  }
+}
+
 static Instruction extension(std::string_view name) {
   Instruction declared(OpExtension);
   declared.operands.resize(name.size() / 4 + 1);
@@ -214,13 +249,7 @@ void AddressPasser::run(std::span<const int64_t> bindings) {
     replaceVariable(each, coherent.contains(each.operands[1]));
     return true;
   });
-  for (Instruction &each : code)
-    rewriteAccess(each);
-
-  auto body = std::find_if(
-      std::ranges::find(code, OpLabel, &Instruction::op) + 1, code.end(),
-      [](const Instruction &each) { return each.op != OpVariable; });
-  code.insert(body, prologue.begin(), prologue.end());
+  rewriteFunctions();
   module.insertBefore(OpFunction, declarations);
   module.insertBefore(OpDecorate, decorations);
   uint32_t &addressing =

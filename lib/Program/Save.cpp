@@ -1,14 +1,10 @@
-// Writes a compiled folder without harm to anything else in it. The new program
-// is written whole to a draft inside the folder, and then moved up.
+// Writes a compiled folder without harm to anything else in it.
 
+#include "Program/FolderLock.h"
 #include "Program/Manifest.h"
 #include "Support/Files.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"
-
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <map>
@@ -16,18 +12,12 @@
 using namespace lanewise;
 namespace fs = std::filesystem;
 
-/// A draft takes the second name once it is whole.
-constexpr const char *partialDraft = ".lanewise-partial";
-constexpr const char *wholeDraft = ".lanewise-whole";
-
 namespace {
 
-/// While it lives, other writers of a folder wait, and so do interrupts.
+/// While it lives, other users of a folder wait, and so do interrupts.
 class Turn {
 public:
-  explicit Turn(const fs::path &folder)
-      : descriptor(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
-    flock(descriptor, LOCK_EX);
+  explicit Turn(const fs::path &folder) : lock(folder, LOCK_EX) {
     sigset_t interrupts;
     sigemptyset(&interrupts);
     for (int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT})
@@ -36,13 +26,10 @@ public:
   }
   Turn(const Turn &) = delete;
   Turn &operator=(const Turn &) = delete;
-  ~Turn() {
-    close(descriptor);
-    pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
-  }
+  ~Turn() { pthread_sigmask(SIG_SETMASK, &earlier, nullptr); }
 
 private:
-  int descriptor;
+  FolderLock lock;
   sigset_t earlier{};
 };
 

@@ -108,9 +108,11 @@ Weights lanewise::loadWeights(const fs::path &path) {
   if (!fs::is_directory(path, error))
     return path.extension() == ".json" ? readShards(path)
                                        : readSafetensors(path);
-  fs::path index = path / "model.safetensors.index.json";
-  return loadWeights(fs::exists(index, error) ? index
-                                              : path / "model.safetensors");
+  // Saving a whole checkpoint over a sharded one leaves the index behind.
+  fs::path whole = path / "model.safetensors",
+           index = path / "model.safetensors.index.json";
+  return loadWeights(
+      !fs::exists(whole, error) && fs::exists(index, error) ? index : whole);
 }
 
 /// Integers of one size stand for each other, since `index` and signless types
@@ -165,4 +167,21 @@ void lanewise::fillWeights(Program &program, const Weights &weights) {
   for (Global &global : program.globals)
     if (std::string problem = tryFillWeight(global, weights); !problem.empty())
       throw Error(problem);
+}
+
+void lanewise::fillExternalWeights(Program &program, const Weights &weights) {
+  auto waits = [](const Global &global) {
+    return global.start == Global::Start::Weight;
+  };
+  // A program that was compiled with its weights has them as constants.
+  if (std::ranges::none_of(program.globals, waits))
+    for (const auto &[name, weight] : weights)
+      if (std::ranges::none_of(program.globals, [&](const Global &global) {
+            return global.start == Global::Start::WeightOrZeros &&
+                   global.weight == name;
+          }))
+        throw Error("the program holds all its weights, and would ignore '",
+                    excerpt(name, 200),
+                    "'; give none, or compile it with --external-weights");
+  fillWeights(program, weights);
 }

@@ -97,10 +97,15 @@ struct Writer {
   }
 
   static Json json(const DispatchStep &step) {
-    return {{"kernel", step.kernel},
-            {"workgroups", list(step.workgroups)},
-            {"buffers", step.buffers},
-            {"push_constants", list(step.pushConstants)}};
+    Json fields = {{"kernel", step.kernel},
+                   {"workgroups", list(step.workgroups)},
+                   {"buffers", step.buffers},
+                   {"push_constants", list(step.pushConstants)}};
+    if (!step.layer.empty())
+      fields["layer"] = step.layer;
+    if (!step.op.empty())
+      fields["op"] = step.op;
+    return fields;
   }
 
   static Json json(const CopyStep &step) {

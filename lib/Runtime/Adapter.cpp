@@ -114,6 +114,13 @@ static DeviceKind kindOf(VkPhysicalDeviceType type) {
 void Adapter::describeLimits() {
   const VkPhysicalDeviceProperties &core = properties.properties;
   info.kind = kindOf(core.deviceType);
+  VkPhysicalDeviceMemoryProperties memory;
+  vkGetPhysicalDeviceMemoryProperties(handle, &memory);
+  for (VkMemoryHeap heap :
+       std::span(memory.memoryHeaps, memory.memoryHeapCount))
+    if (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+      info.memoryBytes =
+          std::max(info.memoryBytes, static_cast<int64_t>(heap.size));
   info.driver = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE
                     ? "lavapipe"
                     : driver.driverName;
@@ -272,7 +279,8 @@ void Adapter::describeQuirks() {
     return;
   Target &target = info.target;
   target.quirks = {Quirk::SlowMatrices, Quirk::BrokenRounding,
-                   Quirk::SlowCompiler, Quirk::SlowMultiplyAdds};
+                   Quirk::SlowCompiler, Quirk::SlowMultiplyAdds,
+                   Quirk::BrokenZeroDivision};
   // Seen on 22 and not on 26. The versions between get the safe choice.
   if (VK_API_VERSION_MAJOR(properties.properties.driverVersion) < 26)
     target.quirks.insert(Quirk::LoopLimit);

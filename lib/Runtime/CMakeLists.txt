@@ -1,9 +1,12 @@
 add_library(LanewiseRuntime STATIC
   Adapter.cpp
+  Batch.cpp
+  Block.cpp
   Caller.cpp
   Commands.cpp
   Context.cpp
   Device.cpp
+  Event.cpp
   Executable.cpp
   Fork.cpp
   Heap.cpp

@@ -98,8 +98,6 @@ Caller::Caller(std::shared_ptr<LoadedProgram> program, const Function &function,
 
 void Caller::prepare(std::span<const ArrayView> arguments, bool sameTensors) {
   checkTypes(function, arguments);
-  submitter.begin();
-  slots.reclaim();
   variables.clear();
   for (const auto &[variable, position, dim] : facts.inputs) {
     const ArrayView &view = arguments[position];
@@ -119,6 +117,7 @@ void Caller::prepare(std::span<const ArrayView> arguments, bool sameTensors) {
     } else if (!sameTensors || argument.kind == ValueKind::Memref ||
                argument.isDonated) {
       slots.allocate(argument.buffer, array.bytes());
+      memory.uploadedBytes += array.bytes();
       memory.write(slots.checked(argument.buffer),
                    std::span(array.host, array.bytes()), submitter.uploads);
     }
@@ -199,8 +198,29 @@ Origin Caller::publish(std::span<const ArrayView> arguments,
   return origin;
 }
 
+void Caller::release() {
+  if (int64_t bytes = slots.allocatedBytes(); bytes > claimedBytes)
+    memory.claim(this, claimedBytes = bytes);
+  slots.release();
+}
+
 std::vector<ArrayView> Caller::call(std::span<const ArrayView> arguments,
-                                    ResultsFor use) {
+                                    ResultsFor use, Submit when,
+                                    Profiler *profiler) {
+  submitter.begin(when, profiler);
+  try {
+    std::vector<ArrayView> results = run(arguments, use);
+    release();
+    return results;
+  } catch (...) {
+    submitter.begin();
+    slots.release();
+    throw;
+  }
+}
+
+std::vector<ArrayView> Caller::run(std::span<const ArrayView> arguments,
+                                   ResultsFor use) {
   prepare(arguments);
   refuseOverlaps(function, arguments);
   std::vector<ArrayView> results = runWork();
@@ -227,7 +247,6 @@ std::vector<ArrayView> Caller::call(std::span<const ArrayView> arguments,
   std::function<void()> check = deferChecks();
   submitter.flush();
   Origin origin = publish(arguments, results, std::move(check));
-  slots.returnLoans();
 
   if (!hostMemrefs.empty() || !leavesSomething || loaded->context.isAdopted() ||
       (use == ResultsFor::Host && !results.empty())) {
@@ -245,6 +264,7 @@ std::function<void()> Caller::record(std::span<const ArrayView> arguments,
                                      std::span<const ArrayView> destinations) {
   checkArgumentCount(function, arguments.size());
   checkResultCount(function, destinations.size());
+  submitter.begin();
   for (size_t i = 0; i < arguments.size(); ++i)
     if (int64_t buffer = function.arguments[i].buffer; buffer >= 0)
       slots.lend(buffer, arguments[i]);
@@ -266,13 +286,14 @@ std::function<void()> Caller::record(std::span<const ArrayView> arguments,
 
 void Caller::uploadForTiming(std::span<const ArrayView> arguments,
                              bool sameTensors) {
+  submitter.begin();
   prepare(arguments, sameTensors);
   submitter.flush();
   loaded->context.queue().wait(submitter.lastSerial());
 }
 
 void Caller::runForTiming(Profiler *profiler) {
-  submitter.begin(profiler);
+  submitter.begin(Submit::Now, profiler);
   runWork();
   std::function<void()> check = deferChecks();
   submitter.flush();

@@ -13,11 +13,17 @@ public:
   /// Records into `theirs` and runs nothing, unless that is null.
   Caller(std::shared_ptr<LoadedProgram> program, const Function &function,
          VkCommandBuffer theirs = VK_NULL_HANDLE);
+  Caller(const Caller &) = delete;
+  Caller &operator=(const Caller &) = delete;
+  ~Caller() { memory.claim(this, 0); }
 
   /// Waits only if the host needs what the call makes, or nothing else could
   /// report its failure.
   std::vector<ArrayView> call(std::span<const ArrayView> arguments,
-                              ResultsFor use);
+                              ResultsFor use, Submit when,
+                              Profiler *profiler = nullptr);
+  /// Gives the memory of the last call back.
+  void release();
   /// Throws a failure that calls have left in the state.
   void finish();
   /// Gives what evaluates the call's checks once its commands have run, if any.
@@ -35,6 +41,8 @@ public:
   const Function &function;
 
 private:
+  std::vector<ArrayView> run(std::span<const ArrayView> arguments,
+                             ResultsFor use);
   void prepare(std::span<const ArrayView> arguments, bool sameTensors = false);
   /// Lists the plan's commands. Gives each result with the storage that it is
   /// left in: its destination, if there are any.
@@ -51,6 +59,7 @@ private:
   Slots slots;
   Submitter submitter;
   Variables variables;
+  int64_t claimedBytes = 0;
 };
 
 } // namespace lanewise

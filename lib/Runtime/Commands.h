@@ -42,6 +42,7 @@ struct CommandList {
             bool barrier = false);
   void fill(const BufferRange &to, uint32_t word, bool barrier = false);
   void clear();
+  std::set<Variant> variants() const;
   /// For each dispatch of a pipeline that is not built yet, once, a list that
   /// binds it in the same way and runs no workgroup.
   std::vector<CommandList> dryRuns(const Pipelines &pipelines) const;
@@ -49,24 +50,23 @@ struct CommandList {
   bool operator==(const CommandList &) const = default;
 };
 
-/// Orders all earlier compute and transfer work before all later, and before
-/// the host's reads.
-void recordFullBarrier(VkCommandBuffer into);
+/// Builds the pipelines that the list is the first to need.
+void buildPipelines(Context &context, const CommandList &list,
+                    Pipelines &pipelines);
 
-/// Records the list and a full barrier. The result holds the descriptor sets.
-/// `pipelines` may be null if nothing is dispatched.
-Owned<VkDescriptorPool> record(const CommandList &list, VkCommandBuffer into,
-                               Pipelines *pipelines,
-                               Profiler *profiler = nullptr);
+/// Records the list and a full barrier. `pipelines` may be null if nothing is
+/// dispatched.
+void record(const CommandList &list, VkCommandBuffer into, SetPool &sets,
+            const Pipelines *pipelines = nullptr, Profiler *profiler = nullptr);
 
 /// The command buffers of the lists that ran last. One thread at a time.
 class CommandCache {
 public:
   struct Entry {
+    CommandPool pool;
+    SetPool sets;
     CommandList list;
-    Owned<VkCommandPool> pool;
     VkCommandBuffer handle = VK_NULL_HANDLE;
-    Owned<VkDescriptorPool> sets;
     /// To be set by whoever submits it.
     Serial lastUse = 0;
   };
@@ -78,12 +78,9 @@ public:
   CommandCache &operator=(const CommandCache &) = delete;
   ~CommandCache();
 
-  /// With a profiler, the list is always recorded anew.
-  Entry &entryFor(const CommandList &list, Pipelines *pipelines = nullptr,
-                  Profiler *profiler = nullptr);
+  Entry &entryFor(const CommandList &list, Pipelines &pipelines);
 
 private:
-  void compileByDryRuns(const CommandList &list, Pipelines &pipelines);
   void putFreeEntryFirst();
 
   Context &context;

@@ -94,14 +94,13 @@ Context::Context(const DeviceOptions &options)
   logical = openDevice(*physical);
   VkQueue handle = VK_NULL_HANDLE;
   vkGetDeviceQueue(device(), physical->queueFamily, 0, &handle);
-  submissions = std::make_unique<Queue>(device(), handle);
-  describeMemory(options.useUnifiedMemory);
+  describe(options.useUnifiedMemory);
+  submissions = std::make_unique<Queue>(*this, handle);
 }
 
 Context::Context(const VulkanDevice &theirs)
     : pipelineFolder(theirs.cacheFolder),
-      logical(theirs.device, [](VkDevice) {}),
-      submissions(std::make_unique<Queue>(theirs.device, theirs.queue)) {
+      logical(theirs.device, [](VkDevice) {}) {
   if (!theirs.instance || !theirs.physicalDevice || !theirs.device ||
       !theirs.queue)
     throw Error("to adopt a device, give its instance, physical device, device "
@@ -115,10 +114,13 @@ Context::Context(const VulkanDevice &theirs)
   physical = std::make_unique<Adapter>(theirs.instance, theirs.physicalDevice,
                                        theirs.queueFamily, 0);
   physical->restrictTo(theirs.features);
-  describeMemory(/*useUnified=*/true);
+  describe(/*useUnified=*/true);
+  submissions = std::make_unique<Queue>(*this, theirs.queue);
 }
 
-void Context::describeMemory(bool useUnified) {
+void Context::describe(bool useUnified) {
+  validBits =
+      queuesOf(physical->handle)[physical->queueFamily].timestampValidBits;
   vkGetPhysicalDeviceMemoryProperties(physical->handle, &memory);
   // A discrete GPU's mappable memory is scarce, and very slow to read.
   unified = useUnified && info().kind != DeviceKind::Discrete &&
@@ -134,8 +136,14 @@ std::optional<uint32_t> Context::memoryType(uint32_t allowed,
   return std::nullopt;
 }
 
-uint32_t Context::timestampBits() const {
-  return queuesOf(physical->handle)[physical->queueFamily].timestampValidBits;
+double Context::millisecondsBetween(uint64_t firstTick,
+                                    uint64_t lastTick) const {
+  // The count wraps.
+  uint32_t unused = 64 - validBits;
+  int64_t ticks =
+      static_cast<int64_t>((lastTick - firstTick) << unused) >> unused;
+  return static_cast<double>(ticks) *
+         physical->properties.properties.limits.timestampPeriod / 1e6;
 }
 
 VkDeviceAddress Context::addressOf(VkBuffer buffer) const {

@@ -14,6 +14,9 @@ class Context {
 public:
   explicit Context(const DeviceOptions &options);
   explicit Context(const VulkanDevice &theirs);
+  Context(const Context &) = delete;
+  Context &operator=(const Context &) = delete;
+  ~Context() { submissions->waitQuietly(submissions->newest()); }
 
   VkDevice device() const { return logical.get(); }
   const Adapter &adapter() const { return *physical; }
@@ -29,7 +32,8 @@ public:
     return memory.memoryTypes[type].propertyFlags;
   }
   /// 0 if the queue has no timestamps.
-  uint32_t timestampBits() const;
+  uint32_t timestampBits() const { return validBits; }
+  double millisecondsBetween(uint64_t firstTick, uint64_t lastTick) const;
 
   Queue &queue() const { return *submissions; }
   /// Whether its owner uses the queue and the buffers between our calls.
@@ -38,7 +42,7 @@ public:
   VkDeviceAddress addressOf(VkBuffer buffer) const;
 
 private:
-  void describeMemory(bool useUnified);
+  void describe(bool useUnified);
 
   ForkGuard forkGuard;
   std::string pipelineFolder;
@@ -50,6 +54,7 @@ private:
   Progress onProgress;
   VkPhysicalDeviceMemoryProperties memory{};
   bool unified = false;
+  uint32_t validBits = 0;
 };
 
 constexpr VkMemoryPropertyFlags mappable =

@@ -32,18 +32,61 @@ ArrayView Device::upload(const ArrayView &array) const {
   if (array.buffer)
     throw Error("the array is on a device already");
   SharedBuffer buffer = memory->allocate(array.bytes());
-  memory->upload(buffer, std::span(array.host, array.bytes()));
+  memory->upload(buffer, 0, std::span(array.host, array.bytes()));
   return {array.element, array.shape, nullptr, buffer};
 }
 
 void Device::download(const ArrayView &array, std::span<uint8_t> to) const {
-  refuseAfterFork();
   if (std::ssize(to) != array.bytes())
     throw Error("the array takes ", array.bytes(), " bytes, not ", to.size());
-  const SharedBuffer &buffer = memory->bufferOf(array);
+  read(array, 0, to);
+}
+
+ArrayView Device::allocate(int64_t bytes) const {
+  refuseAfterFork();
+  return {
+      {ElementType::Kind::Int, 8}, {bytes}, nullptr, memory->allocate(bytes)};
+}
+
+static const SharedBuffer &bufferWith(const Memory &memory,
+                                      const ArrayView &array, int64_t offset,
+                                      int64_t bytes) {
+  refuseAfterFork();
+  if (offset < 0 || bytes < 0 || offset > array.bytes() - bytes)
+    throw Error(bytes, " bytes at offset ", offset, " lie outside an array of ",
+                array.bytes());
+  return memory.bufferOf(array);
+}
+
+void Device::read(const ArrayView &from, int64_t offset,
+                  std::span<uint8_t> to) const {
+  const SharedBuffer &buffer =
+      bufferWith(*memory, from, offset, std::ssize(to));
   memory->outcomes.report(buffer->origin);
-  memory->download(buffer, 0, to);
+  memory->download(buffer, offset, to);
   memory->trim();
+}
+
+void Device::write(const ArrayView &to, int64_t offset,
+                   std::span<const uint8_t> from) const {
+  memory->upload(bufferWith(*memory, to, offset, std::ssize(from)), offset,
+                 from);
+}
+
+void Device::copy(const ArrayView &from, int64_t fromOffset,
+                  const ArrayView &to, int64_t toOffset, int64_t bytes) const {
+  const SharedBuffer &source = bufferWith(*memory, from, fromOffset, bytes),
+                     &destination = bufferWith(*memory, to, toOffset, bytes);
+  memory->copy(source, fromOffset, destination, toOffset, bytes);
+  std::array inputs = {&source->origin, &destination->origin};
+  memory->outcomes.assign(
+      destination->origin,
+      {memory->outcomes.add(destination->lastWrite, inputs, nullptr)});
+}
+
+void Device::flush() const {
+  refuseAfterFork();
+  memory->context->queue().flush();
 }
 
 void Device::synchronize() const {
@@ -53,6 +96,23 @@ void Device::synchronize() const {
 }
 
 bool Device::isLost() const { return memory->context->queue().isLost(); }
+
+void Device::keepMemory() const {
+  memory->claim(memory.get(), info().memoryBytes);
+}
+
+void Device::shrink() const {
+  refuseAfterFork();
+  memory->shrink();
+}
+
+HeapUse Device::memoryUse() const { return memory->arrays().use(); }
+void Device::resetPeaks() const { memory->arrays().resetPeaks(); }
+
+DeviceCounters Device::counters() const {
+  return {memory->uploadedBytes, memory->downloadedBytes, memory->dispatches,
+          memory->context->queue().submissions()};
+}
 
 Array Device::download(const ArrayView &array) const {
   Array copy = Array::zeros(array.element, array.shape);

@@ -33,9 +33,22 @@ static std::unique_lock<std::mutex> takeTurn(LoadedProgram &loaded) {
 }
 
 std::vector<ArrayView> Executable::call(std::span<const ArrayView> arguments,
-                                        ResultsFor use) {
+                                        ResultsFor use, Submit when) {
   auto turn = takeTurn(*caller->loaded);
-  return caller->call(arguments, use);
+  return caller->call(arguments, use, when);
+}
+
+std::vector<ArrayView>
+Executable::callTimed(std::span<const ArrayView> arguments,
+                      std::vector<DispatchTime> &times) {
+  if (caller->loaded->context.timestampBits() == 0)
+    return call(arguments);
+  auto turn = takeTurn(*caller->loaded);
+  Profiler profiler(caller->loaded->context);
+  std::vector<ArrayView> results =
+      caller->call(arguments, ResultsFor::Device, Submit::Later, &profiler);
+  times = profiler.take();
+  return results;
 }
 
 void Executable::reset() {
@@ -75,27 +88,32 @@ static double median(std::vector<double> times) {
 static std::vector<KernelTime>
 profile(Caller &caller, std::span<const ArrayView> arguments, int64_t runs) {
   const Program &program = *caller.loaded->program;
-  Profiler profiler(caller.loaded->context, program);
-  std::vector<KernelTime> kernels;
-  std::vector<std::vector<double>> times(program.kernels.size());
+  Profiler profiler(caller.loaded->context);
+  // The program's other kernels belong to other functions.
+  std::map<int64_t, KernelTime> own;
+  forEachStep(caller.function.plan, [&](const Step &step) {
+    if (const auto *dispatch = std::get_if<DispatchStep>(&step.action)) {
+      KernelTime &kernel = own[dispatch->kernel];
+      kernel.name = program.kernels[dispatch->kernel].name;
+      if (!dispatch->layer.empty() &&
+          std::ranges::count(kernel.layers, dispatch->layer) == 0)
+        kernel.layers.push_back(dispatch->layer);
+    }
+  });
+  std::vector times(program.kernels.size(), std::vector<double>(runs));
   for (int64_t run = 0; run < runs; ++run) {
     caller.uploadForTiming(arguments, /*sameTensors=*/true);
     caller.runForTiming(&profiler);
-    kernels = profiler.take();
-    for (size_t i = 0; i < kernels.size(); ++i)
-      times[i].push_back(kernels[i].deviceMs);
+    for (auto [step, deviceMs] : profiler.take()) {
+      times[step->kernel][run] += deviceMs;
+      own[step->kernel].dispatches += run == 0;
+    }
   }
-  for (size_t i = 0; i < kernels.size(); ++i)
-    kernels[i].deviceMs = median(times[i]);
-  // The others belong to other functions.
-  std::set<std::string> own;
-  forEachStep(caller.function.plan, [&](const Step &step) {
-    if (const auto *dispatch = std::get_if<DispatchStep>(&step.action))
-      own.insert(program.kernels[dispatch->kernel].name);
-  });
-  std::erase_if(kernels, [&](const KernelTime &kernel) {
-    return !own.contains(kernel.name);
-  });
+  std::vector<KernelTime> kernels;
+  for (auto &[position, kernel] : own) {
+    kernel.deviceMs = median(times[position]);
+    kernels.push_back(kernel);
+  }
   return kernels;
 }
 
@@ -111,6 +129,7 @@ static bool wantsMore(int64_t runs, int64_t done, Clock::time_point start) {
 Timings Executable::bench(std::span<const Array> arguments, int64_t runs) {
   std::vector<ArrayView> views = viewsOf(function(), arguments);
   auto turn = takeTurn(*caller->loaded);
+  std::shared_ptr<void> releases(nullptr, [&](void *) { caller->release(); });
   // The first call also has the driver compile the kernels.
   caller->uploadForTiming(views, /*sameTensors=*/false);
   caller->runForTiming();

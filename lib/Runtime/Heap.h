@@ -36,52 +36,66 @@ public:
     uint8_t *mapped = nullptr;
     /// Whether the host reads it many times faster than uncached memory.
     bool isCached = false;
+    /// The last submission that used it for something else.
+    Serial earlierUse = 0;
   };
+
+  /// Commands run in order, so the device can use a range again at once. The
+  /// host has to wait for it.
+  enum class Reuse : uint8_t { AtOnce, WhenDone };
 
   /// Takes the first of the `wanted` kinds of memory that the device has.
   Heap(std::shared_ptr<Context> context,
-       std::vector<VkMemoryPropertyFlags> wanted)
-      : context(std::move(context)), wanted(std::move(wanted)) {}
+       std::vector<VkMemoryPropertyFlags> wanted, Reuse reuse)
+      : context(std::move(context)), wanted(std::move(wanted)), reuse(reuse) {}
   ~Heap();
 
-  /// No unfinished submission uses the range.
   Allocation take(int64_t bytes);
-  /// The range is free once `lastUse` has finished.
   void give(const BufferRange &range, Serial lastUse);
-  /// Frees what `give` had to leave, as far as the device has got.
+  /// Empty blocks stay, for the next call, up to about so many bytes.
+  void keepUpTo(int64_t bytes);
+  /// Frees what only waited for submissions which have finished.
   void trim();
+  /// Waits for the device, and frees all empty blocks.
+  void shrink();
   /// Lets the host see what the device has written to `range`.
   void invalidate(const BufferRange &range);
 
+  HeapUse use();
+  void resetPeaks();
+
 private:
-  struct Block {
-    Owned<VkDeviceMemory> memory;
-    Owned<VkBuffer> buffer;
-    int64_t bytes = 0;
-    uint8_t *mapped = nullptr;
-    /// The size of the free range at each offset. No two touch.
-    std::map<int64_t, int64_t> gaps;
+  struct Free {
+    int64_t bytes;
+    Serial lastUse;
+  };
+  struct Area {
+    Block block;
+    /// By their offsets. No two touch.
+    std::map<int64_t, Free> gaps;
   };
   /// Size, block and offset, so that the best fit comes first.
   using Gap = std::tuple<int64_t, uint64_t, int64_t>;
 
   void addBlock(int64_t bytes);
   void grow(int64_t bytes);
-  void addGap(uint64_t id, int64_t offset, int64_t bytes);
-  void removeGap(uint64_t id, int64_t offset);
-  void release(const BufferRange &range);
+  void addGap(uint64_t id, int64_t offset, Free free);
+  Free removeGap(uint64_t id, int64_t offset);
+  void release(const BufferRange &range, Serial lastUse);
   void releaseFinished();
   void releaseOldest();
+  void freeEmptyBlocks(int64_t keptBytes, bool waits);
 
   std::shared_ptr<Context> context;
   std::vector<VkMemoryPropertyFlags> wanted;
-  VkMemoryPropertyFlags flags = 0;
+  Reuse reuse;
   std::mutex lock;
-  std::map<uint64_t, Block> blocks;
+  std::map<uint64_t, Area> areas;
   std::set<Gap> gaps;
   /// Ranges that were given back while the device still used them.
   std::multimap<Serial, BufferRange> retired;
-  int64_t retiredBytes = 0;
+  int64_t retiredBytes = 0, emptyBytes = 0, wantedBytes = 0;
+  HeapUse used;
 };
 
 } // namespace lanewise

@@ -24,9 +24,9 @@ LoadedProgram::LoadedProgram(std::shared_ptr<Memory> deviceMemory,
       globals.push_back(memory->allocate(global.bytes));
       initialize(globals.size() - 1);
     } catch (const Error &error) {
-      throw Error(global.name.empty() ? "a constant"
-                                      : "'" + excerpt(global.name, 200) + "'",
-                  ": ", error.what());
+      error.rethrowAbout(global.name.empty()
+                             ? "a constant"
+                             : "'" + excerpt(global.name, 200) + "'");
     }
   }
 }
@@ -35,7 +35,7 @@ void LoadedProgram::initialize(size_t global) {
   const Global &described = program->globals[global];
   if (described.start != Global::Start::Data)
     return memory->clear(globals[global]);
-  memory->upload(globals[global], described.data.view());
+  memory->upload(globals[global], 0, described.data.view());
   described.data.evict();
 }
 

@@ -4,13 +4,12 @@
 #include "lanewise/Error.h"
 
 #include <algorithm>
+#include <ranges>
 
 using namespace lanewise;
 
 /// A transfer of its own is cut into parts, which bounds its staging memory.
 constexpr int64_t transferPartBytes = 16 << 20;
-/// Each unfinished call has up to two lists of transfers, which are short.
-constexpr size_t keptTransferLists = 32, mostTransferLists = 2048;
 
 DeviceBuffer::~DeviceBuffer() {
   if (heap)
@@ -59,16 +58,16 @@ void Transfers::clear() {
 }
 
 Memory::Memory(std::shared_ptr<Context> owner)
-    : context(std::move(owner)), outcomes(context->queue()),
-      cache(*context, keptTransferLists, mostTransferLists) {
-  auto heapOf = [&](std::vector<VkMemoryPropertyFlags> wanted) {
-    return std::make_shared<Heap>(context, std::move(wanted));
+    : context(std::move(owner)), outcomes(context->queue()) {
+  auto heapOf = [&](std::vector<VkMemoryPropertyFlags> wanted,
+                    Heap::Reuse reuse = Heap::Reuse::AtOnce) {
+    return std::make_shared<Heap>(context, std::move(wanted), reuse);
   };
   constexpr VkMemoryPropertyFlags cached =
       VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
   deviceHeap = heapOf({VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT |
                        (context->isUnified() ? mappable : 0)});
-  uploadHeap = heapOf({mappable});
+  uploadHeap = heapOf({mappable}, Heap::Reuse::WhenDone);
   downloadHeap = heapOf({cached | mappable, cached, mappable});
 }
 
@@ -77,13 +76,16 @@ int64_t Memory::padded(int64_t bytes) const {
   if (bytes < 0)
     throw Error("the program allocates an array of a negative size");
   if (bytes > largestArray(target))
-    throw Error("an array takes ", bytes, " bytes, but ", target.name,
-                " binds at most ", largestArray(target),
-                " in one buffer; split it into smaller arrays");
+    throw OutOfMemory("an array takes ", bytes, " bytes, but ", target.name,
+                      " binds at most ", largestArray(target),
+                      " in one buffer; split it into smaller arrays");
   return std::max<int64_t>((bytes + 15) / 16 * 16, 16);
 }
 
 const SharedBuffer &Memory::bufferOf(const ArrayView &array) const {
+  if (array.buffer && array.buffer->context != context &&
+      context->queue().isLost())
+    check(VK_ERROR_DEVICE_LOST, "take an array");
   if (!array.buffer || array.buffer->context != context)
     throw Error("an array lies on ",
                 !array.buffer ? "the host"
@@ -131,25 +133,25 @@ SharedBuffer Memory::fetch(const SharedBuffer &from, int64_t offset,
   return staging;
 }
 
-Serial Memory::submit(Transfers &uploads, CommandCache::Entry *body,
-                      Transfers &downloads) {
-  std::scoped_lock held(cacheLock);
-  std::vector<CommandCache::Entry *> entries;
-  if (!uploads.list.commands.empty())
-    entries.push_back(&cache.entryFor(uploads.list));
-  if (body)
-    entries.push_back(body);
-  if (!downloads.list.commands.empty())
-    entries.push_back(&cache.entryFor(downloads.list));
-  if (entries.empty())
+Serial Memory::enqueue(Transfers &uploads, const Load &load,
+                       const std::function<void(Batch &)> &body,
+                       Transfers &downloads) {
+  Load total = load;
+  for (const Transfers *transfers : {&uploads, &downloads}) {
+    total.commands += std::ssize(transfers->list.commands);
+    for (const BufferRange &range : transfers->list.ranges)
+      total.bytes += static_cast<double>(range.bytes);
+  }
+  if (total.commands == 0)
     return 0;
-  std::vector<VkCommandBuffer> handles(entries.size());
-  std::ranges::transform(entries, handles.begin(),
-                         &CommandCache::Entry::handle);
-  Serial serial = context->queue().submit(handles);
-
-  for (CommandCache::Entry *entry : entries)
-    entry->lastUse = serial;
+  Serial serial = context->queue().add(total, [&](Batch &batch) {
+    if (!uploads.list.commands.empty())
+      record(uploads.list, batch.commands(), batch.sets);
+    if (body)
+      body(batch);
+    if (!downloads.list.commands.empty())
+      record(downloads.list, batch.commands(), batch.sets);
+  });
   for (Transfers *transfers : {&uploads, &downloads}) {
     for (const SharedBuffer &source : transfers->sources)
       source->markUsed(serial, /*writes=*/false);
@@ -160,37 +162,47 @@ Serial Memory::submit(Transfers &uploads, CommandCache::Entry *body,
   return serial;
 }
 
-void Memory::submitAlone(Transfers &transfers) {
+void Memory::enqueueAlone(Transfers &transfers) {
   Transfers none;
-  Serial serial = submit(transfers, nullptr, none);
+  Serial serial = enqueue(transfers, {}, nullptr, none);
   if (context->isAdopted())
     context->queue().wait(serial);
 }
 
-void Memory::upload(const SharedBuffer &to, std::span<const uint8_t> bytes) {
+void Memory::upload(const SharedBuffer &to, int64_t offset,
+                    std::span<const uint8_t> bytes) {
+  uploadedBytes += std::ssize(bytes);
   if (to->mapped && context->queue().isDone(to->lastUse)) {
-    std::ranges::copy(bytes, to->mapped);
+    std::ranges::copy(bytes, to->mapped + offset);
     return;
   }
   for (int64_t done = 0; done < std::ssize(bytes); done += transferPartBytes) {
     int64_t count = std::min(transferPartBytes, std::ssize(bytes) - done);
     SharedBuffer staging = allocateForUpload(count);
     std::ranges::copy(bytes.subspan(done, count), staging->mapped);
-    Transfers part;
-    part.copy(staging, 0, to, done, count);
-    submitAlone(part);
+    copy(staging, 0, to, offset + done, count);
+    if (count == transferPartBytes)
+      context->queue().flush();
   }
+}
+
+void Memory::copy(const SharedBuffer &from, int64_t fromOffset,
+                  const SharedBuffer &to, int64_t toOffset, int64_t bytes) {
+  Transfers one;
+  one.copy(from, fromOffset, to, toOffset, bytes);
+  enqueueAlone(one);
 }
 
 void Memory::clear(const SharedBuffer &buffer) {
   Transfers zeros{.destinations = {buffer}};
   zeros.list.fill(buffer->range, 0);
-  submitAlone(zeros);
+  enqueueAlone(zeros);
 }
 
 void Memory::download(const SharedBuffer &from, int64_t offset,
                       std::span<uint8_t> bytes) {
   if (from->isCached) {
+    downloadedBytes += std::ssize(bytes);
     context->queue().wait(from->lastWrite);
     return from->read(offset, bytes);
   }
@@ -198,7 +210,7 @@ void Memory::download(const SharedBuffer &from, int64_t offset,
     int64_t count = std::min(transferPartBytes, std::ssize(bytes) - done);
     Transfers part;
     SharedBuffer staging = fetch(from, offset + done, count, part);
-    submitAlone(part);
+    enqueueAlone(part);
     download(staging, 0, bytes.subspan(done, count));
   }
 }
@@ -206,4 +218,21 @@ void Memory::download(const SharedBuffer &from, int64_t offset,
 void Memory::trim() const {
   for (Heap *heap : {deviceHeap.get(), uploadHeap.get(), downloadHeap.get()})
     heap->trim();
+}
+
+void Memory::shrink() const {
+  for (Heap *heap : {deviceHeap.get(), uploadHeap.get(), downloadHeap.get()})
+    heap->shrink();
+}
+
+void Memory::claim(const void *owner, int64_t bytes) {
+  if (isCutOffByFork())
+    return;
+  std::scoped_lock held(claimLock);
+  claims[owner] = bytes;
+  int64_t most = std::ranges::max(std::views::values(claims));
+  if (bytes == 0)
+    claims.erase(owner);
+  for (Heap *heap : {deviceHeap.get(), uploadHeap.get(), downloadHeap.get()})
+    heap->keepUpTo(most);
 }

@@ -13,7 +13,7 @@ struct DeviceBuffer : Heap::Allocation {
   DeviceBuffer(std::shared_ptr<Context> context, std::shared_ptr<Heap> heap,
                const Heap::Allocation &allocation)
       : Heap::Allocation(allocation), context(std::move(context)),
-        heap(std::move(heap)) {}
+        heap(std::move(heap)), lastUse(earlierUse) {}
   DeviceBuffer(const DeviceBuffer &) = delete;
   DeviceBuffer &operator=(const DeviceBuffer &) = delete;
   ~DeviceBuffer();
@@ -27,7 +27,7 @@ struct DeviceBuffer : Heap::Allocation {
   const std::shared_ptr<Context> context;
   /// Null if the buffer was adopted or donated.
   std::shared_ptr<Heap> heap;
-  std::atomic<Serial> lastUse = 0, lastWrite = 0;
+  std::atomic<Serial> lastUse, lastWrite = 0;
   std::atomic<bool> wasDonated = false;
   Origin origin;
 };
@@ -65,30 +65,41 @@ public:
   /// A buffer that will hold that range once `downloads` have run.
   SharedBuffer fetch(const SharedBuffer &from, int64_t offset, int64_t bytes,
                      Transfers &downloads) const;
-  /// Runs the three in one submission, and clears the transfers. Returns 0 if
-  /// there is nothing to run.
-  Serial submit(Transfers &uploads, CommandCache::Entry *body,
-                Transfers &downloads);
+  /// Adds the three to the open batch, and clears the transfers. `body` may be
+  /// empty. Returns 0 if there is nothing to run.
+  Serial enqueue(Transfers &uploads, const Load &load,
+                 const std::function<void(Batch &)> &body,
+                 Transfers &downloads);
 
-  /// These two do not wait, unless the device was adopted.
-  void upload(const SharedBuffer &to, std::span<const uint8_t> bytes);
+  /// These three do not wait, unless the device was adopted.
+  void upload(const SharedBuffer &to, int64_t offset,
+              std::span<const uint8_t> bytes);
+  void copy(const SharedBuffer &from, int64_t fromOffset,
+            const SharedBuffer &to, int64_t toOffset, int64_t bytes);
   void clear(const SharedBuffer &buffer);
   /// Waits for the commands that write to `from`.
   void download(const SharedBuffer &from, int64_t offset,
                 std::span<uint8_t> bytes);
   /// Frees the memory that only waited for submissions which have finished.
   void trim() const;
+  /// Waits for the device, and frees all that nothing lies in.
+  void shrink() const;
+  /// Says how much a call of `owner` takes. Calls share their memory, so what
+  /// the largest needs is kept between them.
+  void claim(const void *owner, int64_t bytes);
+  Heap &arrays() const { return *deviceHeap; }
 
   const std::shared_ptr<Context> context;
   Outcomes outcomes;
+  std::atomic<int64_t> uploadedBytes = 0, downloadedBytes = 0, dispatches = 0;
 
 private:
   SharedBuffer allocate(const std::shared_ptr<Heap> &heap, int64_t bytes) const;
-  void submitAlone(Transfers &transfers);
+  void enqueueAlone(Transfers &transfers);
 
   std::shared_ptr<Heap> deviceHeap, uploadHeap, downloadHeap;
-  std::mutex cacheLock;
-  CommandCache cache;
+  std::mutex claimLock;
+  std::map<const void *, int64_t> claims;
 };
 
 } // namespace lanewise

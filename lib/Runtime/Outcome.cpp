@@ -6,14 +6,14 @@
 
 using namespace lanewise;
 
-namespace {
+/// Bounds what a program keeps that never looks at its failures.
+constexpr size_t mostFailures = 1024;
 
-struct Failure {
+struct lanewise::CallFailure {
   std::string message;
   bool wasReported = false;
 };
-
-} // namespace
+using Failure = CallFailure;
 
 struct lanewise::Outcome {
   Serial serial = 0;
@@ -54,8 +54,12 @@ static void settle(Outcome &outcome) {
 void Outcomes::settleFinished() {
   while (!unsettled.empty() && queue.isDone(unsettled.front()->serial)) {
     settle(*unsettled.front());
-    if (unsettled.front()->failure && (!failed || failed->failure->wasReported))
-      failed = unsettled.front();
+    if (const std::shared_ptr<Failure> &failure = unsettled.front()->failure) {
+      std::erase_if(failures, [](auto &each) { return each->wasReported; });
+      if (failures.size() < mostFailures &&
+          std::ranges::count(failures, failure) == 0)
+        failures.push_back(failure);
+    }
     unsettled.pop_front();
   }
 }
@@ -99,6 +103,7 @@ void Outcomes::reportAny() {
   queue.wait(queue.newest());
   std::scoped_lock held(lock);
   settleFinished();
-  if (failed && !failed->failure->wasReported)
-    throwFailure(*failed->failure);
+  for (const std::shared_ptr<Failure> &failure : failures)
+    if (!failure->wasReported)
+      throwFailure(*failure);
 }

@@ -12,6 +12,7 @@ namespace lanewise {
 
 /// Of one call.
 struct Outcome;
+struct CallFailure;
 
 /// What some array's contents depend on.
 struct Origin {
@@ -45,8 +46,8 @@ private:
   std::mutex lock;
   /// Each comes after those that it depends on.
   std::deque<std::shared_ptr<Outcome>> unsettled;
-  /// The first of the failures that may not have been reported.
-  std::shared_ptr<Outcome> failed;
+  /// Those that may not have been reported, from the oldest.
+  std::vector<std::shared_ptr<CallFailure>> failures;
 };
 
 } // namespace lanewise

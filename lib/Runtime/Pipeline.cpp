@@ -13,19 +13,8 @@ constexpr VkDescriptorType uniformBuffer =
     VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC;
 
 void Pipeline::createLayout(const Kernel &kernel) {
-  std::vector<VkDescriptorSetLayoutBinding> bindings(kernel.writes.size());
-  for (uint32_t i = 0; i < bindings.size(); ++i)
-    bindings[i] = {i, storageBuffer, 1, compute};
-  if (uniformBytes > 0)
-    bindings.push_back(
-        {static_cast<uint32_t>(bindings.size()), uniformBuffer, 1, compute});
-  VkDescriptorSetLayoutCreateInfo setInfo{
-      LANEWISE_STYPE(DESCRIPTOR_SET_LAYOUT_CREATE_INFO),
-      .bindingCount = static_cast<uint32_t>(bindings.size()),
-      .pBindings = bindings.data()};
-  setLayout = create(device, setInfo, vkCreateDescriptorSetLayout,
-                     vkDestroyDescriptorSetLayout, "lay out a kernel");
-
+  setLayout =
+      Bindings{kernel.writes.size(), uniformBytes > 0}.createLayout(device);
   VkDescriptorSetLayout onlySet = setLayout.get();
   VkPushConstantRange words{
       compute, 0, static_cast<uint32_t>(4 * kernel.pushConstantWords)};
@@ -78,32 +67,27 @@ Pipeline::Pipeline(const Context &context, Kernel kernel,
               }};
 }
 
-VkDescriptorSet Pipeline::makeSet(VkDescriptorPool pool,
+VkDescriptorSet Pipeline::makeSet(SetPool &pool,
                                   std::span<const BufferRange> buffers,
                                   const BufferRange &parameters) const {
-  VkDescriptorSetLayout onlySet = setLayout.get();
-  VkDescriptorSetAllocateInfo request{
-      LANEWISE_STYPE(DESCRIPTOR_SET_ALLOCATE_INFO), .descriptorPool = pool,
-      .descriptorSetCount = 1, .pSetLayouts = &onlySet};
-  VkDescriptorSet set = VK_NULL_HANDLE;
-  check(vkAllocateDescriptorSets(device, &request, &set), "bind buffers");
-  uint32_t binding = 0;
+  VkDescriptorSet set = pool.take({buffers.size(), uniformBytes > 0});
+  std::vector<VkDescriptorBufferInfo> ranges;
+  std::vector<VkWriteDescriptorSet> writes;
+  ranges.reserve(buffers.size() + 1);
+  writes.reserve(buffers.size() + 1);
   auto add = [&](const BufferRange &buffer, VkDescriptorType type) {
-    VkDescriptorBufferInfo range{buffer.handle,
-                                 static_cast<VkDeviceSize>(buffer.offset),
-                                 static_cast<VkDeviceSize>(buffer.bytes)};
-    VkWriteDescriptorSet write{LANEWISE_STYPE(WRITE_DESCRIPTOR_SET),
-                               .dstSet = set,
-                               .dstBinding = binding++,
-                               .descriptorCount = 1,
-                               .descriptorType = type,
-                               .pBufferInfo = &range};
-    vkUpdateDescriptorSets(device, 1, &write, 0, nullptr);
+    ranges.push_back({buffer.handle, static_cast<VkDeviceSize>(buffer.offset),
+                      static_cast<VkDeviceSize>(buffer.bytes)});
+    writes.push_back({LANEWISE_STYPE(WRITE_DESCRIPTOR_SET), .dstSet = set,
+                      .dstBinding = static_cast<uint32_t>(writes.size()),
+                      .descriptorCount = 1, .descriptorType = type,
+                      .pBufferInfo = &ranges.back()});
   };
   for (const BufferRange &buffer : buffers)
     add(buffer, storageBuffer);
   if (uniformBytes > 0)
     add(parameters.part(0, uniformBytes), uniformBuffer);
+  vkUpdateDescriptorSets(device, writes.size(), writes.data(), 0, nullptr);
   return set;
 }
 
@@ -151,17 +135,4 @@ void Pipelines::build(const std::set<Variant> &needed) {
   for (std::future<void> &helper : helpers)
     helper.get();
   cache.save();
-}
-
-Owned<VkDescriptorPool> Pipelines::makePool(size_t sets, size_t buffers) const {
-  // No size may be 0.
-  std::array sizes = {
-      VkDescriptorPoolSize{storageBuffer, static_cast<uint32_t>(buffers + 1)},
-      VkDescriptorPoolSize{uniformBuffer, static_cast<uint32_t>(sets)}};
-  VkDescriptorPoolCreateInfo info{LANEWISE_STYPE(DESCRIPTOR_POOL_CREATE_INFO),
-                                  .maxSets = static_cast<uint32_t>(sets),
-                                  .poolSizeCount = sizes.size(),
-                                  .pPoolSizes = sizes.data()};
-  return create(context.device(), info, vkCreateDescriptorPool,
-                vkDestroyDescriptorPool, "bind buffers");
 }

@@ -24,8 +24,7 @@ public:
   Pipeline(const Context &context, Kernel kernel, const Variant &variant,
            VkPipelineCache cache);
 
-  VkDescriptorSet makeSet(VkDescriptorPool pool,
-                          std::span<const BufferRange> buffers,
+  VkDescriptorSet makeSet(SetPool &pool, std::span<const BufferRange> buffers,
                           const BufferRange &parameters) const;
   /// Records all that a dispatch needs before it. Its scalars are `words`, or
   /// lie at `scalarsAt` in the set's parameters.
@@ -56,8 +55,6 @@ public:
   const Pipeline &get(const Variant &variant) const {
     return *built.at(variant);
   }
-  /// With room for `sets` that bind so many `buffers` in all.
-  Owned<VkDescriptorPool> makePool(size_t sets, size_t buffers) const;
 
 private:
   const Context &context;

@@ -5,6 +5,7 @@
 
 #include "Runtime/Context.h"
 
+#include <deque>
 #include <utility>
 
 namespace lanewise {
@@ -14,23 +15,23 @@ public:
   /// The most dispatches between two calls of `collect`.
   static constexpr int64_t capacity = 1024;
 
-  Profiler(const Context &context, const Program &program);
+  explicit Profiler(const Context &context);
 
-  void start(VkCommandBuffer commands, int64_t kernel);
+  /// Names the next dispatch that has no name yet.
+  void name(const DispatchStep &step) { steps.push_back(&step); }
+  void start(VkCommandBuffer commands);
   void stop(VkCommandBuffer commands);
-  /// Adds up the timestamps, once their commands have run.
+  /// Reads the timestamps, once their commands have run.
   void collect();
-  /// The totals since the last call.
-  std::vector<KernelTime> take() { return std::exchange(totals, zeros); }
+  /// Those since the last call.
+  std::vector<DispatchTime> take() { return std::exchange(times, {}); }
 
 private:
-  VkDevice device;
-  double msPerTick;
-  uint64_t tickMask;
+  const Context &context;
   Owned<VkQueryPool> pool;
-  /// The kernel of each pair of timestamps.
-  std::vector<int64_t> timed;
-  std::vector<KernelTime> zeros, totals;
+  std::deque<const DispatchStep *> steps;
+  uint32_t timestamps = 0;
+  std::vector<DispatchTime> times;
 };
 
 } // namespace lanewise

@@ -1,29 +1,47 @@
-// The device's queue. Submissions are numbered and finish in order, so one
-// number tells when a buffer or a command buffer is free again.
+// The device's queue. Commands gather in an open batch until something needs
+// them. Batches are numbered and finish in order, so one number tells when a
+// buffer or a command buffer is free again.
 
 #ifndef LANEWISE_RUNTIME_QUEUE_H
 #define LANEWISE_RUNTIME_QUEUE_H
 
-#include "Runtime/Vulkan.h"
+#include "Runtime/Batch.h"
 
 #include <atomic>
 #include <deque>
 #include <mutex>
-#include <span>
 
 namespace lanewise {
 
 /// Counts from 1, so 0 is always done.
 using Serial = int64_t;
 
+/// How long commands keep the device busy.
+struct Load {
+  double instructions = 0, bytes = 0;
+  int64_t commands = 0;
+
+  Load operator+(const Load &other) const {
+    return {instructions + other.instructions, bytes + other.bytes,
+            commands + other.commands};
+  }
+  /// Whether one submission should hold no more.
+  bool isExcessive() const;
+};
+
 /// Threads may share it.
 class Queue {
 public:
-  Queue(VkDevice device, VkQueue queue) : device(device), queue(queue) {}
+  Queue(const Context &context, VkQueue queue);
 
-  /// Waits only if very many submissions are unfinished.
-  Serial submit(std::span<const VkCommandBuffer> commands);
-  Serial newest() const { return submitted; }
+  /// Lets `fill` add commands to the open batch. It is submitted by itself when
+  /// it has grown long, or when the device has nothing else to do.
+  Serial add(const Load &load, const std::function<void(Batch &)> &fill);
+  /// Submits the open batch. Waits only if very many are unfinished.
+  void flush();
+  /// Of the last commands that were added.
+  Serial newest() const { return added; }
+  int64_t submissions() const { return submitted; }
   bool isDone(Serial serial);
   void wait(Serial serial);
   /// As `wait`, for destructors.
@@ -31,18 +49,27 @@ public:
   bool isLost() const { return lost; }
 
 private:
-  using Fence = std::shared_ptr<VkFence_T>;
+  using Held = std::unique_lock<std::mutex>;
 
   void note(VkResult result, const char *action);
+  void openBatch(Held &held);
+  void submitOpen();
+  bool pollUpTo(Serial serial);
+  void waitFor(Serial serial, Held &held);
+  /// Stops at a batch that has not left its receipt.
   void retireUpTo(Serial serial);
 
   VkDevice device;
   VkQueue queue;
+  uint32_t family;
+  Block receipts;
   std::mutex lock;
+  std::vector<std::shared_ptr<Batch>> all;
+  std::shared_ptr<Batch> open;
+  Load openLoad;
   /// One for each submission after `finished`.
-  std::deque<Fence> pending;
-  std::vector<Fence> idle;
-  std::atomic<Serial> submitted = 0, finished = 0;
+  std::deque<std::shared_ptr<Batch>> pending;
+  std::atomic<Serial> added = 0, submitted = 0, finished = 0;
   std::atomic<bool> lost = false;
 };
 

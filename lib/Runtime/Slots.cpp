@@ -16,6 +16,9 @@ Slots::Slots(const LoadedProgram &loaded, const Function &function)
       const SharedBuffer &global = loaded.globals[buffer.global];
       slots[i] = {global, global->range.bytes, Owner::Program};
     }
+  for (int64_t i = 0; i < std::ssize(function.results); ++i)
+    slots[function.results[i].buffer].isResult = slots[ofResult(i)].isResult =
+        true;
 }
 
 std::string Slots::nameOf(int64_t slot) const {
@@ -33,25 +36,28 @@ void Slots::about(int64_t slot, Action action) const {
   try {
     action();
   } catch (const Error &error) {
-    throw Error(nameOf(slot), ": ", error.what());
+    error.rethrowAbout(nameOf(slot));
   }
 }
 
-void Slots::reclaim() {
-  returnLoans();
-  outgrown.clear();
-  allocationCount = 0;
-  auto isTaken = [](const SharedBuffer &buffer) {
-    return buffer && (buffer.use_count() > 1 || buffer->wasDonated);
-  };
+int64_t Slots::allocatedBytes() const {
+  int64_t total = 0;
+  for (const Slot &slot : slots)
+    if (slot.storage && slot.owner == Owner::Slot)
+      total += slot.storage->range.bytes;
+  return total;
+}
+
+void Slots::release() {
   for (Slot &slot : slots) {
     slot.isWritten = false;
-    if (slot.owner != Owner::Slot || !isTaken(slot.storage))
+    if (slot.owner == Owner::Program)
       continue;
-    std::swap(slot.storage, slot.spare);
-    if (isTaken(slot.storage))
-      slot.storage.reset();
+    slot.storage.reset();
+    slot.owner = Owner::Slot;
   }
+  outgrown.clear();
+  allocationCount = 0;
 }
 
 void Slots::lend(int64_t slot, const ArrayView &array) {
@@ -62,14 +68,6 @@ void Slots::lend(int64_t slot, const ArrayView &array) {
   });
 }
 
-void Slots::returnLoans() {
-  for (Slot &slot : slots)
-    if (slot.owner == Owner::Caller) {
-      slot.storage.reset();
-      slot.owner = Owner::Slot;
-    }
-}
-
 void Slots::allocate(int64_t slot, int64_t bytes) {
   Slot &sized = slots[slot];
   about(slot, [&] {
@@ -77,10 +75,14 @@ void Slots::allocate(int64_t slot, int64_t bytes) {
     int64_t capacity = sized.storage ? sized.storage->range.bytes : 0;
     if (bytes <= capacity)
       return;
-    // Doubling bounds what a loop of growing sizes leaves behind.
-    int64_t ample =
-        std::min(2 * capacity, memory.context->info().target.maxBufferBytes);
-    SharedBuffer larger = memory.allocate(std::max(bytes, ample));
+    // Doubling bounds what a loop of growing sizes leaves behind, and how often
+    // a growing call is recorded. A result may be kept, so it gets no more.
+    int64_t usual = std::max(sized.usualBytes, capacity);
+    int64_t ample = bytes <= usual ? usual : 2 * usual;
+    bool isExact = (sized.isResult && capacity == 0) || ample > 2 * bytes ||
+                   ample > memory.context->info().target.maxBufferBytes;
+    sized.usualBytes = isExact ? bytes : std::max(bytes, ample);
+    SharedBuffer larger = memory.allocate(sized.usualBytes);
     if (SharedBuffer old = std::exchange(sized.storage, larger))
       outgrown.push_back(old);
     ++allocationCount;

@@ -1,5 +1,5 @@
-// The storage behind each of a plan's buffers. It lasts between calls, unless
-// it is lent by the caller or has been handed out as a result.
+// The storage behind each of a plan's buffers during a call. What the caller
+// has not lent comes from the device's heap, and goes back there afterwards.
 
 #ifndef LANEWISE_RUNTIME_SLOTS_H
 #define LANEWISE_RUNTIME_SLOTS_H
@@ -17,10 +17,10 @@ public:
     return std::ssize(function.buffers) + result;
   }
 
-  /// Starts a call, which must not overwrite results that are still held.
-  void reclaim();
   void lend(int64_t slot, const ArrayView &array);
-  void returnLoans();
+  /// Ends a call.
+  void release();
+  int64_t allocatedBytes() const;
   void allocate(int64_t slot, int64_t bytes);
   /// Throws unless `slot` is allocated and holds that range.
   const SharedBuffer &checked(int64_t slot, int64_t offset = 0,
@@ -31,7 +31,7 @@ public:
   bool willBeWritten(int64_t slot) const { return slots[slot].isWritten; }
   /// Tells all storage that the commands so far are the submission `serial`.
   void markSubmitted(Serial serial);
-  /// Since `reclaim`.
+  /// Since `release`.
   int64_t allocations() const { return allocationCount; }
 
 private:
@@ -42,8 +42,9 @@ private:
     int64_t bytes = 0;
     Owner owner = Owner::Slot;
     bool isWritten = false;
-    /// The result before last, so that `x = f(x)` allocates nothing.
-    SharedBuffer spare;
+    /// What the call before took. Taking as much keeps the commands the same.
+    int64_t usualBytes = 0;
+    bool isResult = false;
   };
 
   /// Does `action`, whose error gets the name that users know `slot` by.

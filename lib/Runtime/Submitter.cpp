@@ -10,63 +10,80 @@ using namespace lanewise;
 
 /// Bounds the memory that a long loop's commands take.
 constexpr size_t mostCommands = 1 << 16;
-/// amdgpu resets the device when a submission takes 2 s. A slow integrated GPU
-/// runs this many instructions in about a fifth of that.
-constexpr double mostInstructions = 0x1p36;
+/// No instruction moves more.
+constexpr double bytesPerInstruction = 16;
 /// Enough for the buffers of `x = f(x)` to alternate, with a few branches.
 constexpr size_t keptLists = 8, mostLists = 64;
 
 Submitter::Submitter(LoadedProgram &loaded, const PlanFacts &facts,
                      Slots &slots, VkCommandBuffer theirs)
     : loaded(loaded), facts(facts), slots(slots),
-      cache(loaded.context, keptLists, mostLists), theirs(theirs) {}
+      cache(loaded.context, keptLists, mostLists), theirs(theirs),
+      recordedSets(loaded.context.device()) {}
 
-void Submitter::begin(Profiler *newProfiler) {
+void Submitter::begin(Submit when, Profiler *newProfiler) {
+  timing = when;
   profiler = newProfiler;
+  isKept = when == Submit::Now && !profiler && !theirs;
   uploads.clear();
   downloads.clear();
   list.clear();
   parameters.clear();
-  listedInstructions = 0;
+  load = {};
   submits = barriers = 0;
 }
 
+/// Null if there are none.
+SharedBuffer Submitter::uploadedParameters() {
+  Memory &memory = *loaded.memory;
+  if (parameters.empty())
+    return nullptr;
+  if (isKept && (!parameterBuffer ||
+                 parameterBuffer->range.bytes < std::ssize(parameters)))
+    parameterBuffer = memory.allocate(2 * std::ssize(parameters));
+  SharedBuffer buffer = isKept
+                            ? parameterBuffer
+                            : memory.allocateForUpload(std::ssize(parameters));
+  memory.write(buffer, parameters, uploads);
+  list.parameters = buffer->range;
+  return buffer;
+}
+
 void Submitter::recordIntoTheirs() {
-  if (!parameters.empty()) {
-    SharedBuffer buffer =
-        loaded.memory->allocateForUpload(std::ssize(parameters));
-    std::ranges::copy(parameters, buffer->mapped);
-    list.parameters = buffer->range;
-    recorded.push_back(buffer);
-  }
+  recordedParameters.push_back(uploadedParameters());
   if (submits++ == 0)
-    recordFullBarrier(theirs);
-  recorded.push_back(record(list, theirs, &loaded.pipelines));
+    recordBarrier(theirs, /*isFull=*/true);
+  loaded.pipelines.build(list.variants());
+  record(list, theirs, recordedSets, &loaded.pipelines);
   if (!downloads.list.commands.empty())
-    record(downloads.list, theirs, nullptr);
+    record(downloads.list, theirs, recordedSets);
 }
 
 void Submitter::submit() {
-  Memory &memory = *loaded.memory;
-  if (!parameters.empty()) {
-    if (!parameterBuffer ||
-        parameterBuffer->range.bytes < std::ssize(parameters))
-      parameterBuffer = memory.allocate(2 * std::ssize(parameters));
-    memory.write(parameterBuffer, parameters, uploads);
-    list.parameters = parameterBuffer->range;
+  SharedBuffer numbers = uploadedParameters();
+  CommandCache::Entry *entry = nullptr;
+  std::function<void(Batch &)> body;
+  if (isKept && !list.commands.empty()) {
+    entry = &cache.entryFor(list, loaded.pipelines);
+    body = [&](Batch &batch) { batch.add(entry->handle); };
+  } else if (!list.commands.empty()) {
+    buildPipelines(loaded.context, list, loaded.pipelines);
+    body = [&](Batch &batch) {
+      record(list, batch.commands(), batch.sets, &loaded.pipelines, profiler);
+    };
   }
-  CommandCache::Entry *body =
-      list.commands.empty()
-          ? nullptr
-          : &cache.entryFor(list, &loaded.pipelines, profiler);
-  Serial made = memory.submit(uploads, body, downloads);
+  Serial made = loaded.memory->enqueue(uploads, load, body, downloads);
   if (made == 0)
     return;
   serial = made;
   ++submits;
   slots.markSubmitted(serial);
-  if (parameterBuffer)
-    parameterBuffer->markUsed(serial, /*writes=*/false);
+  if (entry)
+    entry->lastUse = serial;
+  if (numbers)
+    numbers->markUsed(serial, /*writes=*/false);
+  if (timing == Submit::Now)
+    loaded.context.queue().flush();
   if (profiler) {
     loaded.context.queue().wait(serial);
     profiler->collect();
@@ -80,15 +97,14 @@ void Submitter::flush() {
     submit();
   list.clear();
   parameters.clear();
-  listedInstructions = 0;
+  load = {};
 }
 
-bool Submitter::startCommand(double instructions) {
+bool Submitter::startCommand(const Load &more) {
   if (list.commands.size() >= (profiler ? Profiler::capacity : mostCommands) ||
-      (listedInstructions > 0 &&
-       listedInstructions + instructions > mostInstructions))
+      (load.commands > 0 && (load + more).isExcessive()))
     flush();
-  listedInstructions += instructions;
+  load = load + more;
   // Every list ends with a barrier.
   bool waits = std::exchange(mustWait, false) && !list.commands.empty();
   barriers += waits;
@@ -117,9 +133,17 @@ void Submitter::dispatch(int64_t kernel, std::array<int64_t, 3> workgroups,
   for (size_t axis = 0; axis < workgroups.size(); ++axis)
     instructions *=
         static_cast<double>(workgroups[axis] * code.workgroupSize[axis]);
-  Command command{.barrier = startCommand(instructions),
+  double bound = 0;
+  for (int64_t buffer : buffers)
+    bound += static_cast<double>(slots.checked(buffer)->range.bytes);
+  // A kernel may touch only a little of a large array.
+  double bytes = instructions > 0
+                     ? std::min(bound, bytesPerInstruction * instructions)
+                     : bound;
+  Command command{.barrier = startCommand({instructions, bytes, 1}),
                   .rangeCount = buffers.size(),
-                  .variant = {kernel, facts.scalarsVary[kernel]}};
+                  .variant = {kernel, isKept && facts.scalarsVary[kernel]}};
+  ++loaded.memory->dispatches;
 
   for (int64_t i = 0; i < std::ssize(buffers); ++i) {
     BufferRange range = slots.checked(buffers[i])->range;
@@ -143,7 +167,7 @@ void Submitter::dispatch(int64_t kernel, std::array<int64_t, 3> workgroups,
     list.words.insert(list.words.end(), pushConstants.begin(),
                       pushConstants.end());
   }
-  if (facts.workgroupsVary[kernel]) {
+  if (isKept && facts.workgroupsVary[kernel]) {
     std::array<uint32_t, 3> counts{};
     std::ranges::copy(workgroups, counts.begin());
     command.workgroupsAt = addParameter(asBytes(counts), sizeof(uint32_t));
@@ -163,7 +187,7 @@ void Submitter::copy(int64_t from, int64_t fromOffset, int64_t to,
   if (same && std::abs(fromOffset - toOffset) < bytes)
     throw Error("the program copies between overlapping parts of one buffer; "
                 "copy through a temporary");
-  bool waits = startCommand();
+  bool waits = startCommand({0, 2 * static_cast<double>(bytes), 1});
   list.copy(source.range.part(fromOffset, bytes),
             destination.range.part(toOffset, bytes), waits);
   slots.markWritten(to);
@@ -176,8 +200,8 @@ void Submitter::write(int64_t buffer, int64_t offset, uint32_t value) {
   if (offset % bytes != 0)
     throw Error("the plan writes at offset ", offset,
                 ", which is no multiple of 4; compile the program again");
-  bool waits = startCommand();
-  if (facts.writesVary[buffer])
+  bool waits = startCommand({.commands = 1});
+  if (isKept && facts.writesVary[buffer])
     list.copy({.offset = addParameter(asBytes(std::array{value}), bytes),
                .bytes = bytes},
               to, waits);

@@ -1,5 +1,5 @@
-// Turns the steps of a plan into commands. They gather in one submission, which
-// ends early only if the host must see what it writes, or if it grows long.
+// Turns the steps of a plan into commands. They gather in one list, which ends
+// early only if the host must see what it writes, or if it grows long.
 
 #ifndef LANEWISE_RUNTIME_SUBMITTER_H
 #define LANEWISE_RUNTIME_SUBMITTER_H
@@ -16,17 +16,24 @@ public:
   /// Records into `theirs` and runs nothing, unless that is null.
   Submitter(LoadedProgram &loaded, const PlanFacts &facts, Slots &slots,
             VkCommandBuffer theirs);
+  Submitter(const Submitter &) = delete;
+  Submitter &operator=(const Submitter &) = delete;
+  ~Submitter() override { loaded.context.queue().waitQuietly(serial); }
 
   /// Starts a call, and drops what an earlier one has not submitted.
   /// `newProfiler` times its dispatches.
-  void begin(Profiler *newProfiler = nullptr);
-  /// Submits the uploads, the commands so far, and the downloads.
+  void begin(Submit when = Submit::Now, Profiler *newProfiler = nullptr);
+  /// Hands over the uploads, the commands so far, and the downloads.
   void flush();
   /// The newest submission that this has made.
   Serial lastSerial() const { return serial; }
   CallCounts counts() const { return {submits, barriers, slots.allocations()}; }
 
   void barrier() override { mustWait = true; }
+  void willDispatch(const DispatchStep &step) override {
+    if (profiler)
+      profiler->name(step);
+  }
   void allocate(int64_t buffer, int64_t bytes) override {
     slots.allocate(buffer, bytes);
   }
@@ -42,9 +49,10 @@ public:
 
 private:
   /// Makes room for a command, and tells whether it needs a barrier.
-  bool startCommand(double instructions = 0);
+  bool startCommand(const Load &more);
   /// Gives the offset of `bytes` in the parameters.
   int64_t addParameter(std::string_view bytes, int64_t alignment);
+  SharedBuffer uploadedParameters();
   void recordIntoTheirs();
   void submit();
 
@@ -55,8 +63,11 @@ private:
   CommandList list;
   std::vector<uint8_t> parameters;
   SharedBuffer parameterBuffer;
-  /// Of all threads of the listed dispatches.
-  double listedInstructions = 0;
+  Load load;
+  /// Whether a command buffer is kept for the list, to be submitted again. The
+  /// numbers that change from call to call then stay out of it.
+  bool isKept = true;
+  Submit timing = Submit::Now;
   Profiler *profiler = nullptr;
   bool mustWait = false;
   Serial serial = 0;
@@ -64,7 +75,8 @@ private:
 
   VkCommandBuffer theirs;
   /// What the commands in `theirs` use.
-  std::vector<std::shared_ptr<void>> recorded;
+  std::vector<SharedBuffer> recordedParameters;
+  SetPool recordedSets;
 };
 
 } // namespace lanewise

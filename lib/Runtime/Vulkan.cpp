@@ -14,9 +14,10 @@ void lanewise::check(VkResult result, const char *action) {
     return Error("cannot ", action, ": ", cause...);
   };
   if (result == VK_ERROR_OUT_OF_HOST_MEMORY)
-    throw failure("out of memory");
+    throw OutOfMemory("cannot ", action, ": out of memory");
   if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY)
-    throw failure("out of device memory; use smaller arrays");
+    throw OutOfMemory("cannot ", action,
+                      ": out of device memory; use smaller arrays");
   if (result == VK_ERROR_DEVICE_LOST)
     throw failure("the device was lost; a kernel may have run too long, or "
                   "used an index outside its array");

@@ -36,7 +36,8 @@
   X(vkGetQueryPoolResults) X(vkMapMemory) X(vkQueueSubmit)                     \
   X(vkResetCommandPool) X(vkResetFences) X(vkUpdateDescriptorSets)             \
   X(vkWaitForFences) X(vkCmdDispatchIndirect) X(vkGetDeviceProcAddr)           \
-  X(vkGetFenceStatus) X(vkInvalidateMappedMemoryRanges)
+  X(vkGetFenceStatus) X(vkInvalidateMappedMemoryRanges)                        \
+  X(vkResetDescriptorPool)
 // clang-format on
 
 /// The first field of the structure `VK_STRUCTURE_TYPE_##name`.

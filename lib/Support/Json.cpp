@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 using namespace lanewise;
 
 /// Keeps the readers, which recurse, within the stack.
@@ -43,17 +45,24 @@ struct JsonField::Document {
   Json json;
 };
 
+static bool isDeeperThan(const Json &json, int depth) {
+  return depth < 0 ||
+         (json.is_structured() &&
+          std::ranges::any_of(
+              json,
+              [&](const Json &item) { return isDeeperThan(item, depth - 1); }));
+}
+
 static Json parseText(const std::string &name, std::string_view text,
                       const std::string &remedy) {
-  auto limitDepth = [&](int depth, Json::parse_event_t, Json &) {
-    if (depth > maxDepth)
-      throw Error(name, ": nested deeper than ", maxDepth, " levels; ", remedy);
-    return true;
-  };
   if (text.starts_with("\xFF\xFE"))
     throw Error(name, " is UTF-16; save it as UTF-8");
   try {
-    return Json::parse(text, limitDepth);
+    // The parser's own callback would make long lists take quadratic time.
+    Json json = Json::parse(text);
+    if (isDeeperThan(json, maxDepth))
+      throw Error(name, ": nested deeper than ", maxDepth, " levels; ", remedy);
+    return json;
   } catch (const Json::exception &error) {
     std::string_view cause = error.what();
     throw Error(name, ": not valid JSON:",

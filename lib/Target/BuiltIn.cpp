@@ -51,7 +51,8 @@ static Target lavapipe() {
   target.maxBufferBytes = Target().maxBufferBytes;
   target.maxWorkgroupSize = {1024, 1024, 1024};
   target.quirks = {Quirk::SlowMatrices, Quirk::BrokenRounding,
-                   Quirk::SlowCompiler, Quirk::SlowMultiplyAdds};
+                   Quirk::SlowCompiler, Quirk::SlowMultiplyAdds,
+                   Quirk::BrokenZeroDivision};
   addHalfMatrices(target, 8, 8, 8);
   addByteMatrices(target, 8, 8, 8);
   return target;
@@ -86,6 +87,8 @@ static Target rdna3() {
 
 static Target xe2() {
   Target target = desktop("intel-xe2", 16, Family::Intel);
+  // Mesa's driver has them for buffers, but not for workgroup memory.
+  target.features.erase(Int64Atomics);
   addHalfMatrices(target, 8, 16, 16);
   return target;
 }
@@ -96,8 +99,10 @@ static Target mali() {
   return target;
 }
 
+/// MoltenVK reports subgroups of 4 to 32, and lets no kernel choose.
 static Target apple() {
-  Target target = mobile("apple", 32, 1024);
+  Target target = mobile("apple", 1, 1024);
+  target.features.erase(Subgroups);
   target.features.insert({Int64, Storage8});
   return target;
 }

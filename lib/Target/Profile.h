@@ -35,9 +35,9 @@ inline constexpr auto namesOf<Feature> = std::array{"float16",
 
 template <>
 inline constexpr auto namesOf<Quirk> =
-    std::array{"slow_matrices",   "broken_matrices", "loop_limit",
-               "broken_rounding", "slow_compiler",   "slow_multiply_adds",
-               "broken_int64"};
+    std::array{"slow_matrices",   "broken_matrices",     "loop_limit",
+               "broken_rounding", "slow_compiler",       "slow_multiply_adds",
+               "broken_int64",    "broken_zero_division"};
 
 template <typename Enum>
 std::vector<std::string> toNames(const std::set<Enum> &values) {

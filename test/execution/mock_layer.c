@@ -4,6 +4,8 @@
 //   MOCK_MEMORY=N   an allocation of more than N bytes fails
 //   MOCK_LOST=1     waiting for a submission reports a lost device
 //   MOCK_BUSY=1     no submission is known to be done until it is waited for
+//   MOCK_DROP=1     submissions run nothing, and waiting for them succeeds
+//   MOCK_DISCRETE=1 the device is a discrete GPU, so data goes through staging
 
 #include <vulkan/vk_layer.h>
 
@@ -18,6 +20,7 @@ _Atomic long liveAllocations, allocations, descriptorPools, recordings,
 
 static PFN_vkGetInstanceProcAddr nextInstanceFunction;
 static PFN_vkGetDeviceProcAddr nextDeviceFunction;
+static PFN_vkGetPhysicalDeviceProperties2 nextProperties;
 static VkDevice lastDevice;
 static const char compiled[] = "kernels that took long to compile";
 
@@ -32,8 +35,12 @@ static VkResult mock_vkCreateInstance(const VkInstanceCreateInfo *info,
     link = (void *)link->pNext;
   nextInstanceFunction = link->u.pLayerInfo->pfnNextGetInstanceProcAddr;
   link->u.pLayerInfo = link->u.pLayerInfo->pNext;
-  return ((PFN_vkCreateInstance)nextInstanceFunction(NULL, "vkCreateInstance"))(
-      info, allocator, instance);
+  VkResult result = ((PFN_vkCreateInstance)nextInstanceFunction(
+      NULL, "vkCreateInstance"))(info, allocator, instance);
+  if (result == VK_SUCCESS)
+    nextProperties = (PFN_vkGetPhysicalDeviceProperties2)nextInstanceFunction(
+        *instance, "vkGetPhysicalDeviceProperties2");
+  return result;
 }
 
 static VkResult mock_vkCreateDevice(VkPhysicalDevice physical,
@@ -94,7 +101,16 @@ static VkResult mock_vkQueueSubmit(VkQueue queue, uint32_t count,
                                    const VkSubmitInfo *infos, VkFence fence) {
   VkDevice device = lastDevice;
   ++submits;
-  return NEXT(vkQueueSubmit)(queue, count, infos, fence);
+  return NEXT(vkQueueSubmit)(queue, getenv("MOCK_DROP") ? 0 : count, infos,
+                             fence);
+}
+
+static void
+mock_vkGetPhysicalDeviceProperties2(VkPhysicalDevice physical,
+                                    VkPhysicalDeviceProperties2 *properties) {
+  nextProperties(physical, properties);
+  if (getenv("MOCK_DISCRETE"))
+    properties->properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
 }
 
 static VkResult mock_vkGetFenceStatus(VkDevice device, VkFence fence) {
@@ -164,5 +180,6 @@ PFN_vkVoidFunction mock_vkGetInstanceProcAddr(VkInstance instance,
   OFFER(vkGetInstanceProcAddr);
   OFFER(vkCreateInstance);
   OFFER(vkCreateDevice);
+  OFFER(vkGetPhysicalDeviceProperties2);
   return nextInstanceFunction(instance, name);
 }

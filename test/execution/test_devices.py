@@ -28,6 +28,7 @@ def test_lavapipes(device, quirks):
     assert found["subgroup_size"] == device.lanes
     slow = ["slow_compiler", "slow_multiply_adds"]
     slow += ["broken_int64"] * (device.lanes == 16)
+    slow += ["broken_zero_division"]
     assert found["quirks"] == ["slow_matrices", *quirks, "broken_rounding", *slow]
     assert found["hardware"]["lanes_per_load"] == 1
     assert ("cooperative_matrix2" in found["features"]) == device.has_matrices
@@ -54,3 +55,29 @@ def test_an_unknown_device_lists_the_known(selector):
 
 def test_no_driver_says_what_to_install():
     assert "mesa-vulkan-drivers" in harness.lanewise("devices", device=None, status=1).stderr
+
+
+def test_apples_kernels_ask_for_no_subgroup_size():
+    source = """func.func @main(%x: tensor<64x512xf32>, %y: tensor<64xf32>) -> tensor<64xf32> {
+      %sums = linalg.reduce { arith.addf } ins(%x : tensor<64x512xf32>) outs(%y : tensor<64xf32>)
+        dimensions = [1]
+      return %sums : tensor<64xf32>
+    }"""
+    manifest = harness.compile_for(source, "apple").manifest
+    assert "subgroups" not in manifest["features"]
+    assert {kernel["subgroup_size"] for kernel in manifest["kernels"]} == {0}
+
+
+def test_intels_kernels_need_no_atomics_of_64_bits():
+    source = """func.func @main(%v: tensor<9xi64>, %at: tensor<9x1xi32>, %x: tensor<4xi64>)
+        -> tensor<4xi64> {
+      %y = tm_tensor.scatter {dimension_map = array<i64: 0>} unique_indices(false)
+          ins(%v, %at : tensor<9xi64>, tensor<9x1xi32>) outs(%x : tensor<4xi64>) {
+      ^bb0(%new: i64, %old: i64):
+        %sum = arith.addi %new, %old : i64
+        tm_tensor.yield %sum : i64
+      } -> tensor<4xi64>
+      return %y : tensor<4xi64>
+    }"""
+    assert "int64_atomics" in harness.compile_for(source, "nvidia").manifest["features"]
+    assert "int64_atomics" not in harness.compile_for(source, "intel-xe2").manifest["features"]

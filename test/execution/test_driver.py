@@ -77,6 +77,10 @@ def test_a_lost_device(run):
     assert "the device was lost; a kernel may have run too long" in run(status=1, MOCK_LOST="1")
 
 
+def test_a_submission_that_did_not_run_is_a_lost_device(run):
+    assert "the device was lost" in run(status=1, MOCK_DROP="1")
+
+
 def test_no_driver(run, tmp_path):
     message = run(status=1, VK_DRIVER_FILES=str(tmp_path / "missing.json"))
     assert "no Vulkan" in message and "apt install" in message

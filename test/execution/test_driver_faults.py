@@ -162,3 +162,31 @@ def test_64_bit_integers_at_16_lanes():
     x = np.arange(-40, 40) << 30
     got = harness.run(mapped(["i64"], "i64", lines), x, x, device=harness.LANES16).args[1]
     assert_array_equal(got, x // 7)
+
+
+ZEROS = {
+    "constant": "%zero = arith.constant 0.0 : T",
+    "that only the driver finds": """%i = linalg.index 0 : index
+        %word = arith.index_cast %i : index to i32
+        %none = arith.xori %word, %word : i32
+        %zero = arith.sitofp %none : i32 to T""",
+}
+
+
+@pytest.mark.parametrize("element", ["f16", "f32", "f64"])
+@pytest.mark.parametrize("zero", ZEROS)
+@pytest.mark.parametrize("operands", ["%a, %zero", "%zero, %a"])
+def test_a_division_with_a_known_zero(operands, zero, element):
+    lines = f"{ZEROS[zero]}\n%r = arith.divf {operands} : T".replace("T", element)
+    a = np.array([2, 0, -3, np.nan, -np.inf], element.replace("f", "float"))
+    with np.errstate(all="ignore"):
+        wanted = a / 0 if operands.startswith("%a") else 0 / a
+    assert_array_equal(harness.run(mapped([element], element, lines, 5), a, a).args[1], wanted)
+
+
+@pytest.mark.parametrize("op", ["mulf", "divf"])
+def test_without_float_controls_a_constant_zero_keeps_nan(op):
+    lines = f"%zero = arith.constant 0.0 : f32\n%r = arith.{op} %zero, %a : f32"
+    a = np.float32([2, np.nan, np.inf, 0])
+    out = harness.run(mapped(["f32"], "f32", lines, 4), a, a, device=harness.BASELINE)
+    assert_array_equal(out.args[1], [0, np.nan, *([np.nan, 0] if op == "mulf" else [0, np.nan])])

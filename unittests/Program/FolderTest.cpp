@@ -184,7 +184,9 @@ TEST_F(Folder, NamesTheDamageInAManifest) {
            {R"("read",)", "", "first.spv uses 2 bindings"},
            {R"(words": 1)", R"(words": 0)", "first.spv uses 1 words of push"},
            {"float16", "\\u001b[2J", R"(is "?[2J")"},
-           {"[0,1]", std::string(5000, '['), "nested deeper"}}) {
+           {"[0,1]", std::string(5000, '['), "not valid JSON"},
+           {"[0,1]", std::string(5000, '[') + std::string(5000, ']'),
+            "nested deeper"}}) {
     editManifest(from, to);
     EXPECT_ERROR(loadProgram(folder), message);
   }
@@ -222,6 +224,28 @@ TEST_F(Folder, FinishesForAWriterThatWasKilled) {
   saveProgram(next, folder / ".lanewise-partial");
   saveProgram({.kernels = {kernelNamed("moved")}}, folder);
   EXPECT_THAT(files(), testing::ElementsAre("manifest.json", "moved.spv"));
+}
+
+TEST_F(Folder, LoadsWhatAKilledWriterLeft) {
+  Program next = loadProgram(folder);
+  next.entry = "next";
+  next.kernels[0].spirv[2] ^= 1;
+  fs::path draft = folder / ".lanewise-whole";
+  saveProgram(next, draft);
+  std::string moved = next.kernels[0].name + ".spv";
+  fs::rename(draft / moved, folder / moved);
+  EXPECT_EQ(printManifest(loadProgram(folder)), printManifest(next));
+}
+
+TEST_F(Folder, LoadsWhileItIsSaved) {
+  Program first = loadProgram(folder), second = first;
+  second.kernels[0].spirv[2] ^= 1;
+  std::jthread writer([&](const std::stop_token &stop) {
+    for (bool isFirst = false; !stop.stop_requested(); isFirst = !isFirst)
+      saveProgram(isFirst ? first : second, folder);
+  });
+  for (int i = 0; i < 100; ++i)
+    EXPECT_NO_THROW(loadProgram(folder));
 }
 
 TEST_F(Folder, WritersTakeTurns) {

@@ -63,7 +63,8 @@ protected:
   void SetUp() override {
     const std::array<uint8_t, 16> first = {1, 0, 0, 0, 2, 0, 0, 0,
                                            3, 0, 0, 0, 4, 0, 0, 0};
-    memory.upload(buffer, first);
+    memory.upload(buffer, 0, first);
+    context->queue().wait(context->queue().newest());
     VkCommandBufferAllocateInfo request{
         LANEWISE_STYPE(COMMAND_BUFFER_ALLOCATE_INFO), .commandPool = pool.get(),
         .commandBufferCount = 1};
@@ -74,7 +75,8 @@ protected:
 
   void submit() {
     vkEndCommandBuffer(open);
-    context->queue().wait(context->queue().submit({&open, 1}));
+    context->queue().wait(
+        context->queue().add({}, [&](Batch &batch) { batch.add(open); }));
   }
 
   Owned<VkInstance> instance = createInstance();
