@@ -212,6 +212,13 @@ std::pair<Index, Index> IndexBuilder::splitMultiples(const Index &a,
   return {whole, a - whole * divisor};
 }
 
+/// The part of the constant that is below the common alignment, and so cannot
+/// carry into the quotient.
+int64_t IndexBuilder::belowGrain(const Index &a, const Index &divisor) {
+  return llvm::mod(a.constant(), std::min(facts(a.variable()).multiple,
+                                          facts(divisor).multiple));
+}
+
 Index IndexBuilder::floorDiv(const Index &a, const Index &divisor) {
   auto divide = [&](const Index &dividend) {
     Value left = emit(dividend), right = emit(divisor);
@@ -220,16 +227,14 @@ Index IndexBuilder::floorDiv(const Index &a, const Index &divisor) {
                      : binary<arith::FloorDivSIOp>(left, right));
   };
   if (!divisor.isConstant())
-    return a.is(0) ? a : divide(a);
+    return a.is(0) ? a : divide(a - belowGrain(a, divisor));
   // Nothing runs over an empty dimension, so any answer will do.
   if (divisor.constant() <= 1)
     return a;
   auto [whole, rest] = splitMultiples(a, divisor.constant());
   if (facts(rest).within(0, divisor.constant() - 1))
     return whole;
-  // A constant below the common alignment cannot carry into the quotient.
-  int64_t grain = std::gcd(facts(rest.variable()).multiple, divisor.constant());
-  return whole + divide(rest - llvm::mod(rest.constant(), grain));
+  return whole + divide(rest - belowGrain(rest, divisor));
 }
 
 Index IndexBuilder::mod(const Index &a, const Index &divisor) {
@@ -239,16 +244,19 @@ Index IndexBuilder::mod(const Index &a, const Index &divisor) {
       left = emit(Index(binary<arith::RemSIOp>(left, emit(divisor))) + divisor);
     return Index(binary<arith::RemUIOp>(left, emit(divisor)));
   };
-  if (!divisor.isConstant())
-    return a.is(0) ? a : reduce(a);
+  if (!divisor.isConstant()) {
+    int64_t low = belowGrain(a, divisor);
+    return a.is(0) ? a : reduce(a - low) + low;
+  }
   if (divisor.constant() <= 1)
     return 0;
   Index rest = splitMultiples(a, divisor.constant()).second;
   if (facts(rest).within(0, divisor.constant() - 1))
     return rest;
-  int64_t grain = std::gcd(facts(rest.variable()).multiple, divisor.constant());
-  int64_t low = llvm::mod(rest.constant(), grain);
-  return grain == divisor.constant() ? Index(low) : reduce(rest - low) + low;
+  int64_t low = belowGrain(rest, divisor);
+  return facts(rest.variable()).multiple % divisor.constant() == 0
+             ? Index(low)
+             : reduce(rest - low) + low;
 }
 
 Index IndexBuilder::ceilDiv(const Index &a, const Index &divisor) {

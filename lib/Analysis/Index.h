@@ -120,6 +120,7 @@ private:
   template <typename Op, typename... Attributes>
   mlir::Value binary(mlir::Value a, mlir::Value b, Attributes... attributes);
   std::pair<Index, Index> splitMultiples(const Index &a, int64_t divisor);
+  int64_t belowGrain(const Index &a, const Index &divisor);
 
   llvm::DenseMap<std::pair<mlir::Block *, int64_t>, mlir::Value> constants;
   llvm::DenseMap<

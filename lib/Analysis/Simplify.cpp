@@ -213,14 +213,15 @@ private:
     auto isCounter = [](Value value) {
       return !value.getDefiningOp() && !runsOnHost(*value.getParentBlock());
     };
-    auto rank = [](Value size) {
-      return size.getDefiningOp<arith::ConstantOp>() ? 0
-             : size.getDefiningOp<memref::DimOp>()   ? 1
-                                                     : 2;
+    // A known multiple spares the kernels for sizes that are not aligned.
+    auto rank = [&](Value size) {
+      return std::tuple(!size.getDefiningOp<arith::ConstantOp>(),
+                        -facts.of(size).multiple,
+                        !size.getDefiningOp<memref::DimOp>());
     };
     if (rank(b) < rank(a))
       std::swap(a, b);
-    if (a != b && rank(b) > 0 && !isCounter(a) && !isCounter(b))
+    if (a != b && std::get<0>(rank(b)) && !isCounter(a) && !isCounter(b))
       equals.insert(b, a);
   }
 

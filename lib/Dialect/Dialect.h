@@ -41,6 +41,9 @@ constexpr llvm::StringLiteral safeUnderLoopLimitAttr =
 constexpr llvm::StringLiteral assertedAtAttr = "lanewise.asserted_at";
 /// On a `gpu.barrier` that need order no access to a buffer.
 constexpr llvm::StringLiteral workgroupOnlyAttr = "lanewise.workgroup_only";
+/// On a barrier that also orders accesses for other workgroups, which learn of
+/// them through an atomic.
+constexpr llvm::StringLiteral deviceFenceAttr = "lanewise.device_fence";
 
 /// As `MatrixShape` spells a type.
 std::string elementName(mlir::Type element, bool isUnsigned = false);

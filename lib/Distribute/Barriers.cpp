@@ -99,7 +99,8 @@ Touches waitBefore(Operation *op, ArrayRef<Touch> next, Touches pending) {
     return pending;
   OpBuilder builder(op);
   Operation *barrier = op->getPrevNode();
-  if (!isa_and_nonnull<gpu::BarrierOp>(barrier))
+  if (!isa_and_nonnull<gpu::BarrierOp>(barrier) ||
+      barrier->hasAttr(deviceFenceAttr))
     barrier = gpu::BarrierOp::create(builder, op->getLoc());
   if (need == Need::WorkgroupMemory)
     barrier->setAttr(workgroupOnlyAttr, builder.getUnitAttr());

@@ -38,9 +38,10 @@ int64_t threadsForProducts(gpu::GPUFuncOp kernel, const Target &target,
   });
   if (products == 0 || (subgroups == 0 && rows == INT64_MAX))
     return 0;
-  // Products that follow each other keep whole rows in a subgroup.
-  subgroups = std::min(products > 1 && rows != INT64_MAX ? rows : subgroups,
-                       enoughSubgroups);
+  // Products that follow each other keep one row of matrices in a subgroup.
+  subgroups = products > 1 && rows != INT64_MAX
+                  ? rows
+                  : std::min(subgroups, enoughSubgroups);
   int64_t wanted =
       std::max(subgroups * lanes,
                static_cast<int64_t>(llvm::PowerOf2Ceil(results / mostResults)));
@@ -73,13 +74,44 @@ int64_t threadsForVectors(gpu::GPUFuncOp kernel, const Target &target) {
                              std::max<int64_t>(target.subgroupSize, 2), most);
 }
 
+/// On a CPU the subgroups of a workgroup take turns, and each pays for its own
+/// addresses and barriers. So a kernel that reduces gets as few as keep its
+/// vectors in registers, and its code short enough for the driver.
+int64_t threadsTakingTurns(gpu::GPUFuncOp kernel, const Target &target) {
+  constexpr int64_t mostElements = 128, mostOperations = 2048, perAccess = 32;
+  int64_t largest = 0, operations = 0;
+  bool reduces = false, hasThreadLoops = false;
+  kernel.walk([&](Operation *op) {
+    std::optional<Reduction> reduction = Reduction::of(op);
+    reduces |= reduction.has_value();
+    hasThreadLoops |= isa<scf::ParallelOp>(op);
+    if (reduction)
+      operations += ShapedType::getNumElements(reduction->space);
+    if (isa<vector::GatherOp, vector::ScatterOp>(op))
+      operations += perAccess * numElements(op->getOperands().back());
+    for (Type type : op->getResultTypes())
+      if (auto vector = dyn_cast<VectorType>(type)) {
+        largest = std::max(largest, vector.getNumElements());
+        if (op->hasTrait<OpTrait::Elementwise>())
+          operations += vector.getNumElements();
+      }
+  });
+  int64_t usual = threadsForVectors(kernel, target);
+  if (!reduces || hasThreadLoops)
+    return usual;
+  int64_t wanted =
+      std::max({llvm::divideCeilSigned(largest, mostElements),
+                operations / mostOperations, fewestThreads(target)});
+  return std::min<int64_t>(usual, llvm::PowerOf2Ceil(wanted));
+}
+
 } // namespace
 
 int64_t chooseThreads(gpu::GPUFuncOp kernel, const Target &target,
                       bool usesMatrices) {
-  int64_t threads = target.hardware.hidesLatency()
-                        ? threadsForProducts(kernel, target, usesMatrices)
-                        : 0;
+  if (!target.hardware.hidesLatency())
+    return threadsTakingTurns(kernel, target);
+  int64_t threads = threadsForProducts(kernel, target, usesMatrices);
   return threads != 0 ? threads : threadsForVectors(kernel, target);
 }
 

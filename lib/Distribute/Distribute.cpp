@@ -5,6 +5,7 @@
 #include "Distribute/Steps.h"
 #include "Vectors/Decompose.h"
 #include "Vectors/Lowering.h"
+#include "Vectors/Matrices.h"
 #include "Vectors/Spill.h"
 #include "Vectors/WideSums.h"
 
@@ -57,7 +58,8 @@ LogicalResult stage(TileProgram &program) {
   program.schedule.record(program.kernel.function);
   stageFactors(program);
   if (!program.schedule.bounded)
-    spillLargeVectors(program.kernel.function, program.team.threads);
+    spillLargeVectors(program.kernel.function, program.team.threads,
+                      program.mostInRegisters());
   if (program.team.threads > 1) {
     shareAssertions(program.body());
     isolateScalarEffects(program.body());
@@ -119,6 +121,19 @@ TileProgram describe(LaunchedKernel &kernel, const Options &options) {
 }
 
 } // namespace
+
+int64_t TileProgram::mostInRegisters() const {
+  // Matrices hold their results without the addresses and factors of lanes.
+  bool hasMatrices = body()
+                         .walk([&](vector::ContractionOp op) {
+                           return WalkResult(failure(
+                               findMatrixShape(*Reduction::of(op), target())));
+                         })
+                         .wasInterrupted();
+  // What a CPU's registers cannot hold waits in its first-level cache.
+  bool holdsMore = hasMatrices || !target().hardware.hidesLatency();
+  return maxElementsInRegisters(team.threads) * (holdsMore ? 2 : 1);
+}
 
 ArrayRef<DistributeStep> distributeSteps() { return allSteps; }
 

@@ -90,12 +90,19 @@ private:
     if (followedDims(op) ||
         isa<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op))
       return rangeOf(op->getOperand(0), depth);
-    if (!isa<arith::AddIOp, arith::SubIOp>(op))
+    if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
       return std::nullopt;
     std::optional<Range> a = rangeOf(op->getOperand(0), depth),
                          b = rangeOf(op->getOperand(1), depth);
     if (!a || !b)
       return std::nullopt;
+    if (isa<arith::MulIOp>(op)) {
+      int64_t factor = b->least.constant();
+      if (!b->least.isConstant() || !b->most.is(factor))
+        return std::nullopt;
+      return factor < 0 ? Range{a->most * factor, a->least * factor}
+                        : Range{a->least * factor, a->most * factor};
+    }
     return isa<arith::AddIOp>(op)
                ? Range{a->least + b->least, a->most + b->most}
                : Range{a->least - b->most, a->most - b->least};

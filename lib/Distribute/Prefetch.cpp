@@ -154,7 +154,14 @@ void prefetch(TileProgram &program) {
   if (!program.schedule.prefetch)
     return;
   SmallVector<scf::ForOp> loops;
-  program.body().walk([&](scf::ForOp loop) { loops.push_back(loop); });
+  // No read may pass a fence.
+  program.body().walk([&](scf::ForOp loop) {
+    if (!loop.walk([](gpu::BarrierOp barrier) {
+               return WalkResult(failure(barrier->hasAttr(deviceFenceAttr)));
+             })
+             .wasInterrupted())
+      loops.push_back(loop);
+  });
   for (scf::ForOp loop : loops) {
     FactCache facts;
     if (!loop.getUnsignedCmp() && facts.of(loop.getInductionVar()).fitsInt32())

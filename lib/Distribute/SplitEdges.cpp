@@ -37,17 +37,24 @@ struct Check {
   }
 };
 
-/// A minimum is large enough when both its sides are.
+/// A minimum is large enough when both its sides are, and a value that is
+/// clamped from below when it was so before.
 void require(IndexBuilder &index, const Index &slack, Indices &slacks) {
   if (index.facts(slack).min >= 0)
     return;
-  for (const auto &[value, factor] : slack.terms())
-    if (auto least = value.getDefiningOp<arith::MinSIOp>();
-        least && factor > 0) {
-      for (const Index &side : index.of(least.getOperands()))
-        require(index, slack + (side - Index(value)) * factor, slacks);
-      return;
-    }
+  for (const auto &[value, factor] : slack.terms()) {
+    ValueRange sides;
+    if (auto least = value.getDefiningOp<arith::MinSIOp>())
+      sides = least.getOperands();
+    else if (auto most = value.getDefiningOp<arith::MaxSIOp>();
+             most && getConstantIntValue(most.getRhs()))
+      sides = most.getOperands().take_front();
+    if (factor < 0 || sides.empty())
+      continue;
+    for (const Index &side : index.of(sides))
+      require(index, slack + (side - Index(value)) * factor, slacks);
+    return;
+  }
   slacks.push_back(slack);
 }
 
@@ -100,7 +107,8 @@ bool makeAvailable(Value value, Operation *op) {
   Operation *sibling = op->getBlock()->findAncestorOpInBlock(*anchor);
   if (!sibling || sibling->isBeforeInBlock(op))
     return true;
-  if (!source || source->getNumRegions() > 0 || !isPure(source) ||
+  if (!source || source == op || source->getNumRegions() > 0 ||
+      !isPure(source) ||
       !llvm::all_of(source->getOperands(),
                     [&](Value operand) { return makeAvailable(operand, op); }))
     return false;
@@ -125,11 +133,17 @@ void peel(scf::ForOp loop) {
     return;
   Index counter(loop.getInductionVar());
   SmallVector<Check, 0> checks = findChecks(loop, facts);
+  auto lossPerCount = [&](const Index &slack) -> int64_t {
+    const auto *own =
+        llvm::find_if(slack.terms(), [&](const Index::Term &term) {
+          return term.value == loop.getInductionVar();
+        });
+    return own == slack.terms().end() ? 0 : -own->factor;
+  };
   llvm::erase_if(checks, [&](const Check &check) {
     return !llvm::all_of(check.slacks, [&](const Index &slack) {
-      return llvm::is_contained(slack.terms(),
-                                Index::Term{loop.getInductionVar(), -1}) &&
-             makeAvailable(slack + counter, loop);
+      int64_t loss = lossPerCount(slack);
+      return loss > 0 && makeAvailable(slack + counter * loss, loop);
     });
   });
   if (checks.empty())
@@ -137,8 +151,10 @@ void peel(scf::ForOp loop) {
   Index first = index.of(OpFoldResult(loop.getLowerBound()));
   Index end = index.of(OpFoldResult(loop.getUpperBound()));
   for (const Check &check : checks)
-    for (const Index &slack : check.slacks)
-      end = index.min(end, slack + counter + 1);
+    for (const Index &slack : check.slacks) {
+      int64_t loss = lossPerCount(slack);
+      end = index.min(end, index.floorDiv(slack + counter * loss, loss) + 1);
+    }
   Value middle = index.emit(
       first + index.ceilDiv(index.max(end - first, 0), *step) * *step);
 

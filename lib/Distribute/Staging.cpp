@@ -129,7 +129,8 @@ int64_t workPerThread(const Reduction &reduction, int64_t threads) {
 /// The longest sum and how much of it one step of a loop should take, or
 /// `noDim` if the contraction needs no loop.
 std::pair<int, int64_t> chunkOf(const Reduction &reduction, const Team &team,
-                                const MatrixShape *matrices) {
+                                const MatrixShape *matrices,
+                                int64_t mostInRegisters) {
   int64_t threads = team.threads;
   DimMap reduced = reduction.reducedDims();
   if (reduced.empty())
@@ -149,8 +150,7 @@ std::pair<int, int64_t> chunkOf(const Reduction &reduction, const Team &team,
         return llvm::is_contained(factor.dims, dim);
       });
   if (length <= most || !inBoth ||
-      numElements(reduction.accumulator.value) >
-          maxElementsInRegisters(threads))
+      numElements(reduction.accumulator.value) > mostInRegisters)
     return {noDim, 0};
   // Whole matrices and native vectors come out of a power of two.
   return {dim, std::gcd<int64_t>(length, llvm::bit_floor<uint64_t>(most))};
@@ -187,23 +187,22 @@ void shapeForLanes(OpBuilder &builder, Source &source,
 }
 
 void copy(OpBuilder &builder, Value value, Value memory,
-          const TileProgram &program) {
+          const TileProgram &program, int64_t mostInRegisters) {
   // A larger vector is in memory already, and is copied in a loop.
-  if (program.schedule.bounded ||
-      numElements(value) <= maxElementsInRegisters(program.team.threads))
+  if (program.schedule.bounded || numElements(value) <= mostInRegisters)
     StageOp::create(builder, value.getLoc(), value, memory);
   else
     storeWhole(builder, value, memory);
 }
 
 void stage(vector::ContractionOp op, const TileProgram &program,
-           int64_t &budget) {
+           int64_t mostInRegisters, int64_t &budget) {
   const KernelSchedule &schedule = program.schedule;
   Reduction reduction = *Reduction::of(op);
   const MatrixShape *matrices = findMatrixShape(reduction, program.target());
-  auto [dim, chunk] = schedule.bounded
-                          ? std::pair<int, int64_t>(noDim, 0)
-                          : chunkOf(reduction, program.team, matrices);
+  auto [dim, chunk] = schedule.bounded ? std::pair<int, int64_t>(noDim, 0)
+                                       : chunkOf(reduction, program.team,
+                                                 matrices, mostInRegisters);
   OpBuilder builder(op);
   FactCache facts;
   IndexBuilder index(builder, op.getLoc(), facts);
@@ -235,7 +234,7 @@ void stage(vector::ContractionOp op, const TileProgram &program,
       continue;
     budget -= bytes;
     Value memory = memref::AllocaOp::create(copier, op.getLoc(), type);
-    copy(copier, source.value, memory, program);
+    copy(copier, source.value, memory, program, mostInRegisters);
     for (Operation *read : reads)
       if (read->getParentOfType<scf::ForOp>())
         read->setDiscardableAttr(stagedReadAttr, builder.getUnitAttr());
@@ -267,6 +266,7 @@ void stageFactors(TileProgram &program) {
   // The copies of one loop are all live at once, and those of different loops
   // never.
   DenseMap<Operation *, int64_t> budgets;
+  int64_t mostInRegisters = program.mostInRegisters();
   for (Operation *op : teamOps(program.body()))
     if (auto product = dyn_cast<vector::ContractionOp>(op)) {
       Operation *outermost = op;
@@ -274,7 +274,7 @@ void stageFactors(TileProgram &program) {
         outermost = loop;
       int64_t whole = program.target().workgroupBytes -
                       exchangeReserve(program.team.threads);
-      stage(product, program,
+      stage(product, program, mostInRegisters,
             budgets.try_emplace(outermost, whole).first->second);
     }
 }

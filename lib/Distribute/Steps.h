@@ -19,6 +19,8 @@ struct TileProgram {
 
   mlir::Block &body() const { return kernel.body(); }
   const Target &target() const { return team.target; }
+  /// The elements of the largest vector that need not go to scratch memory.
+  int64_t mostInRegisters() const;
 };
 
 /// On the reads behind a staged factor.

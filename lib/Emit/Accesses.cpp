@@ -153,31 +153,35 @@ void KernelEmitter::emitStore(StoreWordOp op) {
       OpStore, withMemoryOperands(op, {pointer(op, op.getComponent()), value}));
 }
 
+/// The Vulkan memory model makes the device scope a feature of its own.
+spv::Scope KernelEmitter::deviceScope() const {
+  return hasMatrices ? spv::Scope::QueueFamily : spv::Scope::Device;
+}
+
 void KernelEmitter::emitAtomic(Operation *op, spv::Op opcode, Words operands) {
   if (opcode == OpNop ||
       (wordType(op).isInteger(64) && !use(Feature::Int64Atomics)))
     return refuse(op, "the target has no such atomic");
-  // The Vulkan memory model makes the device scope a feature of its own.
   spv::Scope scope = inWorkgroupMemory(rootOperand(op).get())
                          ? spv::Scope::Workgroup
-                     : hasMatrices ? spv::Scope::QueueFamily
-                                   : spv::Scope::Device;
+                         : deviceScope();
   Id relaxed = uint(word(spv::MemorySemanticsMask::MaskNone));
   operands.insert(operands.begin(), {pointer(op), uint(word(scope)), relaxed});
   define(op, opcode, operands);
 }
 
-void KernelEmitter::emitBarrier(spv::Scope scope, bool ordersBuffers) {
+void KernelEmitter::emitBarrier(spv::Scope waiting, spv::Scope seeing,
+                                bool ordersBuffers) {
   using enum spv::MemorySemanticsMask;
   uint32_t semantics = word(AcquireRelease, WorkgroupMemory);
   if (ordersBuffers)
     semantics |= word(UniformMemory);
   if (hasMatrices)
     semantics |= word(MakeAvailable, MakeVisible);
-  if (scope == spv::Scope::Subgroup)
+  if (waiting == spv::Scope::Subgroup)
     module.require(Feature::Subgroups);
   module.statement(OpControlBarrier,
-                   {uint(word(scope)), uint(word(scope)), uint(semantics)});
+                   {uint(word(waiting)), uint(word(seeing)), uint(semantics)});
 }
 
 bool KernelEmitter::tryAccess(Operation *op) {
@@ -208,12 +212,16 @@ bool KernelEmitter::tryAccess(Operation *op) {
       })
       .Case([&](memref::AllocaOp op) { declareArray(op); })
       .Case([&](gpu::BarrierOp) {
-        emitBarrier(spv::Scope::Workgroup, !op->hasAttr(workgroupOnlyAttr));
+        emitBarrier(spv::Scope::Workgroup,
+                    op->hasAttr(deviceFenceAttr) ? deviceScope()
+                                                 : spv::Scope::Workgroup,
+                    !op->hasAttr(workgroupOnlyAttr));
       })
       .Case([&](SubgroupBarrierOp) {
         // Without subgroups a lane has nobody to wait for.
         if (target.has(Feature::Subgroups))
-          emitBarrier(spv::Scope::Subgroup, /*ordersBuffers=*/true);
+          emitBarrier(spv::Scope::Subgroup, spv::Scope::Subgroup,
+                      /*ordersBuffers=*/true);
       })
       .Default([&](Operation *) { known = false; });
   return known;

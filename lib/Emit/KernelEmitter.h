@@ -82,7 +82,8 @@ private:
   void emitLoad(LoadWordOp op);
   void emitStore(StoreWordOp op);
   void emitAtomic(mlir::Operation *op, spv::Op opcode, Words operands);
-  void emitBarrier(spv::Scope scope, bool ordersBuffers);
+  void emitBarrier(spv::Scope waiting, spv::Scope seeing, bool ordersBuffers);
+  spv::Scope deviceScope() const;
 
   // Threads.cpp
   bool tryThreads(mlir::Operation *op);

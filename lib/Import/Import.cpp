@@ -14,22 +14,27 @@ namespace lanewise {
 namespace {
 
 /// Later stages turn the signature into buffers; the manifest shows this one.
-void recordSignature(func::FuncOp entry, FunctionType declared) {
-  entry.removeArgAttrsAttr();
-  entry.removeResAttrsAttr();
-  for (auto [i, type] : llvm::enumerate(declared.getInputs()))
-    entry.setArgAttr(i, declaredTypeAttr, TypeAttr::get(type));
-  for (auto [i, type] : llvm::enumerate(declared.getResults()))
-    entry.setResultAttr(i, declaredTypeAttr, TypeAttr::get(type));
-}
-
-void markDonations(func::FuncOp entry, ArrayRef<Donation> donations) {
+/// All attributes are set at once, since each change copies the list.
+void recordSignature(func::FuncOp entry, FunctionType declared,
+                     ArrayRef<Donation> donations) {
+  Builder builder(entry);
+  auto described = [&](TypeRange types) {
+    return llvm::map_to_vector(types, [&](Type type) {
+      return builder.getDictionaryAttr(
+          builder.getNamedAttr(declaredTypeAttr, TypeAttr::get(type)));
+    });
+  };
+  SmallVector<DictionaryAttr> arguments = described(declared.getInputs());
   for (const auto &[argument, function] : donations)
     if ((function.empty() || function == entry.getName()) && argument >= 0 &&
         argument < entry.getNumArguments() &&
-        isa<TensorType>(entry.getArgumentTypes()[argument]))
-      entry.setArgAttr(argument, donatedAttr,
-                       UnitAttr::get(entry.getContext()));
+        isa<TensorType>(entry.getArgumentTypes()[argument])) {
+      NamedAttrList marked(arguments[argument]);
+      marked.set(donatedAttr, builder.getUnitAttr());
+      arguments[argument] = builder.getDictionaryAttr(marked);
+    }
+  entry.setAllArgAttrs(arguments);
+  entry.setAllResultAttrs(described(declared.getResults()));
 }
 
 } // namespace
@@ -52,8 +57,7 @@ LogicalResult runImport(ModuleOp module, const Options &options) {
   if (options.f64AsF32 && failed(computeF64AsF32(module, *entry)))
     return failure();
   normalize(module, options);
-  recordSignature(*entry, declared);
-  markDonations(*entry, options.donations);
+  recordSignature(*entry, declared, options.donations);
   return checkOps(*entry, options.target);
 }
 

@@ -127,10 +127,13 @@ private:
       joined = arith::OrIOp::create(
           device, loc, high, arith::ExtUIOp::create(device, loc, wide, joined));
     }
-    Value result = resize(device, joined, value.getType());
+    // Facts are kept on an op, so even a word takes a cast.
+    Value result =
+        resize(device, joined,
+               value.getType() == word ? host.getIndexType() : value.getType());
     if (Operation *op = result.getDefiningOp())
       assumeFacts(op, known);
-    return result;
+    return resize(device, result, value.getType());
   }
 
   Value passScalar(Value value) {

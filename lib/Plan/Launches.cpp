@@ -302,6 +302,10 @@ void LaunchPlanner::planLaunch(gpu::LaunchFuncOp op, Steps &steps) {
     else
       dispatch.pushConstants.push_back(values.lowBits(operand));
   }
+  if (auto layer = op.getLoc()->findInstanceOf<NameLoc>())
+    dispatch.layer = layer.getName().str();
+  if (auto named = op.getLoc()->findInstanceOf<FusedLocWith<StringAttr>>())
+    dispatch.op = named.getMetadata().str();
   steps.push_back({std::move(dispatch)});
 }
 

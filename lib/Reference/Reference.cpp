@@ -24,16 +24,18 @@ static Globals copyOf(const Globals &globals) {
   return copy;
 }
 
-static std::string describeUndefined(const std::vector<Answer> &answers) {
+/// For outputs in which nothing differs.
+static Verdict agreement(const std::vector<Answer> &answers) {
   int64_t all = 0, open = 0;
   for (const Answer &answer : answers)
     for (int64_t i = 0, cells = answer.cells.cells(); i < cells; ++i, ++all)
       open += !answer.cells.get(i).defined;
   if (open == 0)
     return {};
-  return llvm::formatv("{0} of {1} elements were not compared, since they come "
-                       "from poison or uninitialized memory",
-                       open, all);
+  return {open == all ? Verdict::Kind::NoReference : Verdict::Kind::Agrees,
+          llvm::formatv("{0} of {1} elements were not compared, since they "
+                        "come from poison or uninitialized memory",
+                        open, all)};
 }
 
 Reference::Reference(std::unique_ptr<Interpreter> interpreter)
@@ -93,7 +95,7 @@ Verdict Reference::check(const std::vector<Array> &inputs,
   if (!mismatch.empty() && interpreter->wasStopped())
     return {Kind::NoReference, "interrupted"};
   if (mismatch.empty())
-    return {Kind::Agrees, describeUndefined(outcome.answers)};
+    return agreement(outcome.answers);
   if (!outcome.caveat.empty())
     return {Kind::NoReference, outcome.caveat};
   return {Kind::Differs, mismatch};

@@ -49,9 +49,10 @@ void chooseForCpu(AttentionSchedule &schedule, const Attention &attention,
   auto [queries, width, keys] = attention.product.sizes;
   kernel.threads = user.threads.value_or(fewestThreads(target));
   int64_t columns = whole(width, kernel), step = kernel.matrices ? 32 : 4;
-  int64_t rows = std::clamp(rowsFor(user.items.value_or(usualItems),
-                                    kernel.threads, columns, step, queries),
-                            kernel.threads, 4 * kernel.threads);
+  int64_t rows = std::clamp(
+      rowsFor(user.items.value_or(usualItems), kernel.threads, columns, step,
+              queries),
+      kernel.threads, (user.wantsShortCode(target) ? 1 : 4) * kernel.threads);
   schedule.tile = {kernel.matrices ? whole(rows, kernel) : rows, columns,
                    std::min(step, whole(keys, kernel))};
   schedule.depth =

@@ -218,7 +218,11 @@ private:
     } else {
       // Neighbouring pixels share their loads within one row of a window.
       bool isWindow = product.window % 2 == 1 && product.window < 8;
-      tile = {isLong ? 32 : 8, 4 * lanes, isWindow ? product.window : 4};
+      // The rows of a tile share a gather's cost.
+      int64_t tallest = !user.wantsShortCode(target) ? 32
+                        : product.gathers            ? 16
+                                                     : 8;
+      tile = {isLong ? tallest : 8, 4 * lanes, isWindow ? product.window : 4};
     }
     auto chooseThreads = [&] {
       kernel.threads = user.threads.value_or(

@@ -26,6 +26,8 @@ struct Product {
   int64_t inputBytes = 1, accumulatorBytes = 1;
   /// How many arrays are read after the sum, like a bias or a residual.
   int64_t epilogueOperands = 0;
+  /// Whether a factor's address is no linear function of the loops.
+  bool gathers = false;
   /// Whether the sum may be split among workgroups.
   bool maySplit = false;
 

@@ -14,7 +14,8 @@ constexpr StringLiteral scheduleAttr = "lanewise.schedule";
 constexpr std::pair<StringLiteral, std::optional<bool> ScheduleOverrides::*>
     switches[] = {{"staging", &ScheduleOverrides::staging},
                   {"matrices", &ScheduleOverrides::matrices},
-                  {"prefetch", &ScheduleOverrides::prefetch}};
+                  {"prefetch", &ScheduleOverrides::prefetch},
+                  {"compact", &ScheduleOverrides::compact}};
 constexpr std::pair<StringLiteral, std::optional<int64_t> ScheduleOverrides::*>
     counts[] = {{"threads", &ScheduleOverrides::threads},
                 {"items", &ScheduleOverrides::items},
@@ -68,8 +69,8 @@ std::string parseEntry(StringRef entry, const Target &target,
           .str();
     }
   if (key != "tile")
-    return "the keys are staging, matrices, prefetch, tile, threads, items and "
-           "split";
+    return "the keys are staging, matrices, prefetch, compact, tile, threads, "
+           "items and split";
   user.tile = parseTile(value);
   return user.tile ? ""
                    : "write three sizes from 1 to 4096, as in tile=64x64x16";

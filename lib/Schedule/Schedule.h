@@ -18,12 +18,16 @@ using ProductSizes = std::array<int64_t, 3>;
 
 /// The keys of docs/schedules.md.
 struct ScheduleOverrides {
-  std::optional<bool> staging, matrices, prefetch;
+  std::optional<bool> staging, matrices, prefetch, compact;
   std::optional<ProductSizes> tile;
   std::optional<int64_t> threads, items, split;
 
   /// These, with what they leave open taken from `other`.
   ScheduleOverrides orElse(const ScheduleOverrides &other) const;
+  /// Whether short code counts for more than the last fifth of the speed.
+  bool wantsShortCode(const Target &target) const {
+    return compact.value_or(false) && target.has(Quirk::SlowCompiler);
+  }
   /// As `parseSchedule` reads it.
   std::string text() const;
 };

@@ -42,8 +42,26 @@ Group groupOf(scf::ForallOp grid, int64_t time, const Effects &effects) {
   return group;
 }
 
+/// The place of each op in the block. Asking the block would number all its ops
+/// anew after every few moves.
+using Times = DenseMap<Operation *, int64_t>;
+
+/// Moves what computes `value` before the group, if that is only arithmetic.
+bool hoist(Value value, const Group &group, Times &times) {
+  Operation *source = value.getDefiningOp();
+  if (times.lookup(source) <= group.time)
+    return true;
+  if (!isPureOrAllocates(source) ||
+      !llvm::all_of(source->getOperands(),
+                    [&](Value each) { return hoist(each, group, times); }))
+    return false;
+  source->moveBefore(group.grids.front());
+  times[source] = group.time;
+  return true;
+}
+
 /// Moves the grid of `one` up to the others, if they make a good kernel.
-bool join(Group &group, const Group &one, const Target &target) {
+bool join(Group &group, const Group &one, const Target &target, Times &times) {
   // The plan may add a buffer for assertions, and one for scratch memory.
   constexpr int64_t spareBuffers = 2;
   auto buffers = group.buffers;
@@ -59,9 +77,8 @@ bool join(Group &group, const Group &one, const Target &target) {
   scf::ForallOp grid = one.grids.front();
   llvm::SetVector<Value> inputs;
   getUsedValuesDefinedAbove(grid.getRegion(), inputs);
-  if (!llvm::all_of(inputs, [&](Value input) {
-        return hoistBefore(input, group.grids.front(), isPureOrAllocates);
-      }))
+  if (!llvm::all_of(inputs,
+                    [&](Value input) { return hoist(input, group, times); }))
     return false;
   grid->moveAfter(group.grids.back());
   group.grids.push_back(grid);
@@ -118,9 +135,10 @@ void mergeSiblings(Block &block, const Target &target) {
   constexpr size_t mostTried = 64;
   std::vector<Group> groups;
   DenseMap<BufferId, int64_t> lastRead, lastWritten;
+  Times times;
   int64_t now = 0, lastCheck = 0;
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
-    int64_t time = ++now;
+    int64_t time = times[op] = ++now;
     if (isa<cf::AssertOp>(op))
       lastCheck = time;
     Effects effects = Effects::of(op);
@@ -135,7 +153,7 @@ void mergeSiblings(Block &block, const Target &target) {
       Group one = groupOf(grid, time, effects);
       auto recent = MutableArrayRef(groups).take_back(mostTried);
       auto found = llvm::find_if(llvm::reverse(recent), [&](Group &group) {
-        return group.time > after && join(group, one, target);
+        return group.time > after && join(group, one, target, times);
       });
       if (found == recent.rend())
         groups.push_back(one);

@@ -354,6 +354,14 @@ FailureOr<Tiling> Tiler::tileOthers() {
       wish->threads.value_or(onCpu ? lanes : usualThreads(target));
   int64_t items =
       wish->items.value_or(onCpu ? work.itemsOnCpu() : work.itemsOnGpu());
+  if (wish->wantsShortCode(target) && !wish->items) {
+    // More threads then share what a workgroup costs.
+    constexpr int64_t moreThreads = 4;
+    if (work.inThread() && !wish->threads)
+      threads = std::min(threads * items / wideLoad * moreThreads,
+                         usualThreads(target));
+    items = work.inThread() ? wideLoad : items / 4;
+  }
   int64_t steps = work.inThread() ? 1 : work.length;
   if (levelOf(nest.op) != Level::Host)
     threads = usualThreads(target);

@@ -94,6 +94,9 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
   product.window = nest.mostIterations(counterBit(steps.back().loops.back()));
   product.epilogueOperands = llvm::count_if(
       nest.loads, [&](Operation *load) { return !nest.reductionAround(load); });
+  product.gathers = llvm::any_of(nest.loads, [&](Operation *load) {
+    return !addresses.of(load).isLinear;
+  });
   product.isSmall = assumeSmall;
   product.maySplit = maySplit;
   FailureOr<ScheduleOverrides> wish =
@@ -111,7 +114,8 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
                      store),
       .kernel = schedule->kernel};
   arrange(tiling, roles, schedule->tile);
-  if (!wish->tile && llvm::any_of(tiling.axes, std::mem_fn(&Axis::isUnknown)))
+  if (!wish->tile && !wish->wantsShortCode(target) &&
+      llvm::any_of(tiling.axes, std::mem_fn(&Axis::isUnknown)))
     tiling.smallBelow =
         target.has(Quirk::SlowCompiler)
             ? std::pair(nest.parallel() | reduction.own, shortProduct)

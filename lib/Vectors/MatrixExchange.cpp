@@ -38,8 +38,10 @@ struct Plan {
     Shape area = shape;
     if (down != noDim)
       area[down] = window;
-    area.back() =
-        paddedRowLength(area.back(), storageBytes(type.getElementType()));
+    // Unit dimensions may follow the one that must be contiguous.
+    int64_t &line =
+        area[std::max({fragment.dimAlong(0), fragment.dimAlong(1), 0})];
+    line = paddedRowLength(line, storageBytes(type.getElementType()));
     return area;
   }
   int64_t bytesFor(int64_t window) const {

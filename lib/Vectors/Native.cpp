@@ -40,7 +40,7 @@ bool hasOnlyNativeVectors(Operation *root) {
 
 void legalizeVectors(Operation *function) {
   decomposeVectors(function);
-  spillLargeVectors(function, /*threads=*/1);
+  spillLargeVectors(function, /*threads=*/1, maxElementsInRegisters(1));
   lowerVectors(function->getRegion(0), Team());
 }
 

@@ -97,8 +97,8 @@ struct Loops {
 
 class Spiller {
 public:
-  Spiller(Operation *function, int64_t threads)
-      : function(function), threads(threads) {}
+  Spiller(Operation *function, int64_t threads, int64_t mostElements)
+      : function(function), threads(threads), mostElements(mostElements) {}
 
   void run() {
     function->walk([&](Operation *op) {
@@ -129,7 +129,7 @@ public:
 private:
   bool isLarge(Type type) const {
     auto vector = dyn_cast<VectorType>(type);
-    return vector && vector.getNumElements() > maxElementsInRegisters(threads);
+    return vector && vector.getNumElements() > mostElements;
   }
 
   bool isLarge(Operation *op) const {
@@ -414,7 +414,7 @@ private:
   }
 
   Operation *function;
-  int64_t threads;
+  int64_t threads, mostElements;
   FactCache facts;
   llvm::SmallSetVector<BufferId, 8> written;
   DenseSet<Operation *> spilled;
@@ -429,8 +429,9 @@ int64_t maxElementsInRegisters(int64_t threads) {
   return std::max<int64_t>(256, 64 * threads);
 }
 
-void spillLargeVectors(Operation *function, int64_t threads) {
-  Spiller(function, threads).run();
+void spillLargeVectors(Operation *function, int64_t threads,
+                       int64_t mostElements) {
+  Spiller(function, threads, mostElements).run();
 }
 
 } // namespace lanewise

@@ -13,7 +13,9 @@ int64_t maxElementsInRegisters(int64_t threads);
 
 /// Takes decomposed vectors. For several threads the loops are `scf.parallel`,
 /// and the scratch memory is left for `placeAllocations` to find room for.
-void spillLargeVectors(mlir::Operation *function, int64_t threads);
+/// Vectors of up to `mostElements` stay.
+void spillLargeVectors(mlir::Operation *function, int64_t threads,
+                       int64_t mostElements);
 
 } // namespace lanewise
 

@@ -1,13 +1,15 @@
-// RUN: lanewise-opt %s --lanewise-import=target=apple --lanewise-outline=target=apple \
-// RUN:   --lanewise-legalize=target=apple | FileCheck %s --check-prefixes=CHECK,SHUFFLES
+// RUN: sed 's/constant 8/constant 4/' %s \
+// RUN:   | lanewise-opt --lanewise-import=target=mali --lanewise-outline=target=mali \
+// RUN:   --lanewise-legalize=target=mali | FileCheck %s --check-prefixes=CHECK,SHUFFLES
 // RUN: lanewise-opt %s --lanewise-import=target=nvidia --lanewise-outline=target=nvidia \
 // RUN:   --lanewise-legalize=target=nvidia | FileCheck %s --check-prefixes=CHECK,ARITHMETIC
 
 // A workgroup that is one subgroup reduces without memory, and becomes one row
 // so that Vulkan can make the subgroup full.
-// CHECK:            known_block_size = array<i32: 32, 1, 1>
+// SHUFFLES:         known_block_size = array<i32: 16, 1, 1>
+// ARITHMETIC:       known_block_size = array<i32: 32, 1, 1>
 // CHECK-NOT:        gpu.barrier
-// SHUFFLES-COUNT-5: gpu.shuffle xor {{.*}} : i32
+// SHUFFLES-COUNT-4: gpu.shuffle xor {{.*}} : i32
 // ARITHMETIC:       lanewise.reduce_lanes addf {{.*}} over 32
 // CHECK-NOT:        {{gpu.shuffle|gpu.barrier}}
 // CHECK:            gpu.return

@@ -182,3 +182,12 @@ def test_winograd_transforms_have_mlirs_matrices(m, r):
     lines.append(f"return %filter, %input, %output : {results}")
     source = "\n".join([f"func.func @main({parameters}) -> ({results}) {{", *lines, "}"])
     assert "check passed" in harness.lanewise("run", "-", "--check", stdin=source).stdout
+
+
+def test_a_check_that_compares_nothing_fails():
+    source = """func.func @main() -> memref<4xi32> {
+      %never_written = memref.alloc() : memref<4xi32>
+      return %never_written : memref<4xi32>
+    }"""
+    said = harness.lanewise("run", "-", "--check", stdin=source, status=1).stderr
+    assert "4 of 4 elements were not compared" in said

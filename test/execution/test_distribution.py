@@ -1,5 +1,6 @@
 """Tile programs: their sequential meaning across threads, and the quality of their code."""
 
+import dataclasses
 import re
 
 import harness
@@ -68,7 +69,8 @@ def elements_moved(text, op):
 def test_every_lane_does_an_equal_share(name, target):
     text = stage(tile_programs(64)[name][0], "distribute", target)
     threads = int(re.search(r"known_block_size = array<i32: (\d+)", text)[1])
-    assert threads >= 128
+    # A CPU reduces with as few threads as hold the tile.
+    assert threads >= (32 if (name, target) == ("row_reduction", "lavapipe") else 128)
     assert "scf.for" not in text
     # No load is conditional, and together they cover the tile exactly once.
     assert "maskedload" not in text
@@ -305,3 +307,49 @@ def test_a_contraction_too_large_to_unroll_loops_over_its_sums(device):
     }"""
     a, b, c = draw(48, 1024), draw(1024, 40), draw(48, 40)
     assert_array_equal(harness.run(source, a, b, c, device=device).results[0], a @ b + c)
+
+
+@pytest.mark.parametrize("flag", [0, 1])
+def test_an_edge_that_a_vector_op_just_before_it_decides(flag):
+    source = """
+    func.func @main(%flags: memref<1xi32>, %out: memref<8xi32>) {
+      %c0 = arith.constant 0 : index
+      %c8 = arith.constant 8 : index
+      %zero = arith.constant dense<0> : vector<1xi32>
+      %sevens = arith.constant dense<7> : vector<8xi32>
+      %flag = vector.load %flags[%c0] : memref<1xi32>, vector<1xi32>
+      %are_set = arith.cmpi ne, %flag, %zero : vector<1xi32>
+      %is_set = vector.extract %are_set[0] : i1 from vector<1xi1>
+      %size = arith.select %is_set, %c8, %c0 : index
+      %part = memref.subview %out[0] [%size] [1] : memref<8xi32> to memref<?xi32, strided<[1]>>
+      vector.transfer_write %sevens, %part[%c0] : vector<8xi32>, memref<?xi32, strided<[1]>>
+      return
+    }"""
+    out = harness.run(source, np.int32([flag]), np.zeros(8, np.int32))
+    assert_array_equal(out.args[1], np.full(8, 7 * flag))
+
+
+def test_a_column_with_a_unit_dimension_enters_cooperative_matrices():
+    source = """
+    func.func @main(%a: vector<16x16xf16>, %start: vector<16x1xf32>, %steps: index)
+        -> vector<16x16xf32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %zero = arith.constant dense<0.0> : vector<16x16xf32>
+      %p = vector.contract {
+          indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>,
+                           affine_map<(m, n, k) -> (m, n)>],
+          iterator_types = ["parallel", "parallel", "reduction"]}
+          %a, %a, %zero : vector<16x16xf16>, vector<16x16xf16> into vector<16x16xf32>
+      %column = scf.for %i = %c0 to %steps step %c1 iter_args(%x = %start) -> vector<16x1xf32> {
+        %twice = arith.addf %x, %x : vector<16x1xf32>
+        scf.yield %twice : vector<16x1xf32>
+      }
+      %wide = vector.broadcast %column : vector<16x1xf32> to vector<16x16xf32>
+      %r = arith.addf %p, %wide : vector<16x16xf32>
+      return %r : vector<16x16xf32>
+    }"""
+    a, start = draw(16, 16, dtype=np.float16), draw(16, 1)
+    ampere = dataclasses.replace(harness.DEFAULT, target="nvidia-ampere")
+    out = harness.run(source, a, start, np.int64(2), device=ampere, flags=["--emulate"])
+    assert_array_equal(out.results[0], a.astype(np.float32) @ a + 4 * start)

@@ -156,3 +156,18 @@ def test_arrays_past_the_binding_limit(rows, lavapipe):
     row = np.arange(1024, dtype=np.float32)[None]
     out = harness.run(source, "36000x1024xf32=3", row, "35998", device=lavapipe)
     assert_array_equal(out.results[0], [np.full(1024, 3), row[0]])
+
+
+def test_a_whole_checkpoint_wins_over_the_index_of_an_older_one(tmp_path):
+    save_safetensors(tmp_path / "old", {name: 0 * each for name, each in WEIGHTS.items()})
+    index = {"weight_map": dict.fromkeys(WEIGHTS, "old")}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
+    save_safetensors(tmp_path / "model.safetensors", WEIGHTS)
+    assert_array_equal(harness.run(WEIGHTED, flags=["--weights", tmp_path]).results[0], A + B + C)
+
+
+def test_a_folder_that_holds_its_weights_refuses_others(tmp_path):
+    file, folder = save_safetensors(tmp_path / "w.safetensors", WEIGHTS), tmp_path / "compiled"
+    lanewise("compile", "-", "-o", folder, "--weights", file, stdin=WEIGHTED)
+    said = lanewise("run", folder, "--weights", file, status=1).stderr
+    assert "holds all its weights" in said and "--external-weights" in said

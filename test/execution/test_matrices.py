@@ -300,3 +300,16 @@ def test_attention_stays_in_registers():
     compiled = harness.compile_for(attention(64, 96, 64, causal=True), "nvidia-ampere")
     assert compiled.text.count("OpControlBarrier") == 2
     assert compiled.manifest["kernels"][0]["workgroup_bytes"] == 2 * 32 * (128 + 16)
+
+
+def test_a_per_element_function_stores_to_an_array_past_the_binding_limit():
+    a, b, c = "tensor<5803x8xf16>", "tensor<8x5803xf16>", "tensor<5803x5803xf32>"
+    source = f"""func.func @main(%a: {a}, %b: {b}) -> {c} {{
+      %zeros = arith.constant dense<0.0> : {c}
+      %c = linalg.matmul ins(%a, %b : {a}, {b}) outs(%zeros : {c}) -> {c}
+      return %c : {c}
+    }}"""
+    harness.require_conda("matrices")
+    x = (np.arange(5803 * 8) % 7).astype(np.float16).reshape(-1, 8)
+    [got] = harness.run(source, x, x.T.copy(), flags=["--schedule=matrices=on"]).results
+    np.testing.assert_array_equal(got[-3:], x[-3:].astype(np.float32) @ x.T)

@@ -3,11 +3,13 @@
 #include "lanewise/Explain.h"
 #include "Faults.h"
 #include "Page.h"
+#include "Program/Functions.h"
 #include "Ranking.h"
 #include "Source.h"
 #include "Support/Files.h"
 #include "Support/Json.h"
 #include "lanewise/Error.h"
+#include "lanewise/Folder.h"
 
 #include <nlohmann/json.hpp>
 
@@ -103,21 +105,10 @@ static Json toJson(const std::optional<cpu::Reading> &reading) {
           {"rest", toJson(reading->rest)}};
 }
 
-/// The first of the layers that share a kernel, and how many others do.
-static std::string describeLayers(const KernelReport &report) {
-  if (report.place.layer.empty())
-    return {};
-  std::set<std::string> others(report.layers.begin(), report.layers.end());
-  others.erase(report.place.layer);
-  others.erase("");
-  return report.place.layer +
-         (others.empty() ? "" : " and " + counted(std::ssize(others), "other"));
-}
-
 /// What a user knows a kernel by: its layer, or else its line.
 static std::string originOf(const KernelReport &report) {
   if (!report.place.layer.empty())
-    return describeLayers(report);
+    return describeLayers(report.layers);
   return report.place.line ? "line " + std::to_string(report.place.line) : "";
 }
 
@@ -139,6 +130,7 @@ struct Findings : Explanation {
   Target target;
   cpu::Metering metering;
   Ranking ranking;
+  bool isFromFolder = false;
 };
 
 using Table = std::vector<std::vector<std::string>>;
@@ -228,13 +220,14 @@ static Summary summarize(const Findings &findings, size_t index) {
     grid += "; launched in " + counted(report.launches, "place");
   Summary summary = {
       {"time", {describeTime(findings.ranking, index)}},
-      {"layer", {describeLayers(report)}},
+      {"layer", {describeLayers(report.layers)}},
       {"source ops", {listOf(report.ops)}},
       {"problem", {report.problem}},
       {"grid", {grid}},
       {"schedule",
-       {report.schedule.empty() ? "none: a thread program sets its own grid"
-                                : report.schedule}},
+       {report.schedule.empty() && !findings.isFromFolder
+            ? "none: a thread program sets its own grid"
+            : report.schedule}},
       {"workgroup memory",
        {std::to_string(kernel.workgroupBytes) + " of " +
         std::to_string(findings.target.workgroupBytes) + " bytes"}},
@@ -384,14 +377,44 @@ static std::string toPage(const Findings &findings, const Source &source) {
   return page.append(pageEnd);
 }
 
-static Findings examine(const Source &source, const CommandLine &options) {
+/// A folder records only where each kernel is launched.
+static Explanation explainSaved(Program program) {
+  Explanation found{std::move(program)};
+  found.kernels.resize(found.program.kernels.size(), {.launches = 0});
+  forEachStep(found.program.plan, [&](const Step &step) {
+    const auto *dispatch = std::get_if<DispatchStep>(&step.action);
+    if (!dispatch)
+      return;
+    KernelReport &report = found.kernels[dispatch->kernel];
+    if (report.launches++ == 0) {
+      report.place.layer = dispatch->layer;
+      report.ops.assign(!dispatch->op.empty(), dispatch->op);
+    }
+    report.layers.push_back(dispatch->layer);
+    std::ranges::transform(
+        dispatch->workgroups, report.grid.begin(), [](const Expr &count) {
+          return count.kind == Expr::Kind::Constant ? count.value : -1;
+        });
+  });
+  return found;
+}
+
+static Findings examine(const std::optional<Source> &source,
+                        CommandLine options) {
+  if (!source && options.target == "native")
+    options.target = profileOf(loadProgram(options.program));
   std::optional<Device> device;
   if (options.measure)
     device = openDevice(options);
   CompileOptions settings =
       device ? settingsOn(*device, options) : settingsFor(options);
-  Findings findings = {compiled(
-      [&] { return explain(source, settings, !options.page.empty()); })};
+  Findings findings = {
+      source ? compiled([&] {
+        return explain(*source, settings, !options.page.empty());
+      })
+             : explainSaved(
+                   loadEntry(options, device ? &settings.weights : nullptr))};
+  findings.isFromFolder = !source;
   findings.target = settings.target;
   std::vector<Array> arguments;
   if (device || !options.inputs.empty())
@@ -410,10 +433,11 @@ void lanewise::explainCommand(const CommandLine &options) {
   if (std::error_code error;
       std::filesystem::equivalent(options.page, options.program, error))
     throw Error(options.page, " is the input; choose another file");
-  Source source = readSource(options.program);
+  std::optional<Source> source = readUnlessFolder(options);
   Findings findings = examine(source, options);
   if (!options.page.empty())
-    writeFile(options.page, toPage(findings, source));
+    writeFile(options.page,
+              toPage(findings, source.value_or(Source{options.program})));
   if (options.json)
     std::cout << printJson(toJson(findings));
   else

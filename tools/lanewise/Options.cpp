@@ -140,8 +140,7 @@ static void addCommands(CLI::App &app, CommandLine &options) {
   Command explain(app, options, "explain",
                   "Ranks the kernels by time, and says what holds each back",
                   explainCommand);
-  explain.addFile();
-  explain.addInputs();
+  explain.addCall();
   explain.app.add_flag("--measure", options.measure,
                        "Times the kernels on the device. Default: estimates");
   explain.value("--html", options.page, "OUT",

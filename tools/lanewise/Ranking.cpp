@@ -161,6 +161,18 @@ void sortAndSum(Ranking &ranking) {
 
 } // namespace
 
+std::string lanewise::describeLayers(const std::vector<std::string> &layers) {
+  auto first = std::ranges::find_if_not(layers, &std::string::empty);
+  if (first == layers.end())
+    return {};
+  std::set<std::string> all(first, layers.end());
+  all.erase("");
+  if (all.size() == 1)
+    return *first;
+  return *first + " and " + std::to_string(all.size() - 1) +
+         (all.size() == 2 ? " other" : " others");
+}
+
 Peaks lanewise::peaksOf(const Target &target) {
   const Hardware &hardware = target.hardware;
   return {real(hardware.cores * hardware.memoryRate),

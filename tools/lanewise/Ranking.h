@@ -33,6 +33,9 @@ struct RankedKernel {
   std::string heldBackBy;
 };
 
+/// The first of the layers that share a kernel, and how many others do.
+std::string describeLayers(const std::vector<std::string> &layers);
+
 struct TimedDispatch {
   size_t kernel = 0;
   double ms = 0;

@@ -1,5 +1,6 @@
 // `bench` and `devices`, each as text and as JSON.
 
+#include "Ranking.h"
 #include "Source.h"
 #include "Target/Profile.h"
 
@@ -19,7 +20,8 @@ static Json benchJson(const Timings &timings, const Call &call) {
   for (const KernelTime &kernel : timings.kernels)
     kernels.push_back({{"name", kernel.name},
                        {"dispatches", kernel.dispatches},
-                       {"device_ms", kernel.deviceMs}});
+                       {"device_ms", kernel.deviceMs},
+                       {"layers", kernel.layers}});
   return {{"entry", call.executable.program().entry},
           {"device", call.device.info().target.name},
           {"runs", timings.runs},
@@ -45,7 +47,9 @@ void lanewise::benchCommand(const CommandLine &options) {
   for (const KernelTime &kernel : timings.kernels)
     std::cout << "  " << kernel.name << ": " << kernel.deviceMs << " ms in "
               << kernel.dispatches
-              << (kernel.dispatches == 1 ? " dispatch\n" : " dispatches\n");
+              << (kernel.dispatches == 1 ? " dispatch" : " dispatches")
+              << (kernel.layers.empty() ? "" : ", of ")
+              << describeLayers(kernel.layers) << "\n";
 }
 
 static Json deviceJson(const DeviceInfo &device, bool isDefault) {

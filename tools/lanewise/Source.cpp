@@ -3,10 +3,13 @@
 #include "Faults.h"
 #include "Support/Files.h"
 #include "Support/ProgressLine.h"
+#include "Target/Profile.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"
 #include "lanewise/Tuning.h"
 #include "lanewise/Values.h"
+
+#include <algorithm>
 
 using namespace lanewise;
 namespace fs = std::filesystem;
@@ -108,7 +111,7 @@ void lanewise::compileCommand(const CommandLine &options) {
   std::cout << text;
 }
 
-static std::optional<Source> readUnlessFolder(const CommandLine &options) {
+std::optional<Source> lanewise::readUnlessFolder(const CommandLine &options) {
   if (std::error_code error; !fs::is_directory(options.program, error))
     return readSource(options.program);
   if (options.check || !options.compilerFlag.empty())
@@ -117,18 +120,25 @@ static std::optional<Source> readUnlessFolder(const CommandLine &options) {
   return std::nullopt;
 }
 
-static Program loadEntry(const CommandLine &options, const Weights &weights) {
+Program lanewise::loadEntry(const CommandLine &options,
+                            const Weights *weights) {
   Program program = loadProgram(options.program);
-  const std::string &entry = options.compile.entry;
-  if (!entry.empty())
+  if (weights)
+    fillExternalWeights(program, *weights);
+  if (const std::string &entry = options.compile.entry; !entry.empty())
     program.putFirst(entry);
-  fillWeights(program, weights);
   return program;
+}
+
+std::string lanewise::profileOf(const Program &program) {
+  return std::ranges::count(builtInTargets(), program.target, &Target::name) > 0
+             ? program.target
+             : "native";
 }
 
 Call::Call(const CommandLine &options, bool drawsInputs)
     : source(readUnlessFolder(options)), device(openDevice(options)),
       settings(settingsOn(device, options)),
       executable(device, source ? compileProgram(*source, settings)
-                                : loadEntry(options, settings.weights)),
+                                : loadEntry(options, &settings.weights)),
       arguments(argumentsFor(executable.program(), options, drawsInputs)) {}

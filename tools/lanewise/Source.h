@@ -30,6 +30,13 @@ auto compiled(Compiler compiler) {
 }
 
 Source readSource(const std::string &path);
+/// Empty if the program is a compiled folder.
+std::optional<Source> readUnlessFolder(const CommandLine &options);
+/// That folder's program, with the chosen function first. `weights` is null if
+/// it will not run.
+Program loadEntry(const CommandLine &options, const Weights *weights);
+/// The built-in profile that it was compiled for, or else `native`.
+std::string profileOf(const Program &program);
 Device openDevice(const CommandLine &options);
 
 /// How to compile; needs a device only for the target `native`.

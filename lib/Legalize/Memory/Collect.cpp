@@ -1,5 +1,6 @@
 // Reads every kind of access, through views and masks, into a `MemoryAccess`.
 
+#include "Analysis/CleanUp.h"
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/Access.h"
@@ -223,10 +224,23 @@ LogicalResult Collector::locate(MemoryAccess &access,
   return success();
 }
 
+/// Out of the loops that do not change it. Sums of such terms follow it there.
+void hoistTerm(Value term) {
+  auto isArithmetic = [](Operation *op) {
+    return isa<arith::ArithDialect>(op->getDialect()) &&
+           op->getResultTypes()[0].isIntOrIndex();
+  };
+  while (auto loop = term.getParentRegion()->getParentOfType<scf::ForOp>())
+    if (!hoistBefore(term, loop, isArithmetic))
+      return;
+}
+
 const Base *Collector::intern(const Index &bytes, int64_t leastAlignment) {
   Base base = {llvm::to_vector(bytes.terms())};
-  for (const Index::Term &term : base.terms)
+  for (const Index::Term &term : base.terms) {
+    hoistTerm(term.value);
     numbers.try_emplace(term.value, numbers.size());
+  }
   llvm::sort(base.terms, [&](const Index::Term &a, const Index::Term &b) {
     return std::pair(nestingDepth(a.value), numbers[a.value]) <
            std::pair(nestingDepth(b.value), numbers[b.value]);

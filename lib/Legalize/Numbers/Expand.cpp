@@ -103,6 +103,16 @@ Nums expand(NumBuilder &builder, Operation *op) {
   return found->second(builder(op->getOperands()));
 }
 
+/// A driver may know of more zeros than we do. A program for a target without
+/// float controls may meet any driver.
+bool mayMeetBrokenZero(NumBuilder &builder, Operation *op,
+                       const Target &target) {
+  return target.has(Quirk::BrokenZeroDivision) ||
+         !target.has(Feature::PreserveFloat32) ||
+         llvm::any_of(builder(op->getOperands()),
+                      [](Num operand) { return operand.asReal() == 0; });
+}
+
 } // namespace
 
 void expandOps(Block &kernel, const Target &target) {
@@ -110,6 +120,9 @@ void expandOps(Block &kernel, const Target &target) {
     // The guards for infinity are all that this flag drops from an exponential.
     if (isa<math::ExpOp, math::Exp2Op>(op) && target.hardware.exp2TakesInfinity)
       builder.flags = builder.flags | FastMathFlags::ninf;
+    if (isa<arith::DivFOp>(op) && mayMeetBrokenZero(builder, op, target))
+      return Nums{divideGuardingZeros(builder(op->getOperand(0)),
+                                      builder(op->getOperand(1)))};
     return expand(builder, op);
   });
 }

@@ -67,6 +67,18 @@ Num divide(Num a, Num b) {
   return (a * shrink) / (b * shrink);
 }
 
+Num divideGuardingZeros(Num a, Num b) {
+  if (b.asReal().value_or(0) != 0 ||
+      (a.allows(FastMathFlags::nnan) && a.allows(FastMathFlags::ninf)))
+    return divide(a, b);
+  Num divides = abs(b) > 0;
+  if (a.asReal() == 0)
+    return select(divides, timesSign(a, b), notANumber);
+  // Adding `b` passes a NaN on.
+  Num inverse = copySign(b.like(INFINITY), b) + b;
+  return select(divides, divide(a, b), a * inverse);
+}
+
 /// Long division of the significands, as many bits a step as the integer has
 /// to spare.
 Num remainder(Num a, Num b) {

@@ -24,6 +24,8 @@ Num integerPower(Num base, Num exponent);
 
 // FloatArithmetic.cpp
 Num divide(Num a, Num b);
+/// Leaves no quotient with a zero to the driver.
+Num divideGuardingZeros(Num a, Num b);
 Num remainder(Num a, Num b);
 Num maximum(Num a, Num b);
 Num minimum(Num a, Num b);

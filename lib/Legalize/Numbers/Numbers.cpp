@@ -44,13 +44,20 @@ Nums expandScaling(NumBuilder &b, Operation *op) {
                                   truncate.getFastmathAttr())};
 }
 
-/// Without float controls a driver takes `x - x` for 0, even if `x` is
-/// infinite.
-Nums expandSelfDifference(NumBuilder &b, Operation *op) {
-  if (!isa<arith::SubFOp>(op) || op->getOperand(0) != op->getOperand(1))
+/// Without float controls a driver takes `x - x` and `x * 0` for 0, even if `x`
+/// is infinite.
+Nums expandZeroResults(NumBuilder &b, Operation *op) {
+  if (!isa<arith::SubFOp, arith::MulFOp>(op))
     return {};
-  Num x = b(op->getOperand(0));
-  return {select(x.apply<math::IsFiniteOp>(), x.like(0.0), x.like(notANumber))};
+  Num x = b(op->getOperand(0)), y = b(op->getOperand(1));
+  if (x.asReal() == 0)
+    std::swap(x, y);
+  bool isProduct = isa<arith::MulFOp>(op);
+  if (isProduct ? y.asReal() != 0 : x.value() != y.value())
+    return {};
+  return {select(x.apply<math::IsFiniteOp>(),
+                 isProduct ? timesSign(y, x) : x.like(0.0),
+                 x.like(notANumber))};
 }
 
 /// Pairs of words cannot stand in for a 64-bit atomic, or the bits of an `f64`.
@@ -77,7 +84,10 @@ LogicalResult legalizeNumbers(gpu::GPUFuncOp kernel, const Target &target,
   if (fastMath)
     allowFastMath(body);
   replaceOps(body, expandScaling);
-  replaceOps(body, expandSelfDifference);
+  if (!target.has(Feature::PreserveFloat16) ||
+      !target.has(Feature::PreserveFloat32) ||
+      (target.has(Feature::Float64) && !target.has(Feature::PreserveFloat64)))
+    replaceOps(body, expandZeroResults);
   simplifyDivisions(body);
   narrowIndices(body);
   emulateNarrowTypes(body, target);
