@@ -27,6 +27,18 @@ def ours(conversation: chat.Conversation, first: int) -> tuple[float, float]:
     return prompt, DECODED_TOKENS / (time.perf_counter() - start)
 
 
+def plain(conversation: chat.PlainConversation, first: int) -> tuple[float, float]:
+    times = [time.perf_counter()]
+
+    def take(_: int) -> bool:
+        times.append(time.perf_counter())
+        return True
+
+    conversation.reply(range(first, first + PROMPT_TOKENS), 1, take)
+    conversation.reply([first + 1], DECODED_TOKENS, take)
+    return PROMPT_TOKENS / (times[1] - times[0]), (len(times) - 2) / (times[-1] - times[1])
+
+
 def theirs(tool: Path, gguf: Path) -> tuple[float, float]:
     sizes = ["-p", str(PROMPT_TOKENS), "-n", str(DECODED_TOKENS), "-r", "1"]
     command = [str(tool), "-m", str(gguf), "-ngl", "99", "-fa", "1", "-o", "json", *sizes]
@@ -55,6 +67,7 @@ def main() -> None:
     parser.add_argument("--weights", default="f16")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--check", action="store_true", help="compare with PyTorch in f32 first")
+    parser.add_argument("--plain", action="store_true", help="time generate() on the device too")
     parser.add_argument("--llama-bench", nargs=2, type=Path, metavar=("TOOL", "GGUF"))
     args = parser.parse_args()
     folder = chat.folder_of(args.model)
@@ -64,9 +77,14 @@ def main() -> None:
     if args.check:
         check(conversation, folder)
     ours(conversation, 1)
+    unchanged = chat.PlainConversation(folder, args.weights, 0, None) if args.plain else None
+    if unchanged:
+        plain(unchanged, 1)
     rates: dict[str, list[tuple[float, float]]] = {"Lanewise": []}
     for turn in range(args.rounds):
         rates["Lanewise"].append(ours(conversation, 10 * (turn + 1)))
+        if unchanged:
+            rates.setdefault("generate()", []).append(plain(unchanged, 10 * (turn + 1)))
         if args.llama_bench:
             rates.setdefault("llama.cpp", []).append(theirs(*args.llama_bench))
     for name, measured in rates.items():

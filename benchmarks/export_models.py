@@ -1,12 +1,43 @@
 """Writes FOLDER/NAME.mlir, and NAME.npz with the inputs, PyTorch's answer and the work."""
 
+import math
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import models
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
+from torch_mlir import fx
+from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+
+
+def var_mean(
+    x: torch.Tensor, dim: list[int], *, correction: float = 1, keepdim: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """In the type of `x`. torch-mlir's own works in f64, which many devices lack."""
+    deviation = x - x.mean(dim, keepdim=True)
+    count = math.prod(x.shape[axis] for axis in dim) - correction
+    return (deviation * deviation).sum(dim, keepdim) / count, x.mean(dim, keepdim)
+
+
+def export(model: torch.nn.Module, inputs: Sequence[torch.Tensor], file: Path) -> None:
+    """Through torch-mlir, with the weights, so that every compiler gets the same file."""
+    # torch-mlir finds only the buffers that a checkpoint would hold.
+    for layer in model.modules():
+        layer._non_persistent_buffers_set.clear()
+    module = fx.export_and_import(
+        model,
+        *inputs,
+        output_type="linalg-on-tensors",
+        decomposition_table=get_decomposition_table()
+        | {torch.ops.aten.var_mean.correction: var_mean},
+    )
+    file.parent.mkdir(parents=True, exist_ok=True)
+    # Text, since torch-mlir's bytecode may be newer than its reader.
+    with file.open("wb") as stream:
+        module.operation.print(file=stream, binary=True)
 
 
 def main(name: str, folder: Path) -> None:
@@ -20,7 +51,7 @@ def main(name: str, folder: Path) -> None:
         model, inputs = models.MiniLM(), [tokens, torch.ones_like(tokens)]
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         answer = model(*inputs).numpy()
-    models.export(model, inputs, folder / f"{name}.mlir")
+    export(model, inputs, folder / f"{name}.mlir")
     arrays = [tensor.numpy() for tensor in inputs]
     work = counter.get_total_flops() // 2
     np.savez(folder / f"{name}.npz", *arrays, answer=answer, multiply_adds=work)

@@ -44,7 +44,7 @@ def _libraries() -> str:
     return output([Path(__file__).with_name("fetch-radv")]).strip()
 
 
-def _measure(folder: Path) -> Statistics:
+def statistics_of(folder: Path) -> Statistics:
     environment = {
         "VK_DRIVER_FILES": f"{_libraries()}/radv.json",
         "LD_LIBRARY_PATH": _libraries(),
@@ -95,10 +95,10 @@ def measure(lanewise: Lanewise, schedule: str, names: Sequence[str]) -> tuple[st
                 add(f"`{name}`", [str(failure)])
                 faults += 1
                 continue
-            figures = _measure(source.with_name(lanewise.name))
+            figures = statistics_of(source.with_name(lanewise.name))
             faults += figures.spills
             add(f"`{name}`", figures.cells())
             if name == "product_f16":
                 title, folder = _by_hand(Path(scratch))
-                add(title, _measure(folder).cells())
+                add(title, statistics_of(folder).cells())
     return "\n".join(lines), faults == 0

@@ -1,10 +1,15 @@
 // `lanewise._native`: the compiler and the runtime, on contiguous arrays. The
 // package around it takes whatever else users have.
 
+#include "Guard.h"
+#include "Launches.h"
 #include "Program/Manifest.h"
 #include "Program/Signature.h"
+#include "Runtime/Fork.h"
+#include "Simulator/Simulator.h"
 #include "Support/ProgressLine.h"
 #include "Target/Profile.h"
+#include "Tensors.h"
 #include "lanewise/Compiler.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"
@@ -18,9 +23,12 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <nlohmann/json.hpp>
+
+#include <malloc.h>
 
 #include <algorithm>
 #include <bit>
@@ -145,29 +153,21 @@ static std::pair<Program, nb::str> compileSource(const std::string &name,
   return {std::move(*compiled.value), decode(compiled.diagnostics)};
 }
 
-/// A hash of about `most` of the `size` bytes at `address`, evenly spread.
-static size_t fingerprint(uintptr_t address, size_t size, size_t most) {
-  constexpr size_t cacheLine = 64;
-  std::string_view all(std::bit_cast<const char *>(address), size);
-  std::hash<std::string_view> hash;
-  if (size <= most)
-    return hash(all);
-  std::string sample;
-  for (size_t at = 0; at < size; at += size / (most / cacheLine))
-    sample += all.substr(at, cacheLine);
-  return hash(sample);
-}
-
 static void bindError(nb::module_ &module) {
   PyObject *type = PyErr_NewExceptionWithDoc(
       "lanewise.Error",
       "A refusal or a device fault, with its cause and remedy.",
-      PyExc_Exception, nullptr);
+      PyExc_RuntimeError, nullptr);
   module.attr("Error") = nb::handle(type);
+  static nb::handle memoryError = type;
+  module.def("use_memory_error",
+             [](nb::type_object kind) { memoryError = kind.release(); });
   nb::register_exception_translator(
       [](const std::exception_ptr &thrown, void *raised) {
         try {
           std::rethrow_exception(thrown);
+        } catch (const OutOfMemory &error) {
+          PyErr_SetObject(memoryError.ptr(), decode(error.what()).ptr());
         } catch (const Error &error) {
           PyErr_SetObject(static_cast<PyObject *>(raised),
                           decode(error.what()).ptr());
@@ -208,6 +208,7 @@ static void bindPrograms(nb::module_ &module) {
                    })
       .def("function", &Program::function, nb::rv_policy::reference_internal)
       .def("fill_weights", &fillWeights)
+      .def("fill_external_weights", &fillExternalWeights)
       .def("save", &saveProgram, WithoutGil());
   nb::class_<Weight>(module, "Weight")
       .def("__init__", [](Weight *weight, std::string element,
@@ -238,6 +239,11 @@ static void bindCompiler(nb::module_ &module) {
       .def_rw("f64_as_f32", &CompileOptions::f64AsF32)
       .def_rw("weights", &CompileOptions::weights)
       .def_rw("external_weights", &CompileOptions::externalWeights)
+      .def("emulate_on",
+           [](CompileOptions &it, const Target &own) {
+             it.target.adoptFaultsOf(own);
+             it.emulateOn = own;
+           })
       .def("donate",
            [](CompileOptions &it, const std::string &text) {
              it.donations.push_back(parseDonation(text));
@@ -247,6 +253,28 @@ static void bindCompiler(nb::module_ &module) {
              it.tuned = loadTuning(file, it.target);
            });
   module.def("compile", &compileSource);
+  module.def(
+      "simulate",
+      [](const Program &program,
+         const std::vector<
+             std::tuple<std::string, std::vector<int64_t>, nb::bytes>> &given) {
+        std::vector<Array> arguments;
+        for (const auto &[element, shape, bytes] : given) {
+          const auto *first = static_cast<const uint8_t *>(bytes.data());
+          arguments.push_back(
+              {elementNamed(element), shape, {first, first + bytes.size()}});
+        }
+        Outputs outputs;
+        {
+          nb::gil_scoped_release released;
+          outputs = cpu::simulate(program, arguments);
+        }
+        nb::list memrefs;
+        for (const std::optional<Array> &each : outputs.arguments)
+          if (each)
+            memrefs.append(nb::bytes(each->bytes.data(), each->bytes.size()));
+        return memrefs;
+      });
 }
 
 static void bindDevices(nb::module_ &module) {
@@ -266,16 +294,16 @@ static void bindDevices(nb::module_ &module) {
   nb::class_<Device>(module, "Device")
       .def(
           "__init__",
-          [](Device *device, const std::string &selector) {
+          [](Device *device, int64_t index, bool usesStaging) {
             new (device) Device(DeviceOptions{
-                .selector = selector,
+                .selector = std::to_string(index),
+                .useUnifiedMemory = !usesStaging,
                 .progress = ProgressLine::whenNeeded("Building")});
           },
           WithoutGil())
       .def_prop_ro("target", [](const Device &it) { return it.info().target; })
       .def("upload", &upload, nb::arg("array").noconvert(),
            nb::arg("element").none(), WithoutGil())
-      .def("upload_buffer", &Device::upload, WithoutGil())
       .def("download", &download)
       .def(
           "download_to",
@@ -284,20 +312,48 @@ static void bindDevices(nb::module_ &module) {
           },
           WithoutGil())
       .def("synchronize", &Device::synchronize, WithoutGil())
+      .def("flush", &Device::flush, WithoutGil())
+      .def("keep_memory", &Device::keepMemory)
+      .def("shrink", &Device::shrink, WithoutGil())
+      .def("memory_use", &Device::memoryUse, WithoutGil())
+      .def("reset_peaks", &Device::resetPeaks, WithoutGil())
+      .def("counters", &Device::counters)
       .def_prop_ro("is_lost", &Device::isLost);
+  nb::class_<HeapUse>(module, "HeapUse")
+      .def_ro("allocated", &HeapUse::allocated)
+      .def_ro("most_allocated", &HeapUse::mostAllocated)
+      .def_ro("reserved", &HeapUse::reserved)
+      .def_ro("most_reserved", &HeapUse::mostReserved);
+  nb::class_<DeviceCounters>(module, "Counters")
+      .def_ro("bytes_uploaded", &DeviceCounters::uploadedBytes)
+      .def_ro("bytes_downloaded", &DeviceCounters::downloadedBytes)
+      .def_ro("dispatches", &DeviceCounters::dispatches)
+      .def_ro("submissions", &DeviceCounters::submissions);
+  nb::class_<Event>(module, "Event")
+      .def(nb::init<const Device &>(), WithoutGil())
+      .def("has_passed", &Event::hasPassed, WithoutGil())
+      .def("wait", &Event::wait, WithoutGil())
+      .def("milliseconds_since", &Event::millisecondsSince, WithoutGil());
+  nb::class_<DeviceInfo>(module, "DeviceInfo")
+      .def_ro("index", &DeviceInfo::index)
+      .def_ro("driver", &DeviceInfo::driver)
+      .def_ro("target", &DeviceInfo::target)
+      .def_ro("memory_bytes", &DeviceInfo::memoryBytes)
+      .def_prop_ro("rank", [](const DeviceInfo &it) {
+        return static_cast<int>(it.kind);
+      });
   nb::class_<Executable>(module, "Executable")
       .def(nb::init<const Device &, const Program &>(), WithoutGil())
       .def(nb::init<const Executable &, const std::string &>(), WithoutGil())
       .def("call", &call)
       .def("reset", &Executable::reset, WithoutGil());
+  module.def("trim_host_memory", [] { malloc_trim(0); }, WithoutGil());
   module.def("allow_leaks", [] { nb::set_leak_warnings(false); });
-  module.def("fingerprint", &fingerprint);
-  module.def("devices", [] {
-    std::vector<std::string> names;
-    for (const DeviceInfo &device : listDevices())
-      names.push_back(device.target.name);
-    return names;
+  module.def("devices", &listDevices);
+  module.def("choose_device", [](const std::string &selector) {
+    return chooseDevice(listDevices(), selector).index;
   });
+  module.def("is_cut_off_by_fork", &isCutOffByFork);
   // numpy before 2.1 makes what it takes by DLPack read-only.
   module.def("writable_view", [](nb::handle owner) -> NumpyArray {
     auto array = nb::cast<nb::ndarray<nb::device::cpu>>(owner, false);
@@ -314,4 +370,7 @@ NB_MODULE(_native, module) {
   bindPrograms(module);
   bindCompiler(module);
   bindDevices(module);
+  bindTensors(module);
+  bindLaunches(module);
+  bindGuard(module);
 }

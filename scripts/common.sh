@@ -5,7 +5,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/lanewise
 vulkan=$cache/vulkan
-pytorch=$cache/pytorch
+pytorch=$cache/pytorch${LANEWISE_PYTORCH:+-$LANEWISE_PYTORCH}
+torch_mlir=$cache/torch-mlir
 nanobind=$cache/python/nanobind
 
 # Installs those of the named Debian packages that are missing.
@@ -31,13 +32,16 @@ configure() {
   cmake -S . -B build -G Ninja "$@"
 }
 
-# Makes $pytorch/bin/python a Python that can run examples/pytorch and test/pytorch.
+# Makes $pytorch/bin/python a Python that can run examples/pytorch and test/pytorch. It has the
+# oldest PyTorch that Lanewise takes, or with LANEWISE_PYTORCH=newest, PyPI's newest.
 install_pytorch() {
-  [[ -f $pytorch/complete && -x $pytorch/bin/pytest ]] && return
-  echo "Installing PyTorch and torch-mlir in $pytorch"
+  local stamp=$pytorch/installed-3 torch='torch==2.13.*'
+  [[ -f $stamp ]] && return
+  [[ ${LANEWISE_PYTORCH:-} != newest ]] || torch=torch
+  echo "Installing PyTorch in $pytorch"
   if [[ -x $pytorch/bin/pip ]]; then
     : # Only packages are missing.
-  elif command -v micromamba >/dev/null; then
+  elif [[ $torch != torch ]] && command -v micromamba >/dev/null; then
     # A build for the CPU alone. PyPI's brings gigabytes of CUDA.
     micromamba create -q -y -p "$pytorch" --override-channels -c conda-forge \
       python=3.11 'pytorch=2.13=cpu_generic*' torchvision pip
@@ -45,11 +49,20 @@ install_pytorch() {
     install_packages python3-venv
     /usr/bin/python3 -m venv "$pytorch"
   fi
-  "$pytorch/bin/pip" install -q 'torch==2.13.*' torch-mlir==20261001 timm==1.0.32 \
-    transformers==5.27.1 pytest==8.4.2
+  "$pytorch/bin/pip" install -q "$torch" timm==1.0.32 transformers==5.27.1 pytest==8.4.2 \
+    peft==0.22.0 expecttest hypothesis
   # Only for its sample pictures.
   "$pytorch/bin/pip" install -q --no-deps scikit-image==0.26.0
-  touch "$pytorch/complete"
+  # They would bring another PyTorch.
+  "$pytorch/bin/pip" install -q --no-deps triton==3.9.0 liger-kernel==0.8.7
+  touch "$stamp"
+}
+
+# Lanewise does not need it, so it lies apart: add $torch_mlir to PYTHONPATH to write its files.
+install_torch_mlir() {
+  install_pytorch
+  [[ -d $torch_mlir/torch_mlir ]] ||
+    "$pytorch/bin/pip" install -q --no-deps --target "$torch_mlir" torch-mlir==20261001
 }
 
 wants_conda_lavapipe() { [[ ${LANEWISE_LAVAPIPE:-} != debian ]]; }

@@ -2,20 +2,24 @@
 
 import argparse
 import hashlib
+import json
 import os
 import random
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
 import lanewise
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FAMILIES = "llama", "qwen2", "qwen3"
 # A longer prompt is read in parts, which bounds the temporaries.
 MOST_PREFILLED = 512
+Take = Callable[[int], bool]
+"""Gets each token, and tells whether to go on."""
 
 
 def folder_of(name: str) -> Path:
@@ -23,6 +27,11 @@ def folder_of(name: str) -> Path:
 
     wanted = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model"]
     return Path(name if os.path.isdir(name) else snapshot_download(name, allow_patterns=wanted))
+
+
+def is_written_out(folder: Path) -> bool:
+    """Whether llama.py has the model."""
+    return json.loads((folder / "config.json").read_text()).get("model_type") in FAMILIES
 
 
 def load_program(
@@ -68,7 +77,7 @@ class Conversation:
         self._cached: list[int] = []
 
     def _read(self, tokens: Sequence[int]) -> int:
-        function = self._decode if len(tokens) == 1 else self._prefill
+        function = self._decode if len(tokens) == 1 and self._cached else self._prefill
         following = function(
             list(tokens), len(self._cached), self._temperature, self._random.getrandbits(31)
         )
@@ -89,9 +98,49 @@ class Conversation:
         while len(self._cached) < self._context:
             yield (token := self._read([token]))
 
+    def reply(self, prompt: Sequence[int], most: int, take: Take) -> None:
+        all(map(take, islice(self.continuation(prompt), most)))
+
+
+class PlainConversation:
+    """Any causal model of Hugging Face's, through its own `generate()` on the PyTorch device."""
+
+    def __init__(self, folder: Path, precision: str, temperature: float, seed: int | None) -> None:
+        import torch
+        import torch_lanewise  # noqa: F401
+        from transformers import AutoModelForCausalLM
+
+        if precision not in (dtypes := {"f32": torch.float32, "f16": torch.float16}):
+            raise lanewise.Error(
+                f"{precision} weights are only for a Llama or Qwen without --plain"
+            )
+        self._model = AutoModelForCausalLM.from_pretrained(folder, dtype=dtypes[precision])
+        self._model.to("lanewise")
+        sampling = {"temperature": temperature, "min_p": 0.1, "top_k": 0, "top_p": 1.0}
+        self._settings = {"do_sample": temperature > 0, **(sampling if temperature else {})}
+        torch.manual_seed(random.Random(seed).getrandbits(63))
+
+    def reply(self, prompt: Sequence[int], most: int, take: Take) -> None:
+        import torch
+
+        def is_done(tokens: Any, *_: Any, **__: Any) -> Any:
+            return torch.tensor([not take(int(tokens[0, -1]))], device="lanewise")
+
+        ids = torch.tensor([prompt], device="lanewise")
+        self._model.generate(
+            ids,
+            attention_mask=torch.ones_like(ids),
+            max_new_tokens=most,
+            stopping_criteria=[is_done],
+            **self._settings,
+        )
+
 
 def answer(
-    conversation: Conversation, tokenizer: Any, messages: list[dict[str, str]], most: int
+    conversation: Conversation | PlainConversation,
+    tokenizer: Any,
+    messages: list[dict[str, str]],
+    most: int,
 ) -> str:
     """Prints the reply as it comes."""
     if tokenizer.chat_template:
@@ -102,15 +151,20 @@ def answer(
         prompt = tokenizer.encode("".join(message["content"] for message in messages))
     tokens: list[int] = []
     shown, times = "", [time.perf_counter()]
-    for _, token in zip(range(most), conversation.continuation(prompt), strict=False):
+
+    def take(token: int) -> bool:
+        nonlocal shown
         times.append(time.perf_counter())
         if token == tokenizer.eos_token_id:
-            break
+            return False
         tokens.append(token)
         # A token may end inside a character.
         text = tokenizer.decode(tokens, skip_special_tokens=True).rstrip("\ufffd")
         print(text[len(shown) :], end="", flush=True)
         shown = text
+        return True
+
+    conversation.reply(prompt, most, take)
     print()
     if len(times) > 2:
         rate = (len(times) - 2) / (times[-1] - times[1])
@@ -142,7 +196,10 @@ def main() -> None:
     parser.add_argument(
         "--model",
         default=DEFAULT_MODEL,
-        help="a Llama or Qwen: a name on Hugging Face, or a folder",
+        help="a name on Hugging Face, or a folder",
+    )
+    parser.add_argument(
+        "--plain", action="store_true", help="use generate(), as for models but Llama and Qwen"
     )
     parser.add_argument("--weights", choices=("f32", "f16", "int8", "int4"), default="f16")
     parser.add_argument("--temperature", type=float, default=0.7, help="0 is greedy; default: 0.7")
@@ -162,8 +219,14 @@ def main() -> None:
 
     folder = folder_of(args.model)
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    program = load_program(folder, args.weights, args.context, args.device)
-    conversation = Conversation(program, args.context, args.temperature, args.seed)
+    conversation: Conversation | PlainConversation
+    if args.plain or not is_written_out(folder):
+        if args.device:
+            parser.error("--device is only for a Llama or Qwen without --plain")
+        conversation = PlainConversation(folder, args.weights, args.temperature, args.seed)
+    else:
+        program = load_program(folder, args.weights, args.context, args.device)
+        conversation = Conversation(program, args.context, args.temperature, args.seed)
     messages = []
     for question in questions(args.messages):
         messages.append({"role": "user", "content": question})

@@ -8,9 +8,9 @@ from typing import Any
 
 import lanewise
 import torch
+from chat import FAMILIES
 from torch import Tensor, nn
 
-FAMILIES = ("llama", "qwen2", "qwen3")
 PRECISIONS = ("f32", "f16", "int8", "int4")
 # So many 4-bit weights share a scale, and so many lie in one word.
 GROUP, PER_WORD = 32, 8

@@ -1,14 +1,8 @@
-"""Two pretrained models, and their way to a file for the benchmark's other compilers."""
+"""Two pretrained models."""
 
-import math
 import sys
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import torch
-from torch_mlir import fx
-from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 RESNET = "timm/resnet18.a1_in1k"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -31,41 +25,11 @@ class MiniLM(torch.nn.Module):  # type: ignore[misc]  # The checker has no PyTor
         super().__init__()
         self.encoder = AutoModel.from_pretrained(MINILM, attn_implementation="eager")
         self.encoder.pooler = None
-        # torch-mlir finds only the buffers that a checkpoint would hold.
-        for name, buffer in list(self.encoder.embeddings.named_buffers()):
-            self.encoder.embeddings.register_buffer(name, buffer, persistent=True)
         self.eval()
 
     def forward(self, tokens: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
         states = self.encoder(input_ids=tokens, attention_mask=mask).last_hidden_state
         return torch.nn.functional.normalize((states * mask.unsqueeze(-1)).sum(1))
-
-
-def var_mean(
-    x: torch.Tensor, dim: list[int], *, correction: float = 1, keepdim: bool = False
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """In the type of `x`. torch-mlir's own works in f64, which many devices lack."""
-    deviation = x - x.mean(dim, keepdim=True)
-    count = math.prod(x.shape[axis] for axis in dim) - correction
-    return (deviation * deviation).sum(dim, keepdim) / count, x.mean(dim, keepdim)
-
-
-def export(
-    model: torch.nn.Module, inputs: Sequence[torch.Tensor], file: Path, dynamic_shapes: Any = None
-) -> None:
-    """Writes the model as `linalg` on tensors, with its weights."""
-    module = fx.export_and_import(
-        model,
-        *inputs,
-        output_type="linalg-on-tensors",
-        dynamic_shapes=dynamic_shapes,
-        decomposition_table=get_decomposition_table()
-        | {torch.ops.aten.var_mean.correction: var_mean},
-    )
-    file.parent.mkdir(parents=True, exist_ok=True)
-    # Text, since torch-mlir's bytecode may be newer than its reader.
-    with file.open("wb") as stream:
-        module.operation.print(file=stream, binary=True)
 
 
 def checked(result: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:

@@ -25,7 +25,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`lanewise.torch` is imported on first use, since PyTorch is optional and slow to load."""
-    if name != "torch":
+    """These two are imported on first use, since PyTorch is optional and slow to load."""
+    if name not in ("torch", "triton"):
         raise AttributeError(f"module 'lanewise' has no attribute '{name}'")
-    return importlib.import_module("lanewise.torch")
+    return importlib.import_module(f"lanewise.{name}")

@@ -1,5 +1,6 @@
 """From what users pass to numpy arrays that the runtime can read."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,11 @@ from . import _native
 from ._native import Error
 
 # numpy lacks them, so they travel as float32.
-_WIDENED_TORCH_TYPES = ("torch.bfloat16", "torch.float8_e4m3fn", "torch.float8_e5m2")
+_WIDENED_TORCH_TYPES = {
+    "torch.bfloat16": "bf16",
+    "torch.float8_e4m3fn": "f8E4M3FN",
+    "torch.float8_e5m2": "f8E5M2",
+}
 
 
 def as_array(value: Any, name: str) -> NDArray[Any]:
@@ -43,8 +48,19 @@ def as_tensor(value: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
     return converted
 
 
+def lacking_element(value: Any) -> str | None:
+    """The type of one of PyTorch's tensors, if numpy has none like it."""
+    return _WIDENED_TORCH_TYPES.get(str(value.dtype)) if hasattr(value, "requires_grad") else None
+
+
 def as_memref(value: Any, name: str) -> NDArray[Any]:
-    """An array through which `value` can be changed."""
+    """An array through which `value` can be changed. For a type that numpy lacks, of its bits."""
+    if hasattr(value, "requires_grad"):
+        if value.is_conj() or value.is_neg():
+            raise Error(f"{name} is a memref, which changes in place; call `resolve_conj()` first")
+        value = value.detach()
+        if lacking_element(value):
+            value = value.view(getattr(sys.modules["torch"], f"int{8 * value.itemsize}"))
     array = as_array(value, name)
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
         try:

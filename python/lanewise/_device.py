@@ -2,6 +2,8 @@
 
 import atexit
 import contextlib
+import functools
+import os
 import threading
 from typing import Any
 
@@ -10,32 +12,43 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _native
 from ._arrays import as_array, contiguous
+from ._untraced import untraced
 
 Selector = int | str | None
 """An index, a part of a name, or None for the best device."""
 
 _DLPACK_CPU = 1
-_open: dict[str, _native.Device] = {}
+_open: dict[int, _native.Device] = {}
 _opening = threading.Lock()
 
 
 def devices() -> list[str]:
     """The names of the Vulkan devices, in the order of their indices."""
-    return _native.devices()
+    return [each.target.name for each in _native.devices()]
+
+
+_index_of = functools.cache(_native.choose_device)
 
 
 def open_device(selector: Selector) -> _native.Device:
-    """Programs and arrays with the same selector share one open device, until it is lost."""
-    key = "" if selector is None else str(selector)
+    """Programs and arrays share one open device, until it is lost."""
+    key = _index_of("" if selector is None else str(selector))
     with _opening:
         if key not in _open or _open[key].is_lost:
-            _open[key] = _native.Device(key)
+            _open[key] = _native.Device(key, os.environ.get("LANEWISE_STAGING") == "1")
         return _open[key]
 
 
 def synchronize(*, device: Selector = None) -> None:
     """Waits for all calls on a device, and raises a failure that no result has reported."""
     open_device(device).synchronize()
+
+
+def shrink_all() -> None:
+    """Frees the memory that the open devices keep between calls."""
+    for device in list(_open.values()):
+        if not device.is_lost:
+            device.shrink()
 
 
 @atexit.register
@@ -69,6 +82,7 @@ class DeviceArray:
         """That of `numpy()`."""
         return np.dtype(self._buffer.dtype)
 
+    @untraced
     def numpy(self) -> NDArray[Any]:
         """A copy on the host. It waits for the calls behind it, and raises their failure."""
         return self._device.download(self._buffer)
@@ -92,6 +106,7 @@ class DeviceArray:
         return f"<lanewise.DeviceArray {type_name} on {self._device.target.name}>"
 
 
+@untraced
 def to_device(array: Any, element: str | None = None, *, device: Selector = None) -> DeviceArray:
     """A copy of `array` on a device. `element` names a type that numpy lacks, like "bf16"."""
     opened = open_device(device)

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arrays import as_memref, as_tensor, contiguous
+from ._arrays import as_memref, as_tensor, contiguous, lacking_element
 from ._device import DeviceArray, Selector, open_device
 from ._native import Error
+from ._untraced import untraced
 from ._weights import Weights, read_weights
 
 AnyPath = str | os.PathLike[str]
@@ -52,6 +53,18 @@ class _Instance:
                 next(iter(self._executables.values())).reset()
 
 
+def _is_device_tensor(value: Any) -> bool:
+    return getattr(getattr(value, "device", None), "type", None) == "lanewise"
+
+
+def _tensors_among(arguments: Sequence[Any]) -> Any:
+    if not any(map(_is_device_tensor, arguments)):
+        return None
+    from .torch._device_tensors import TensorArguments
+
+    return TensorArguments(arguments)
+
+
 class Function:
     """One function of a `Program`, with whose others it shares weights and state."""
 
@@ -59,24 +72,34 @@ class Function:
         self._instance = instance
         self._signature = instance.compiled.function(name)
         self._arguments = [
-            (f"argument {i}", argument.kind == "memref", np.dtype(argument.dtype))
+            (f"argument {i}", argument.kind, argument.element, np.dtype(argument.dtype))
             for i, argument in enumerate(self._signature.arguments)
         ]
 
+    @untraced
     def __call__(self, *arguments: Any, on_device: bool = False) -> Any:
         """Gives the one result, a tuple of several, or None. Memrefs change in place.
 
         Results are numpy arrays, or with `on_device`, `DeviceArray`s that are not waited for.
+        If an argument is PyTorch's tensor on a device, so are they.
         """
         self._signature.check_argument_count(len(arguments))
         operands: list[_native.Buffer | NDArray[Any]] = []
-        memrefs = []
-        for value, (name, is_memref, dtype) in zip(arguments, self._arguments, strict=True):
+        memrefs, tensors = [], _tensors_among(arguments)
+        for value, (name, kind, element, dtype) in zip(arguments, self._arguments, strict=True):
+            is_memref = kind == "memref"
+            if tensors and _is_device_tensor(value):
+                if kind != "scalar":
+                    operands.append(tensors.buffer_of(value, name, element, is_memref))
+                    continue
+                value = value.cpu()
             if isinstance(value, DeviceArray):
                 operands.append(value._buffer)
                 continue
             array = as_memref(value, name) if is_memref else as_tensor(value, name, dtype)
             operands.append(packed := contiguous(array))
+            if is_memref and (lacking := lacking_element(value)):
+                operands[-1] = _native.Buffer.at(packed.ctypes.data, lacking, packed.shape)
             if is_memref:
                 memrefs.append((name, array, packed))
         for (name, array, _), (other_name, other, _) in itertools.combinations(memrefs, 2):
@@ -84,11 +107,14 @@ class Function:
                 raise Error(f"{name} and {other_name} overlap in memory; pass a copy for one")
 
         device, executable = self._instance.load(self._signature.name)
-        buffers = executable.call(operands, on_device)
+        buffers = executable.call(operands, on_device or bool(tensors))
         for _, array, packed in memrefs:
             if packed is not array:
                 array[...] = packed
-        results = [DeviceArray(device, b) if on_device else device.download(b) for b in buffers]
+        if tensors:
+            results = tensors.finish(buffers)
+        else:
+            results = [DeviceArray(device, b) if on_device else device.download(b) for b in buffers]
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def _describe(self) -> str:
@@ -152,6 +178,7 @@ def resolve_target(target: AnyPath, device: Selector) -> _native.Target:
     return _native.load_target(os.fspath(target))
 
 
+@untraced
 def compile(
     source: str | bytes | os.PathLike[str],
     target: AnyPath = "native",
@@ -166,6 +193,7 @@ def compile(
     fast_math: bool = False,
     checks: bool = True,
     f64_as_f32: bool = False,
+    emulate: bool = False,
     device: Selector = None,
 ) -> Program:
     """Compiles MLIR text, bytecode or a file. The options are those of `lanewise compile`."""
@@ -175,6 +203,8 @@ def compile(
     options.weights, options.external_weights = read_weights(weights), external_weights
     options.schedule, options.vscale, options.fast_math = schedule, vscale, fast_math
     options.checks, options.f64_as_f32 = checks, f64_as_f32
+    if emulate:
+        options.emulate_on(open_device(device).target)
     for argument in [donate] if isinstance(donate, int | str) else donate:
         options.donate(str(argument))
     if tuning is not None:
@@ -185,8 +215,9 @@ def compile(
     return Program(compiled, device)
 
 
+@untraced
 def load(folder: AnyPath, *, weights: Weights = None, device: Selector = None) -> Program:
     """Reads a folder that `Program.save` or `lanewise compile` wrote."""
     compiled = _native.load(folder)
-    compiled.fill_weights(read_weights(weights))
+    compiled.fill_external_weights(read_weights(weights))
     return Program(compiled, device)

@@ -30,6 +30,7 @@ WITH_MODULE = {
     "LD_PRELOAD": os.environ.get("LANEWISE_PYTHON_PRELOAD", ""),
 }
 CONDA = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lanewise" / "vulkan"
+PYTORCH = CONDA.with_name("-".join(filter(None, ["pytorch", os.environ.get("LANEWISE_PYTORCH")])))
 HAS_CONDA = os.environ.get("LANEWISE_LAVAPIPE") != "debian" and (CONDA / "bin/spirv-val").exists()
 TOOLS = CONDA if HAS_CONDA else Path("/usr")
 PROFILES = """baseline lavapipe nvidia nvidia-ampere amd-rdna2 amd-rdna3 intel-xe2 mali adreno

@@ -10,7 +10,6 @@ import pytest
 
 DOCS = harness.ROOT / "docs"
 PAGES = [harness.ROOT / "README.md", DOCS / "python.md", *sorted(DOCS.glob("tutorials/*.md"))]
-PYTORCH = harness.CONDA.parent / "pytorch"
 # These build or test the whole project, so a script runs them instead.
 RUN_BY = {
     "scripts/demo": ".ci/run",
@@ -29,10 +28,10 @@ def without_scripts(commands):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_each_block_does_what_the_page_says(page, tmp_path, request):
     python = sys.executable
-    if "pytorch" in page.stem:
+    if "import torch" in page.read_text():
         if not request.config.getoption("--pytorch"):
             pytest.skip("needs scripts/test --pytorch")
-        python = PYTORCH / "bin" / "python"
+        python = harness.PYTORCH / "bin" / "python"
     if harness.AT_HAND or not harness.HAS_MODULE:
         pytest.skip("needs a whole build, with the Python module")
     for folder in ("build", "examples", "scripts"):
@@ -43,15 +42,15 @@ def test_each_block_does_what_the_page_says(page, tmp_path, request):
     for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M):
         if language == "mlir":
             (tmp_path / text.split()[1]).write_text(text)
-        elif language == "py":
-            # An excerpt of a block that does run.
-            assert text in (DOCS / "tutorials" / "4-pytorch.md").read_text()
         elif language == "text":
             pattern = ".*".join(map(re.escape, re.split(r"\n?\.\.\.\n?", text)))
             assert re.fullmatch(pattern, printed, re.S), printed
         else:
+            # Triton reads a kernel's file, and a later block may import one that has a name.
+            file = text.split()[1] if re.match(r"# \w+\.py\n", text) else "block.py"
+            (tmp_path / file).write_text(text)
             shell = ["bash", "-ec", without_scripts(text)]
-            command = {"sh": shell, "python": [python, "-c", text]}[language]
+            command = {"sh": shell, "python": [python, file]}[language]
             done = subprocess.run(
                 command, cwd=tmp_path, env=environment, capture_output=True, text=True
             )

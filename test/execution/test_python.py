@@ -37,5 +37,9 @@ def test_resources(tmp_path):
     run_tests("test_resources.py", mock_driver.environment(tmp_path))
 
 
+def test_staging(tmp_path):
+    run_tests("test_staging.py", mock_driver.environment(tmp_path) | {"MOCK_DISCRETE": "1"})
+
+
 def test_state():
     run_tests("test_state.py", harness.environment(harness.DEFAULT))

@@ -239,7 +239,6 @@ def test_refused_memrefs(accumulate):
         ((on_device, on_device), "overlap"),
         ((a, np.broadcast_to(a[0].copy(), (4, 4))), "read-only"),
         ((a, a.tolist()), "pass a numpy array"),
-        ((a, lanewise.to_device(a, device="llvmpipe")), "argument 1: .* another device"),
     ]:
         with pytest.raises(lanewise.Error, match=message):
             accumulate(*arguments)

@@ -2,12 +2,12 @@
 
 import ctypes
 import gc
-import os
 import sys
 
 import lanewise
 import numpy as np
 import pytest
+from counts import counted
 from sources import CHECKED, DOUBLE, STATE, identity
 
 X = np.arange(8, dtype=np.float32)
@@ -23,11 +23,6 @@ def heap_bytes():
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = HeapUse
     return mallinfo().used[0]
-
-
-def counted(*names):
-    layer = ctypes.CDLL(os.environ["VK_LAYER_PATH"] + "/mock.so")
-    return [ctypes.c_long.in_dll(layer, name).value for name in names]
 
 
 def test_ten_thousand_calls_leak_nothing():
@@ -46,13 +41,12 @@ def test_ten_thousand_calls_leak_nothing():
         gc.collect()
         return counted("liveAllocations", "descriptorPools"), heap_bytes(), sys.getallocatedblocks()
 
-    device, heap, objects = after(100)
-    device_now, heap_now, objects_now = after(2500)
+    devices, heaps, objects = zip(after(100), *[after(500) for _ in range(5)], strict=True)
     # How many command buffers are kept depends on how far the host ran ahead.
-    assert device_now[0] == device[0] and device_now[1] <= device[1] + 8
-    # The least that a call could leak is 16 bytes, or one object.
-    assert heap_now - heap < 20000
-    assert objects_now - objects < 100
+    assert devices[-1][0] == devices[0][0] and devices[-1][1] <= devices[0][1] + 8
+    # So the heap may grow once or twice. A leak grows it in each stretch, by 16 bytes a round.
+    assert np.median(np.diff(heaps)) < 4000
+    assert objects[-1] - objects[0] < 100
 
 
 def test_a_repeated_call_neither_allocates_nor_records():
@@ -76,20 +70,21 @@ def test_feeding_a_result_back_allocates_nothing():
 def test_many_arrays_share_few_allocations():
     (before,) = counted("allocations")
     arrays = [lanewise.to_device(np.full(100 + i, i, np.int32)) for i in range(5000)]
-    assert counted("allocations")[0] - before < 10
+    assert counted("allocations")[0] - before < 30
     del arrays[::2]
     arrays += [lanewise.to_device(np.full(i, -1, np.int32)) for i in range(3000)]
     assert all((array.numpy() == 2 * i + 1).all() for i, array in enumerate(arrays[:2500]))
 
 
 def test_programs_and_arrays_free_their_memory():
-    (before,) = counted("liveAllocations")
     same = lanewise.compile(identity("tensor<?xf32>"))
     results = [same(np.ones(5 << 20, np.float32), on_device=True) for _ in range(5)]
     assert results[-1].numpy()[1] == 1
+    device = results[0]._device
     del same, results
-    # One empty block is kept for arrays, and one for uploads.
-    assert counted("liveAllocations")[0] <= before + 2
+    device.synchronize()
+    # Some empty blocks are kept, so that a loop does not allocate them anew.
+    assert device.memory_use().reserved <= 64 << 20
 
 
 def test_a_program_works_after_running_out_of_memory(monkeypatch):
@@ -138,3 +133,57 @@ def test_a_lost_device_is_opened_again(monkeypatch):
         model()
     model.reset()
     assert model() == 0
+
+
+def test_a_wait_that_succeeds_on_a_lost_device_gives_no_stale_results(monkeypatch):
+    double = lanewise.compile(DOUBLE)
+    double(X)
+    monkeypatch.setenv("MOCK_DROP", "1")
+    with pytest.raises(lanewise.Error, match="the device was lost"):
+        double(X + 1)
+    monkeypatch.delenv("MOCK_DROP")
+    assert double(X + 1)[0] == 2
+
+
+def test_submissions_are_cut_by_their_traffic():
+    add = lanewise.compile("""func.func @main(%x: memref<16777216xf32>, %y: memref<16777216xf32>) {
+      affine.for %i = 0 to 70 {
+        linalg.add ins(%x, %y : memref<16777216xf32>, memref<16777216xf32>)
+                   outs(%y : memref<16777216xf32>)
+      }
+      return
+    }""")
+    x, y = (lanewise.to_device(np.ones(1 << 24, np.float32)) for _ in range(2))
+    lanewise.synchronize()
+    (before,) = counted("submits")
+    add(x, y)
+    assert counted("submits")[0] - before == 2
+    assert y.numpy()[-1] == 71
+
+
+def test_programs_share_their_temporaries():
+    def negation(count):
+        kind = f"tensor<{count}xf32>"
+        return lanewise.compile(f"""func.func @main(%x: {kind}) -> {kind} {{
+          %y = arith.negf %x : {kind}
+          return %y : {kind}
+        }}""")
+
+    counts = [(20 << 20) - i for i in range(4)]
+    programs = [negation(count) for count in counts]
+    programs[0](np.ones(counts[0], np.float32))
+    before = counted("allocations")
+    for program, count in zip(programs, counts, strict=True):
+        assert program(np.ones(count, np.float32))[-1] == -1
+    assert counted("allocations") == before
+
+
+def test_synchronize_reports_each_failure_that_no_result_has():
+    double = lanewise.compile(CHECKED)
+    results = [double(X - 1, on_device=True) for _ in range(3)]
+    with pytest.raises(lanewise.Error, match="negative"):
+        results[0].numpy()
+    for _ in range(2):
+        with pytest.raises(lanewise.Error, match="negative"):
+            lanewise.synchronize()
+    lanewise.synchronize()

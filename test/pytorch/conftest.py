@@ -1,3 +1,4 @@
+import answers
 import lanewise
 import pytest
 import torch
@@ -11,9 +12,15 @@ def pytest_configure(config):
 def fresh(tmp_path, monkeypatch):
     """No graph is known yet."""
     monkeypatch.setattr(lanewise.torch._cache, "_folder", lambda: tmp_path / "graphs")
-    lanewise.torch._partition._warned.clear()
+    lanewise.torch._fallbacks._warned.clear()
+    lanewise.torch._compiler._instances.clear()
     torch.manual_seed(0)
     torch._dynamo.reset()
+
+
+@pytest.fixture(params=["compile", "device"])
+def each_way(request, monkeypatch):
+    monkeypatch.setattr(answers, "default_way", request.param)
 
 
 @pytest.fixture

@@ -80,6 +80,14 @@ def test_the_source_has_layers_and_no_weights(tmp_path):
     subprocess.run([ROOT / "build/bin/lanewise", "explain", tmp_path / "model.mlir"], check=True)
 
 
+@pytest.mark.parametrize("command", ["explain", "bench"])
+def test_reports_on_a_saved_folder_name_layers(command, tmp_path):
+    model = nn.Sequential(nn.Linear(50, 50), nn.ReLU(), nn.Linear(50, 4))
+    lanewise.torch.compile(model, torch.ones(2, 50)).save(tmp_path / "model")
+    report = subprocess.check_output([ROOT / "build/bin/lanewise", command, tmp_path / "model"])
+    assert b"0 (Linear)" in report and b"2 (Linear)" in report
+
+
 def test_refusals_name_the_op_and_the_remedy():
     with pytest.raises(lanewise.Error, match=r"(?s)aten.linalg_matrix_exp.*torch.compile"):
         lanewise.torch.compile(lambda x: torch.linalg.matrix_exp(x + 1), torch.ones(2, 2))
@@ -132,3 +140,100 @@ def test_sampling_follows_the_probabilities():
     seeds = np.random.default_rng(0).integers(2**31, size=2000).tolist()
     shares = np.bincount([draw(each) for each in seeds]) / len(seeds)
     np.testing.assert_allclose(shares, [0.5, 0.3, 0.2], atol=0.04)
+
+
+AUTO = torch.export.Dim.AUTO
+GUARDED = {
+    "a branch": (lambda x: x + 1 if x.shape[0] > 5 else x, AUTO, 7, 4),
+    "a multiple": (lambda x: x.view(-1, 4).sum(1), AUTO, 20, 10),
+    "an exception": (lambda x: x * 2 if x.shape[0] != 10 else x, AUTO, 11, 10),
+    "a bound": (lambda x: x * 2, torch.export.Dim("n", max=16), 16, 17),
+    "a derived size": (lambda x: x[::2] * x[1::2], 2 * torch.export.Dim("half"), 6, 7),
+}
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+@pytest.mark.parametrize("name", GUARDED)
+def test_sizes_that_break_a_guard_are_refused(name, from_file, tmp_path):
+    function, size, good, bad = GUARDED[name]
+    model = type("Model", (nn.Module,), {"forward": lambda _, x: function(x)})()
+    exported = torch.export.export(model, (torch.ones(12),), dynamic_shapes=[{0: size}])
+    # PyTorch 2.13 cannot decompose a loaded program with a derived size.
+    if from_file and name != "a derived size":
+        torch.export.save(exported, tmp_path / "model.pt2")
+        exported = torch.export.load(tmp_path / "model.pt2")
+    program, x = lanewise.torch.compile(exported), torch.randn(good)
+    assert_close(torch.from_numpy(program(x)), function(x))
+    with pytest.raises(lanewise.Error, match=r"holds only if|must be"):
+        program(torch.ones(bad))
+
+
+def test_sizes_that_must_agree():
+    program = lanewise.torch.compile(lambda a, b: a + b, torch.ones(2, 3).unbind(), [{0: AUTO}] * 2)
+    with pytest.raises(lanewise.Error, match="disagrees"):
+        program(torch.ones(4), torch.ones(5))
+
+
+def test_a_known_multiple_spares_the_kernel_for_other_sizes(tmp_path):
+    def kernels(size):
+        free = [{0: AUTO, 1: size}]
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        lanewise.torch.compile(lambda x: x.sum(1), torch.ones(3, 16), free).save(folder)
+        return len(list(folder.glob("*.spv")))
+
+    assert kernels(8 * torch.export.Dim("eighth")) < kernels(AUTO)
+
+
+def test_assertions_and_numbers_from_data():
+    def function(x):
+        torch._assert_async(x.isfinite().all(), "not finite")
+        count = x[0].long().item()
+        torch._check(count >= 2)
+        return x.new_ones(count) * x.sum(), x.nonzero()
+
+    program = lanewise.torch.compile(function, torch.tensor([3.0, 0, 1]))
+    ones, places = program(torch.tensor([4.0, 1, 0]))
+    assert (ones.tolist(), places.tolist()) == ([5] * 4, [[0], [1]])
+    with pytest.raises(lanewise.Error, match="not finite"):
+        program(torch.tensor([2, torch.inf, 0]))
+    with pytest.raises(lanewise.Error, match=">= 2"):
+        program(torch.ones(3))
+
+
+def test_a_program_owns_its_weights():
+    model, x = nn.Linear(3, 2).requires_grad_(False), torch.ones(3)
+    program, wanted = lanewise.torch.compile(model, x), model(x)
+    model.weight.zero_()
+    assert_close(torch.from_numpy(program(x)), wanted)
+
+
+def test_random_numbers_are_state():
+    def function(x):
+        return torch.rand_like(x), torch.randn_like(x), nn.functional.dropout(x, 0.25)
+
+    program, x = lanewise.torch.compile(function, torch.ones(20000)), torch.ones(20000)
+    first, second = np.array(program(x)), np.array(program(x))
+    np.testing.assert_allclose(first.mean(1), [0.5, 0, 1], atol=0.03)
+    np.testing.assert_allclose(first.var(1), [1 / 12, 1, 1 / 3], rtol=0.05)
+    assert abs(np.corrcoef([*first, *second]) - np.eye(6)).max() < 0.03
+    program.reset()
+    assert (np.array(program(x)) == first).all()
+
+
+def test_a_program_is_called_from_compiled_code_and_changes_narrow_tensors():
+    source = """func.func @main(%x: memref<2x2xbf16>, %v: f32) {
+      %n = arith.truncf %v : f32 to bf16
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      memref.store %n, %x[%c0, %c1] : memref<2x2xbf16>
+      return
+    }"""
+    put = lanewise.compile(source)
+
+    def function(x):
+        y = x + 1
+        put(y.T, 7.0)
+        return y * 2
+
+    x = torch.zeros(2, 2, dtype=torch.bfloat16)
+    assert torch.compile(function, backend="lanewise")(x).tolist() == [[2, 2], [14, 2]]

@@ -1,15 +1,10 @@
-"""Ops that torch-mlir spells in `tm_tensor`, and its rarer types. A fallback is an error."""
+"""Scans, sorts and scatters, and the rarer types. A fallback is an error."""
 
 import pytest
 import torch
-from lanewise.torch import FallbackWarning
+from answers import agrees
 from torch import nn
 from torch.testing import assert_close
-
-
-def agrees(function, *inputs, **options):
-    got = torch.compile(function, backend="lanewise", **options)(*inputs)
-    assert_close(got, function(*inputs), equal_nan=True, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -66,8 +61,7 @@ def test_arithmetic_on_bytes():
 
 def test_a_mean_of_integers_rounds_down():
     index = torch.zeros(2, dtype=torch.int64)
-    with pytest.warns(FallbackWarning, match="scatter_reduce"):
-        agrees(lambda x: x.scatter_reduce(0, index, x, "mean"), torch.tensor([-3, -1]))
+    agrees(lambda x: x.scatter_reduce(0, index, x, "mean"), torch.tensor([-3, -1]))
 
 
 def test_the_gradient_of_an_embedding():
@@ -99,8 +93,3 @@ def test_weights_of_8_bits(dtype):
         return x @ weight.float(), x.to(dtype).float()
 
     agrees(function, torch.randn(3, 16), torch.randn(16, 5).to(dtype))
-
-
-@pytest.mark.filterwarnings("ignore::lanewise.torch.FallbackWarning")
-def test_an_op_in_pytorch_may_give_another_type_than_it_declares():
-    agrees(torch.copysign, torch.randn(5, 1, 3), torch.randn(1, 4, 3))

@@ -6,16 +6,22 @@ program = lanewise.torch.compile(model, example_inputs)
 
 import importlib.util
 
-if not all(map(importlib.util.find_spec, ("torch", "torch_mlir"))):
-    raise ImportError("lanewise.torch needs PyTorch and torch-mlir: pip install 'lanewise[torch]'")
+if not importlib.util.find_spec("torch"):
+    raise ImportError("lanewise.torch needs PyTorch: pip install 'lanewise[torch]'")
 
 from .. import _native
+from .._device import shrink_all
 from ._backend import backend
 from ._export import compile, to_mlir
-from ._partition import FallbackWarning
-from ._tensors import forget_weights
+from ._fallbacks import FallbackWarning
 
 __all__ = ["FallbackWarning", "backend", "compile", "forget_weights", "to_mlir"]
+
+
+def forget_weights() -> None:
+    """Frees the devices' memory in which calls have had their weights and temporaries."""
+    shrink_all()
+
 
 # Dynamo holds on to compiled graphs until the process ends.
 _native.allow_leaks()

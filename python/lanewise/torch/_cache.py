@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import importlib.metadata
 import json
 import os
 import shutil
@@ -16,7 +15,7 @@ import torch
 from .. import _native
 
 # The least recently used go first. They hold no weights, so each is small.
-_MOST_ENTRIES = 512
+_MOST_ENTRIES = 4096
 _NOTES = "notes.json"
 
 
@@ -27,9 +26,9 @@ def _folder() -> Path:
 @functools.cache
 def _versions() -> str:
     """Two builds of one version can differ, so Lanewise's own files count too."""
-    files = [Path(_native.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
+    files = [Path(_native.__file__), *sorted(Path(__file__).resolve().parents[1].rglob("*.py"))]
     stamps = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
-    return f"{torch.__version__} {importlib.metadata.version('torch-mlir')} {stamps}"
+    return f"{torch.__version__} {stamps}"
 
 
 def key_for(lines: Iterable[str]) -> str:
@@ -55,6 +54,7 @@ def store(key: str, program: _native.Program, notes: Any = None) -> None:
         shutil.rmtree(entry, ignore_errors=True)
         program.save(entry)
         (entry / _NOTES).write_text(json.dumps(notes))
-        entries = sorted(_folder().iterdir(), key=lambda each: each.stat().st_mtime)
-        for old in entries[:-_MOST_ENTRIES]:
-            shutil.rmtree(old, ignore_errors=True)
+        if len(os.listdir(_folder())) > _MOST_ENTRIES:
+            entries = sorted(_folder().iterdir(), key=lambda each: each.stat().st_mtime)
+            for old in entries[: len(entries) - _MOST_ENTRIES * 7 // 8]:
+                shutil.rmtree(old, ignore_errors=True)

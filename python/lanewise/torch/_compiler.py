@@ -1,21 +1,26 @@
-"""Compiles a part of a graph, or finds it in the cache."""
+"""Compiles what a graph was lowered to, or finds it in the cache."""
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+import os
+import weakref
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 import torch
+from torch.fx import Node
 
 from .. import _native
-from .._device import Selector
+from .._device import Selector, open_device
 from .._native import Error
-from .._program import AnyPath, compile, resolve_target
+from .._program import AnyPath, _Instance, compile, resolve_target
 from . import _cache
-from ._graphs import Part, tensors_in, value_of
-from ._lowering import lower
-from ._tensors import TensorFunction, describe_result
+from ._devices import totals
+from ._graphs import tensors_in
+
+_EMULATED = os.environ.get("LANEWISE_EMULATE")
+_instances: weakref.WeakValueDictionary[Any, _Instance] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -39,47 +44,50 @@ class Settings:
 
     @functools.cached_property
     def profile(self) -> str:
-        return resolve_target(self.target, self.device).profile
+        return resolve_target(_EMULATED or self.target, self.device).profile
 
     def lines(self) -> list[str]:
-        return [repr(self), self.profile]
+        return [
+            repr(self),
+            self.profile,
+            *([open_device(self.device).target.profile] if _EMULATED else []),
+        ]
 
-    def _narrows_f64(self, parts: Sequence[Part]) -> bool:
-        """torch-mlir passes Python's floats as f64, which must not keep a model from a device."""
-        if self.f64_as_f32 or "float64" in json.loads(self.profile)["features"]:
-            return self.f64_as_f32
-        nodes = [node for part in parts for node in part.module.graph.nodes]
-        return not any(
-            x.dtype == torch.float64 and x.ndim for node in nodes for x in tensors_in(node)
-        )
+    @functools.cached_property
+    def has_f64(self) -> bool:
+        return "float64" in json.loads(self.profile)["features"]
 
-    def compile(self, source: str, parts: Sequence[Part], **options: Any) -> _native.Program:
-        """Compiles what the `parts` were lowered to."""
+    def compile(self, source: str, needs_f64: bool, **options: Any) -> _native.Program:
+        """Python's floats are f64, which must not keep a model that needs none from a device."""
+        totals["compilations"] += 1
+        narrows = self.f64_as_f32 or not (needs_f64 or self.has_f64)
+        key = _cache.key_for([*self.lines(), str((narrows, options)), source])
+        if self.cache and (found := _cache.load(key)):
+            return found[0]
         program = compile(
             source.encode(),
-            self.target,
+            _EMULATED or self.target,
+            emulate=bool(_EMULATED),
             schedule=self.schedule,
             fast_math=self.fast_math,
-            checks=self.checks,
-            f64_as_f32=self._narrows_f64(parts),
+            # The lowerings check what PyTorch does. All else follows from the guards.
+            checks=False,
+            f64_as_f32=narrows,
             device=self.device,
             **options,
-        )
-        return program._instance.compiled
-
-
-def build(part: Part, settings: Settings) -> _native.Program:
-    """Raises `Error` if torch-mlir or Lanewise refuses."""
-    return settings.compile(lower(part.module), [part])
-
-
-def compile_part(part: Part, settings: Settings, trains: bool) -> TensorFunction:
-    key = _cache.key_for([*settings.lines(), *part.lines()])
-    if settings.cache and (found := _cache.load(key)):
-        program = found[0]
-    else:
-        program = build(part, settings)
-        if settings.cache:
+        )._instance.compiled
+        if self.cache:
             _cache.store(key, program)
-    results = [describe_result(value_of(node)) for node in part.outputs]
-    return TensorFunction(program, results, settings.device, trains)
+        return program
+
+    def instance_of(self, source: str, needs_f64: bool) -> _Instance:
+        """For a program without state. Equal ones, as of a model's layers, are loaded once."""
+        key = self, source, needs_f64
+        if not (instance := _instances.get(key)):
+            instance = _instances[key] = _Instance(self.compile(source, needs_f64), self.device)
+        return instance
+
+
+def needs_f64(nodes: Iterable[Node]) -> bool:
+    wide = torch.float64, torch.complex128
+    return any(x.dtype in wide and x.ndim for node in nodes for x in tensors_in(node))

@@ -3,6 +3,7 @@
 Its parameters become weights, and the buffers that it changes become state.
 """
 
+import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -14,13 +15,22 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
 from .. import _program
+from .._ir import elements
+from .._ir.arrays import tensor_type
+from .._ir.builder import Module, Unsupported, current
+from .._ir.scalars import convert
 from .._native import Error
-from . import _cache
-from ._compiler import Settings
-from ._graphs import SYMBOLS, Part, extract, is_size, layer_of, value_of
-from ._lowering import lower
-from ._partition import refusals_among
-from ._wrapping import Global, Method, as_weight, wrap
+from ._compiler import Settings, needs_f64
+from ._globals import Globals
+from ._graphs import drop_dead_nodes, fake_mode_of, is_number, layer_of, value_of
+from ._guards import assert_guards, restore_guards
+from ._held import Held
+from ._lowering import Lowerer
+from ._parts import Refused, lower_all
+from ._primitives.table import lowering_of
+from ._symbols import SYMBOLIC, Symbols
+from ._tensors import Passing
+from ._triton import tracing_launches
 
 Inputs: TypeAlias = Tensor | Sequence[Any] | Mapping[str, Any]
 """One tensor, a tuple of arguments, or a mapping of keyword arguments."""
@@ -36,9 +46,10 @@ def _export(module: Any, method: str, inputs: Inputs, dynamic_shapes: Any) -> Ex
     # `torch.export` knows only `forward`.
     replaced = vars(owner).get("forward")
     if method != "forward" or owner is not module:
-        owner.forward = call
+        # It reads the signature, which a function like `torch.mm` lacks.
+        owner.forward = (lambda *given: call(*given)) if inspect.isbuiltin(call) else call
     try:
-        with torch.no_grad():
+        with torch.no_grad(), tracing_launches():
             return torch.export.export(owner, arguments, named, dynamic_shapes=dynamic_shapes)
     finally:
         vars(owner).pop("forward", None)
@@ -46,96 +57,112 @@ def _export(module: Any, method: str, inputs: Inputs, dynamic_shapes: Any) -> Ex
             owner.forward = replaced
 
 
-def _ops_behind(outputs: Sequence[Node]) -> list[Node]:
-    needed, waiting = set(outputs), list(outputs)
-    while waiting:
-        fresh = set(waiting.pop().all_input_nodes) - needed
-        needed |= fresh
-        waiting += fresh
-    return sorted(node for node in needed if node.op == "call_function" and not is_size(node))
+def _functional(exported: ExportedProgram) -> ExportedProgram:
+    """Without mutations, and without the ops that PyTorch itself only has in terms of others."""
+    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    table = {
+        op: decomposition
+        for op, decomposition in torch.export.default_decompositions().items()
+        if op.has_kernel_for_dispatch_key(composite) and not lowering_of(op)
+    }
+    with warnings.catch_warnings():
+        # PyTorch warns of its own use of something deprecated.
+        warnings.simplefilter("ignore", FutureWarning)
+        return exported.run_decompositions(table, decompose_custom_triton_ops=True)
+
+
+def _result(value: Any, symbols: Symbols) -> tuple[str, str]:
+    if not isinstance(value, Held):
+        kinds = {torch.SymFloat: elements.F64, torch.SymBool: elements.BOOL}
+        return convert(symbols.value_of(value), kinds.get(type(value), elements.I64)).typed()
+    array = value.array
+    if array.element.kind is not elements.Kind.UNSIGNED:
+        return array.typed()
+    kind = tensor_type(array.shape, f"u{array.element}")
+    return current().pure(f"tensor.bitcast {array} : {array.type} to {kind}"), kind
 
 
 class _Exporter:
-    """Gathers the methods of one program, and the globals that they share."""
+    """Writes the methods of one program, which share its globals."""
 
-    def __init__(self) -> None:
-        self.methods: list[Method] = []
-        self.globals: dict[str, Global] = {}
-        self._places: dict[Any, Global] = {}
+    def __init__(self, checks: bool) -> None:
+        self.module, self.needs_f64 = Module(), False
+        self.globals = Globals(self.module)
+        self.names: list[str] = []
+        self._checks = checks
 
-    def add(self, name: str, exported: ExportedProgram) -> None:
-        from ._decompositions import decompositions
+    def add(self, name: str, original: ExportedProgram) -> None:
+        restore_guards(original)
+        exported = _functional(original)
+        drop_dead_nodes(exported.graph)
+        self.names.append(name)
+        self.needs_f64 |= needs_f64(exported.graph.nodes)
+        remedy = 'torch.compile(module, backend="lanewise") runs such ops in PyTorch'
+        try:
+            with self.module.function(name, self._checks):
+                lowerer = Lowerer(Symbols(), fake_mode_of(exported.graph))
+                with self.globals.drawing():
+                    results = self._lower(name, exported, lowerer)
+                assert_guards(exported, lowerer.symbols)
+                current().finish(results)
+        except Refused as refusal:
+            lines = {
+                node.target: ": ".join(filter(None, [layer_of(node), str(node.target), cause]))
+                for node, cause in refusal.causes.items()
+            }
+            raise Error("\n".join([*lines.values(), remedy])) from None
+        except Unsupported as error:
+            raise Error(f"{name}: {error}\n{remedy}") from None
 
-        with warnings.catch_warnings():
-            # PyTorch warns of its own use of something deprecated.
-            warnings.simplefilter("ignore", FutureWarning)
-            exported = exported.run_decompositions(decompositions())
+    def _lower(
+        self, name: str, exported: ExportedProgram, lowerer: Lowerer
+    ) -> list[tuple[str, str]]:
         graph, signature = exported.graph, exported.graph_signature
         held = {**exported.state_dict, **exported.constants}
-        arguments, loads = [], {}
-        for node, spec in zip(
-            graph.find_nodes(op="placeholder"), signature.input_specs, strict=True
-        ):
-            if spec.kind != InputKind.USER_INPUT:
-                loads[node] = self._global_for(spec.target, held[spec.target])
-            elif isinstance(value_of(node), (Tensor, *SYMBOLS)):
-                arguments.append(node)
-        results, stores = [], []
-        for node, spec in zip(graph.output_node().args[0], signature.output_specs, strict=True):
+        inputs = list(zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True))
+        outputs = list(zip(graph.output_node().args[0], signature.output_specs, strict=True))
+        lowerer.add_arguments(
+            {
+                node: Passing(list(range(x.ndim))) if isinstance(x, Tensor) else None
+                for node, spec in inputs
+                if spec.kind == InputKind.USER_INPUT
+                and isinstance(x := value_of(node), (Tensor, *SYMBOLIC))
+            }
+        )
+        for node, spec in inputs:
+            if node.users and node not in lowerer.values:
+                value = value_of(node)
+                if isinstance(value, Tensor):
+                    value = Held(value, self.globals.load(spec.target, held[spec.target]))
+                lowerer.values[node] = value
+        lower_all(lowerer, [n for n in graph.nodes if n.op == "call_function" and not is_number(n)])
+
+        results = []
+        for node, spec in outputs:
             if spec.kind == OutputKind.USER_INPUT_MUTATION:
                 raise Error(
                     f"{name} changes its argument '{spec.target}'; "
                     "return the new value, or keep it in a buffer"
                 )
             if spec.kind != OutputKind.USER_OUTPUT:
-                stores.append((node, self._global_for(spec.target, held[spec.target])))
-                stores[-1][1].is_mutable = True
+                self.globals.store(spec.target, held[spec.target], lowerer.operand(node).array)
             elif isinstance(node, Node):
-                results.append(node)
-        outputs = [*results, *(node for node, _ in stores)]
-        part = extract(_ops_behind(outputs), outputs, set())
-        self.methods.append(Method(name, part, arguments, loads, [each for _, each in stores]))
+                results.append(_result(lowerer.operand(node), lowerer.symbols))
+        return results
 
-    def _global_for(self, name: str, tensor: Tensor) -> Global:
-        """Tied weights are one global, and the constants of two methods may have one name."""
-        place = tensor.const_data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
-        if place not in self._places:
-            while name in self.globals:
-                name += "_"
-            self._places[place] = self.globals[name] = Global(name, tensor)
-        return self._places[place]
-
-    def lower(self, settings: Settings) -> str:
-        texts = []
-        for method in self.methods:
-            try:
-                texts.append(lower(method.part.module, method.graph_name))
-            except Error as error:
-                raise _with_culprits(error, method.part, settings) from None
-        return wrap(self.methods, texts)
-
-    def weights(self) -> dict[str, Any]:
-        return {
-            name: as_weight(each) for name, each in self.globals.items() if not each.starts_as_zeros
-        }
-
-
-def _with_culprits(error: Error, part: Part, settings: Settings) -> Error:
-    ops = [
-        node for node in part.module.graph.nodes if node.op == "call_function" and not is_size(node)
-    ]
-    refused = refusals_among(ops, set(), settings)
-    lines = {
-        node.target: f"{layer_of(node)}: {node.target}: {why}" for node, why in refused.items()
-    }
-    remedy = 'torch.compile(module, backend="lanewise") runs such ops in PyTorch'
-    return Error("\n".join([*(lines.values() or [str(error)]), remedy]))
+    def source(self) -> str:
+        self.globals.declare()
+        return str(self.module)
 
 
 def _exporter_for(
-    module: Any, example_inputs: Inputs, dynamic_shapes: Any, methods: Mapping[str, Inputs] | None
+    module: Any,
+    example_inputs: Inputs,
+    dynamic_shapes: Any,
+    methods: Mapping[str, Inputs] | None,
+    checks: bool = True,
 ) -> _Exporter:
-    exporter = _Exporter()
+    exporter = _Exporter(checks)
     if methods is None:
         exporter.add("main", _export(module, "forward", example_inputs, dynamic_shapes))
     for name, inputs in (methods or {}).items():
@@ -152,7 +179,7 @@ def to_mlir(
 ) -> tuple[str, dict[str, Any]]:
     """The source and the `weights` that `compile` gives to `lanewise.compile`."""
     exporter = _exporter_for(module, example_inputs, dynamic_shapes, methods)
-    return exporter.lower(Settings(target="lavapipe")), exporter.weights()
+    return exporter.source(), exporter.globals.weights()
 
 
 def compile(
@@ -169,20 +196,9 @@ def compile(
     state. `dynamic_shapes` is `torch.export`'s, by method if there are `methods`.
     """
     settings = Settings.of(options)
-    exporter = _exporter_for(module, example_inputs, dynamic_shapes, methods)
-    key = _cache.key_for(
-        [*settings.lines(), *(line for each in exporter.methods for line in each.lines())]
+    exporter = _exporter_for(module, example_inputs, dynamic_shapes, methods, settings.checks)
+    compiled = settings.compile(
+        exporter.source(), exporter.needs_f64, entry=exporter.names, external_weights=True
     )
-    if settings.cache and (found := _cache.load(key)):
-        compiled = found[0]
-    else:
-        compiled = settings.compile(
-            exporter.lower(settings),
-            [method.part for method in exporter.methods],
-            entry=[method.name for method in exporter.methods],
-            external_weights=True,
-        )
-        if settings.cache:
-            _cache.store(key, compiled)
-    compiled.fill_weights(exporter.weights())
+    compiled.fill_weights(exporter.globals.weights())
     return _program.Program(compiled, settings.device)

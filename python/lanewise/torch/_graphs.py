@@ -1,16 +1,26 @@
-"""What the nodes of an FX graph of ATen ops stand for, and a part of one as a graph of its own."""
+"""What the nodes of an FX graph of ATen ops stand for."""
 
+import functools
 import operator
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from pathlib import Path
 from typing import Any
 
 import torch
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Node
 
-SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+from .._ir.builder import Location
+from ._symbols import SYMBOLIC
+
+aten = torch.ops.aten
 # Of a constant that the compiler should see, so that it can fold it.
 _MOST_INLINE_ELEMENTS = 64
+# What these say, the fake tensors and the ranges of the symbols say too.
+REMARKS = (
+    aten._assert_tensor_metadata.default,
+    aten.sym_constrain_range.default,
+    aten.sym_constrain_range_for_size.default,
+)
 
 
 def value_of(node: Node) -> Any:
@@ -23,17 +33,48 @@ def tensors_in(node: Node) -> list[torch.Tensor]:
     return [value for value in values if isinstance(value, torch.Tensor)]
 
 
-def is_size(node: Node) -> bool:
-    """Whether it is arithmetic on sizes, which is repeated wherever it is needed."""
-    return (
-        node.op == "call_function"
-        and isinstance(value_of(node), (*SYMBOLS, int, float))
-        and node.target is not operator.getitem
-        and (
-            node.target in (torch.ops.aten.sym_size.int, torch.ops.aten.sym_numel.default)
-            or not any(map(tensors_in, node.all_input_nodes))
-        )
-    )
+def depends_on_data(node: Node) -> bool:
+    """Whether it gives a number or a size that no shape tells."""
+    return bool(node.meta.get("unbacked_bindings"))
+
+
+def is_number(node: Node) -> bool:
+    """Whether it is arithmetic on sizes, which its symbols tell all about."""
+    is_symbolic = isinstance(value_of(node), (*SYMBOLIC, int, float))
+    return node.op == "call_function" and is_symbolic and not depends_on_data(node)
+
+
+def shares_storage(op: Any) -> bool:
+    return op is aten._unsafe_view.default or bool(getattr(op, "is_view", False))
+
+
+def is_view(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return is_view(node.args[0])
+    return shares_storage(node.target) and not depends_on_data(node)
+
+
+def is_write(node: Node) -> bool:
+    """Whether it is how AOTAutograd ends a graph that changes an input."""
+    return node.target is aten.copy_.default and node.args[0].op == "placeholder"
+
+
+def is_launch(node: Node) -> bool:
+    """Of a Triton kernel."""
+    return getattr(node.target, "__name__", "") == "triton_kernel_wrapper_functional"
+
+
+def is_random(op: Any) -> bool:
+    """Attention has the tag for the sake of a dropout, which its kernel for the CPU lacks."""
+    is_tagged = torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
+    return is_tagged and "attention_for_cpu" not in str(op)
+
+
+def drop_dead_nodes(graph: torch.fx.Graph) -> None:
+    for target in REMARKS:
+        for node in graph.find_nodes(op="call_function", target=target):
+            graph.erase_node(node)
+    graph.eliminate_dead_code()
 
 
 def attribute_of(node: Node) -> Any:
@@ -62,8 +103,19 @@ def layer_of(node: Node) -> str:
     return f"{path} ({name})" if path else name
 
 
-def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.detach().resolve_conj().contiguous().view(-1).view(torch.uint8)
+@functools.lru_cache(maxsize=1024)
+def _source_line(trace: str) -> tuple[str, int]:
+    """The innermost frame that is not PyTorch's or ours."""
+    frames = re.findall(r'File "([^"]+)", line (\d+)', trace)
+    libraries = tuple(f"{Path(file).parent}/" for file in (torch.__file__, __file__))
+    own = [frame for frame in frames if not frame[0].startswith(libraries)] or frames
+    return (own[-1][0], int(own[-1][1])) if own else ("<graph>", 0)
+
+
+def location_of(node: Node) -> Location:
+    op = node.target.name() if isinstance(node.target, torch._ops.OpOverload) else ""
+    file, line = _source_line(node.meta.get("stack_trace") or "")
+    return Location(file, line, layer_of(node), op.partition(".")[0])
 
 
 def describe_value(value: Any) -> str:
@@ -74,85 +126,6 @@ def describe_value(value: Any) -> str:
     return str(value)
 
 
-@dataclass
-class Part:
-    """Some nodes of a graph, copied into a function from `inputs` to `outputs`."""
-
-    module: GraphModule
-    inputs: list[Node]
-    outputs: list[Node]
-
-    def lines(self) -> Iterator[str]:
-        """All that the compiled program depends on."""
-        for node in self.module.graph.nodes:
-            yield f"{node.format_node()} {describe_value(value_of(node))} {layer_of(node)}"
-            if node.op == "get_attr":
-                with torch._subclasses.fake_tensor.unset_fake_temporarily():
-                    yield str(attribute_of(node).tolist())
-
-
-class _Extractor:
-    def __init__(self, nodes: Sequence[Node], on_host: set[Node]) -> None:
-        self.graph = Graph()
-        self.root = torch.nn.Module()
-        self.inputs: list[Node] = []
-        self._on_host = on_host
-        self._copies: dict[Node, Node] = {}
-        # Where each symbolic size can be asked for. torch-mlir then knows that two are equal.
-        self._dims: dict[Any, tuple[Node, int]] = {}
-        inside = set(nodes)
-        for node in nodes:
-            for operand in node.all_input_nodes:
-                if operand not in inside and isinstance(value_of(operand), torch.Tensor):
-                    self.copy_of(operand)
-
-    def add_input(self, node: Node) -> Node:
-        with self.graph.inserting_before(self._first_op()):
-            copy = self.graph.placeholder(f"input{len(self.inputs)}")
-        copy.meta = {"val": value_of(node)}
-        self.inputs.append(node)
-        return self._note(node, copy)
-
-    def add_op(self, node: Node) -> Node:
-        return self._note(node, self.graph.node_copy(node, self.copy_of))
-
-    def copy_of(self, node: Node) -> Node:
-        if node in self._copies:
-            return self._copies[node]
-        value = value_of(node)
-        if isinstance(value, torch.SymInt) and value.node.expr in self._dims:
-            size = self.graph.call_function(
-                torch.ops.aten.sym_size.int, self._dims[value.node.expr]
-            )
-            size.meta = {"val": value}
-            return self._note(node, size)
-        if is_inline(node):
-            name = f"constant{len(self._copies)}"
-            setattr(self.root, name, attribute_of(node))
-            constant = self.graph.create_node("get_attr", name)
-            constant.meta = {"val": value}
-            return self._note(node, constant)
-        if is_size(node) and node not in self._on_host:
-            return self.add_op(node)
-        return self.add_input(node)
-
-    def _first_op(self) -> Node:
-        last = self._copies[self.inputs[-1]] if self.inputs else self.graph._root
-        return last.next
-
-    def _note(self, node: Node, copy: Node) -> Node:
-        self._copies[node] = copy
-        if isinstance(tensor := value_of(node), torch.Tensor):
-            for dim, size in enumerate(tensor.shape):
-                if isinstance(size, torch.SymInt):
-                    self._dims.setdefault(size.node.expr, (copy, dim))
-        return copy
-
-
-def extract(nodes: Sequence[Node], outputs: Sequence[Node], on_host: set[Node]) -> Part:
-    """Sizes are computed anew inside the part, but for those in `on_host`."""
-    extractor = _Extractor(nodes, on_host)
-    for node in nodes:
-        extractor.add_op(node)
-    extractor.graph.output(tuple(map(extractor.copy_of, outputs)))
-    return Part(GraphModule(extractor.root, extractor.graph), extractor.inputs, list(outputs))
+def fake_mode_of(graph: torch.fx.Graph) -> Any:
+    fakes = (tensor for node in graph.nodes for tensor in tensors_in(node))
+    return next((each.fake_mode for each in fakes if hasattr(each, "fake_mode")), None)

@@ -1,0 +1,41 @@
+"""What PyTorch's ops mean: the one table that lowers primitives, for graphs and for single ops."""
+
+from . import (
+    attention,
+    bags,
+    convolutions,
+    creation,
+    elementwise,
+    grids,
+    indexing,
+    layers,
+    orders,
+    pooling,
+    products,
+    random,
+    recurrent,
+    reductions,
+    resizing,
+    special,
+    views,
+)
+
+__all__ = [
+    "attention",
+    "bags",
+    "convolutions",
+    "creation",
+    "elementwise",
+    "grids",
+    "indexing",
+    "layers",
+    "orders",
+    "pooling",
+    "products",
+    "random",
+    "recurrent",
+    "reductions",
+    "resizing",
+    "special",
+    "views",
+]
