@@ -1,4 +1,4 @@
-"""Pretrained models as torch-mlir exports them by default. `scripts/test-models` runs these."""
+"""Pretrained models, exported by Lanewise and by torch-mlir. `scripts/test-models` runs these."""
 
 import json
 import mmap
@@ -76,7 +76,13 @@ def smollm2_token():
     return Calling(model, step), [tokens[:, -1:].clone(), *past], 30
 
 
-def export(model, inputs, file):
+def by_lanewise(model, inputs, file):
+    source, weights = lanewise.torch.to_mlir(model, inputs)
+    file.write_text(source)
+    return weights
+
+
+def by_torch_mlir(model, inputs, file):
     module = fx.export_and_import(model, *inputs, output_type="linalg-on-tensors")
     with file.open("wb") as stream:
         module.operation.print(file=stream, binary=True)
@@ -93,8 +99,9 @@ def error(result, expected):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=["f32", "f16"])
 @pytest.mark.parametrize("make", [bert, vit, whisper_encoder, smollm2_prompt, smollm2_token])
+@pytest.mark.parametrize("export", [by_lanewise, by_torch_mlir])
 @torch.no_grad()
-def test_model(make, dtype, tmp_path):
+def test_model(export, make, dtype, tmp_path):
     torch.manual_seed(0)
     model, inputs, attentions = make()
     expected, tolerance = model(*inputs), F32_TOLERANCE
@@ -103,7 +110,7 @@ def test_model(make, dtype, tmp_path):
         inputs = [each.half() if each.is_floating_point() else each for each in inputs]
         tolerance = F16_ALLOWANCE * error(model(*inputs), expected)
     source = tmp_path / "model.mlir"
-    export(model, inputs, source)
+    weights = export(model, inputs, source)
 
     explain = [TOOL, "explain", source, "--target", "nvidia-ampere", "--json"]
     kernels = json.loads(subprocess.check_output(explain))["kernels"]
@@ -111,9 +118,9 @@ def test_model(make, dtype, tmp_path):
     assert sum(kernel["launches"] for kernel in fused) == attentions
 
     if not sums_in_f64(source):
-        lanewise.compile(source, "baseline")
+        lanewise.compile(source, "baseline", weights=weights)
 
-    found = error(lanewise.compile(source)(*inputs), expected)
+    found = error(lanewise.compile(source, weights=weights)(*inputs), expected)
     dispatches = sum(kernel["launches"] for kernel in kernels)
     print(f"\n{dispatches} dispatches; differs by {found:.1e}, of {tolerance:.1e} allowed")
     assert found <= tolerance
