@@ -1,0 +1,1 @@
+"""Random Triton kernels, against Triton's interpreter. `scripts/fuzz --triton` runs a range."""
