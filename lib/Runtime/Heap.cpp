@@ -7,9 +7,10 @@
 
 using namespace lanewise;
 
-/// A new block adds an eighth to the heap, so that little lies unused. 4,096 of
-/// the largest exceed any device's memory.
-constexpr int64_t smallestBlock = 1 << 20, largestBlock = 64 << 20;
+/// A new block adds an eighth to the heap, so that little lies unused. Smaller
+/// ones would leave more gaps that cannot join. 4,096 of the largest exceed any
+/// device's memory.
+constexpr int64_t smallestBlock = 4 << 20, largestBlock = 64 << 20;
 /// Past this much memory that only waits for the device, the host waits too.
 constexpr int64_t mostRetiredBytes = 256 << 20;
 
@@ -34,10 +35,10 @@ void Heap::addBlock(int64_t bytes) {
 
 /// Makes a gap of `bytes`.
 void Heap::grow(int64_t bytes) {
-  // They are too small, and would pile up as sizes grow.
-  freeEmptyBlocks(0, /*waits=*/emptyBytes > largestBlock);
   int64_t usual =
       std::clamp(aligned(used.reserved / 8), smallestBlock, largestBlock);
+  // They are too small, and would pile up as sizes grow.
+  freeEmptyBlocks(0, /*waits=*/true);
   try {
     // A large array would leave most of a usual block to waste.
     addBlock(2 * bytes > usual ? bytes : usual);
