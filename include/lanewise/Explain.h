@@ -65,6 +65,8 @@ struct KernelReport {
   std::vector<int64_t> arrayBytes;
   /// The workgroups along each axis; -1 where the arguments decide.
   std::array<int64_t, 3> grid = {1, 1, 1};
+  /// Where independent ops share the kernel, the workgroups of each, in order.
+  std::vector<int64_t> shares;
   std::vector<MemoryUse> accesses;
   /// Why a fast path was not taken, and what to change.
   std::vector<std::string> notes;

@@ -156,6 +156,10 @@ void Explainer::describe(LaunchedKernel &kernel, Record &record) const {
   record.candidates = recorded(function, "candidates");
   record.notes = recorded(function, "notes");
   record.ops = recorded(function, "ops");
+  if (std::optional<KernelSchedule> schedule = KernelSchedule::of(function))
+    if (auto shares = dyn_cast_if_present<DenseI64ArrayAttr>(
+            schedule->about.get("shares")))
+      record.shares = shares.asArrayRef();
   record.buffers = countBuffers(kernel);
   record.launches = std::ssize(kernel.launches);
   function.walk([&, named = !record.ops.empty()](Operation *op) {

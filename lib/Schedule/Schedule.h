@@ -47,7 +47,7 @@ struct KernelSchedule {
   /// short.
   bool masksEveryTile = false;
   /// Recorded beside the rest for `explain` and `tune`: `problem`, `chosen`,
-  /// `notes`, `ops` and `candidates`.
+  /// `notes`, `ops`, `candidates` and `shares`.
   mlir::NamedAttrList about;
 
   static KernelSchedule defaults(const Target &target,

@@ -6,6 +6,8 @@
 #include "lanewise/Error.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 namespace lanewise::cpu {
 namespace {
@@ -13,21 +15,48 @@ namespace {
 /// With zeros for data, a loop of the plan may never end.
 constexpr int64_t mostPlanSteps = 1 << 16, mostBlocks = 1 << 22;
 
-Reading read(const Kernel &kernel, const Grid &grid,
-             std::span<const uint32_t> pushConstants) {
-  Shader shader(kernel);
+Reading readOne(const Shader &shader, const Kernel &kernel, const Grid &grid,
+                std::span<const uint32_t> pushConstants, int64_t number) {
   Tally tally(shader);
-  int64_t fuel = mostBlocks, workgroups = grid[0] * grid[1] * grid[2];
-  // The one in the middle is least likely to touch an edge.
+  int64_t fuel = mostBlocks;
   Workgroup group = {.shader = shader,
                      .fuel = fuel,
                      .tally = &tally,
-                     .number = static_cast<uint32_t>((workgroups - 1) / 2)};
+                     .number = static_cast<uint32_t>(number)};
   std::vector<Memory> zeros(kernel.writes.size());
   runWorkgroups(group, {grid, zeros, pushConstants}, group.number + 1);
-  Reading reading = tally.reading();
-  reading.workgroups = workgroups;
-  return reading;
+  return tally.reading();
+}
+
+Reading read(const Kernel &kernel, const Grid &grid,
+             std::span<const uint32_t> pushConstants,
+             std::vector<int64_t> shares) {
+  Shader shader(kernel);
+  Reading mean = {.workgroups = grid[0] * grid[1] * grid[2],
+                  .lanes = shader.lanes};
+  if (shares.empty())
+    shares = {mean.workgroups};
+  Counts loops;
+  double steps = 0;
+  for (int64_t first = 0; int64_t count : shares) {
+    // The one in the middle is least likely to touch an edge.
+    Reading one =
+        readOne(shader, kernel, grid, pushConstants, first + (count - 1) / 2);
+    first += count;
+    double weight =
+        static_cast<double>(count) / static_cast<double>(mean.workgroups);
+    steps += weight * static_cast<double>(one.steps);
+    loops.add(one.step, weight * static_cast<double>(one.steps));
+    mean.rest.add(one.rest, weight);
+    mean.askedBytes.resize(one.askedBytes.size());
+    for (size_t i = 0; i < one.askedBytes.size(); ++i)
+      mean.askedBytes[i] += weight * one.askedBytes[i];
+  }
+  if (steps > 0) {
+    mean.steps = std::max<int64_t>(std::llround(steps), 1);
+    mean.step.add(loops, 1 / static_cast<double>(mean.steps));
+  }
+  return mean;
 }
 
 /// A real number, since guessed shapes may be past any integer.
@@ -40,8 +69,9 @@ double bytesOf(const Array &array) {
 
 class MeteredDevice : public PlanDevice {
 public:
-  MeteredDevice(const Program &program, std::span<const Array> arguments)
-      : program(program), bufferBytes(program.buffers.size()) {
+  MeteredDevice(const Program &program, std::span<const Array> arguments,
+                std::span<const std::vector<int64_t>> shares)
+      : program(program), shares(shares), bufferBytes(program.buffers.size()) {
     metering.readings.resize(program.kernels.size());
     for (size_t i = 0; i < bufferBytes.size(); ++i)
       if (program.buffers[i].kind == Buffer::Kind::Global)
@@ -70,7 +100,10 @@ private:
     if (std::ranges::min(grid) == 0)
       return;
     if (!reading) {
-      reading = cpu::read(program.kernels[kernel], grid, pushConstants);
+      reading = cpu::read(program.kernels[kernel], grid, pushConstants,
+                          std::cmp_less(kernel, shares.size())
+                              ? shares[kernel]
+                              : std::vector<int64_t>());
       for (int64_t buffer : buffers)
         reading->bufferBytes.push_back(bufferBytes[buffer]);
     }
@@ -84,6 +117,7 @@ private:
   }
 
   const Program &program;
+  std::span<const std::vector<int64_t>> shares;
   std::vector<double> bufferBytes;
   int64_t steps = 0;
 };
@@ -111,11 +145,12 @@ void Counts::add(const Counts &other, double times) {
     this->*count += times * other.*count;
 }
 
-Metering meter(const Program &program, std::span<const Array> arguments) {
+Metering meter(const Program &program, std::span<const Array> arguments,
+               std::span<const std::vector<int64_t>> shares) {
   std::vector<Array> guesses = guessArguments(program);
   if (arguments.empty())
     arguments = guesses;
-  MeteredDevice device(program, arguments);
+  MeteredDevice device(program, arguments, shares);
   Variables variables = bindArguments(program, arguments);
   try {
     runPlan(program.plan, variables, device);

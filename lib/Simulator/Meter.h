@@ -69,8 +69,10 @@ struct Metering {
 constexpr int64_t meteredSize = 2048, meteredScalar = 1;
 
 /// Only the shapes and the scalars of `arguments` matter. If there are none,
-/// the values above stand in.
-Metering meter(const Program &program, std::span<const Array> arguments = {});
+/// the values above stand in. A kernel with `shares` runs that many workgroups
+/// of one op after another, and its reading is their mean.
+Metering meter(const Program &program, std::span<const Array> arguments = {},
+               std::span<const std::vector<int64_t>> shares = {});
 
 } // namespace lanewise::cpu
 

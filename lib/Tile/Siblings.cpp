@@ -110,12 +110,17 @@ void emit(const Group &group) {
   builder.setInsertionPointAfter(group.grids.back());
   std::vector<Iterations> members;
   Index total = 0;
-  for (scf::ForallOp grid : group.grids)
+  SmallVector<int64_t> shares;
+  for (scf::ForallOp grid : group.grids) {
     total += members.emplace_back(index, grid).count();
+    shares.push_back(llvm::product_of(grid.getStaticUpperBound()));
+  }
 
   auto whole = scf::ForallOp::create(builder, loc, index.fold(total),
                                      ValueRange(), std::nullopt);
-  group.schedule.record(whole);
+  KernelSchedule schedule = group.schedule;
+  schedule.about.set("shares", builder.getDenseI64ArrayAttr(shares));
+  schedule.record(whole);
   Index number(whole.getInductionVar(0));
   for (Iterations &member : members) {
     Index count = member.count();

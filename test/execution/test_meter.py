@@ -111,3 +111,22 @@ def test_a_pointwise_convolution_loads_whole_sectors_across_short_rows():
     }}"""
     step = explained(source)[0]["meter"]["step"]
     assert step["sectors_fetched"] == step["sectors_used"]
+
+
+def test_each_op_of_a_shared_kernel_counts():
+    def moved(*lengths):
+        types = [(f"memref<256x{n}xf32>", f"memref<{n}xf32>") for n in lengths]
+        y = "memref<256xf32>"
+        arguments = ", ".join(
+            f"%w{i}: {w}, %x{i}: {x}, %y{i}: {y}" for i, (w, x) in enumerate(types)
+        )
+        body = "\n".join(
+            f"linalg.matvec ins(%w{i}, %x{i} : {w}, {x}) outs(%y{i} : {y})"
+            for i, (w, x) in enumerate(types)
+        )
+        (kernel,) = explained(f"func.func @main({arguments}) {{ {body} return }}")
+        meter = kernel["meter"]
+        in_loop = meter["steps"] and meter["steps"] * meter["step"]["sectors_fetched"]
+        return meter["workgroups"] * (meter["rest"]["sectors_fetched"] + in_loop)
+
+    assert moved(2048, 8192) == pytest.approx(moved(2048) + moved(8192), rel=0.05)

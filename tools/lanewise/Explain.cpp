@@ -420,7 +420,10 @@ static Findings examine(const std::optional<Source> &source,
   if (device || !options.inputs.empty())
     arguments = argumentsFor(findings.program, options, /*draws=*/true);
   onCrashSay("the meter crashed; please report it, with the program");
-  findings.metering = cpu::meter(findings.program, arguments);
+  std::vector<std::vector<int64_t>> shares(findings.kernels.size());
+  std::ranges::transform(findings.kernels, shares.begin(),
+                         &KernelReport::shares);
+  findings.metering = cpu::meter(findings.program, arguments, shares);
   findings.ranking = estimate(findings, findings.metering, findings.target);
   blameDriver();
   if (device)
