@@ -1,4 +1,7 @@
-"""Attention as the plain softmax(QK^T)V, which the compiler fuses into flash attention."""
+"""Attention as the plain softmax(QK^T)V, which the compiler fuses into flash attention.
+
+As in PyTorch's kernels, the factors of every product are rounded to the type of the inputs.
+"""
 
 import math
 
@@ -63,7 +66,8 @@ class _Attention:
             [group, queries],
             self.wide,
             lambda at, k: (
-                weights.at([*at[:2], *k, at[2]]) * x.at([*at[:2], *k, at[3]]).to(self.wide)
+                weights.at([*at[:2], *k, at[2]]).to(self.wide)
+                * x.at([*at[:2], *k, at[3]]).to(self.wide)
             ),
         )
 
@@ -83,7 +87,7 @@ def attention(
     """A row that is masked as a whole gives zeros."""
     parts, may_be_empty = _Attention(q, k, v, dropout, scale), attn_mask is not None
     powers, totals, largest = exponentials(parts.scores(is_causal, attn_mask), [4], may_be_empty)
-    seen = multiply(shares(powers, totals, may_be_empty), parts.v, parts.wide)
+    seen = multiply(shares(powers, totals, may_be_empty, v.element), parts.v, parts.wide)
     logarithms = apply(
         lambda t, most: where(equal(t, 0), 0, most + call("log", t)), totals, largest
     )
@@ -111,9 +115,9 @@ def attention_backward(
     weights = apply(lambda s, t: call("exp", s - t), parts.scores(is_causal, attn_mask), logarithms)
     of_weights = multiply(gradient, move_axis(parts.v, -1, -2), parts.wide)
     means = reduce_axes("add", [4], gradient, seen, term=Scalar.__mul__)
-    of_scores = apply(lambda w, g, mean: w * (g - mean) * parts.scale, weights, of_weights, means)
+    of_scores = apply(lambda w, g, mean: (w * (g - mean)).to(q.element), weights, of_weights, means)
+    of_q, of_k = multiply(of_scores, parts.k, parts.wide), parts.over_queries(of_scores, parts.q)
     return [
-        multiply(of_scores, parts.k, parts.wide),
-        parts.over_queries(of_scores, parts.q),
-        parts.over_queries(weights, gradient),
+        *(apply(lambda each: each * parts.scale, x) for x in (of_q, of_k)),
+        parts.over_queries(weights.to(q.element), gradient),
     ]

@@ -10,6 +10,7 @@ from typing import Any
 from ..._ir.arrays import Array, compute, reduce, reduce_axes
 from ..._ir.builder import current
 from ..._ir.control import fixed, only_if, settled
+from ..._ir.elements import Element
 from ..._ir.indices import Size, Sizes, all_of, ceil_div, less, same
 from ..._ir.scalars import Scalar, constant
 from ..._ir.shapes import pad
@@ -57,7 +58,21 @@ class _Geometry:
         return pad(large, [0, 0, *self.padding], [*large.shape[:2], *sides], 0)
 
 
-def _gathered(large: Array, weights: Array, pixels: Sizes, geometry: _Geometry) -> Array:
+def _finished(sums: Array, bias: Array | None, channel: int, element: Element) -> Array:
+    """With the bias, and rounded. The groups are axis 1, and their channels the given one."""
+
+    def each(at: Sizes) -> Scalar:
+        total = sums.at(at)
+        if bias:
+            total += bias.at([at[1] * sums.shape[channel] + at[channel]]).to(total.element)
+        return total.to(element)
+
+    return compute(sums.shape, each)
+
+
+def _gathered(
+    large: Array, weights: Array, pixels: Sizes, geometry: _Geometry, bias: Array | None = None
+) -> Array:
     """The small image."""
     wide, source = large.element.wide, geometry.padded(large)
     outputs, inputs = geometry.in_group(weights.shape[0]), weights.shape[1]
@@ -68,7 +83,8 @@ def _gathered(large: Array, weights: Array, pixels: Sizes, geometry: _Geometry) 
         return x.to(wide) * weights.at([group * outputs + channel, *step]).to(wide)
 
     shape = [large.shape[0], geometry.groups, outputs, *pixels]
-    return reduce("add", shape, [inputs, *geometry.window], wide, term)
+    sums = reduce("add", shape, [inputs, *geometry.window], wide, term)
+    return _finished(sums, bias, 2, large.element)
 
 
 def _weight_gradient(small: Array, large: Array, geometry: _Geometry) -> Array:
@@ -141,7 +157,12 @@ class _Phases:
 
 
 def _of_phases(
-    small: Array, weights: Array, pixels: Sizes, geometry: _Geometry, kinds: Sequence[_Phases]
+    small: Array,
+    weights: Array,
+    pixels: Sizes,
+    geometry: _Geometry,
+    kinds: Sequence[_Phases],
+    bias: Array | None,
 ) -> tuple[Array, Sizes]:
     """By batch, group, phases, channel and rows; and the first row along each axis."""
     wide, rank = small.element.wide, len(kinds)
@@ -167,19 +188,23 @@ def _of_phases(
 
     shape = [small.shape[0], geometry.groups, *(kind.count for kind in kinds), weights.shape[1]]
     steps = [inputs, *(kind.taps for kind in kinds)]
-    return reduce("add", [*shape, *counts], steps, wide, term), firsts
+    sums = reduce("add", [*shape, *counts], steps, wide, term)
+    return _finished(sums, bias, 2 + rank, small.element), firsts
 
 
-def _spread(small: Array, weights: Array, pixels: Sizes, geometry: _Geometry) -> Array:
-    """The large image, with the phases interleaved."""
+def _spread(
+    small: Array, weights: Array, pixels: Sizes, geometry: _Geometry, bias: Array | None = None
+) -> Array:
+    """The large image, with the phases interleaved. They are rounded first, so less is stored."""
     axes = zip(geometry.window, geometry.strides, geometry.dilations, strict=True)
     parts = [
-        (kinds, *_of_phases(small, weights, pixels, geometry, kinds))
+        (kinds, *_of_phases(small, weights, pixels, geometry, kinds, bias))
         for kinds in itertools.product(*(_Phases.all_of(*each) for each in axes))
     ]
 
     def element(at: Sizes) -> Scalar:
-        result = constant(0, small.element.wide)
+        channel = at[1] * weights.shape[1] + at[2]
+        result = bias.at([channel]).to(small.element) if bias else constant(0, small.element)
         for kinds, sums, firsts in parts:
             phases, rows, tests = zip(
                 *(
@@ -192,9 +217,7 @@ def _spread(small: Array, weights: Array, pixels: Sizes, geometry: _Geometry) ->
             result = only_if(all_of(tests), functools.partial(sums.at, place), result)
         return result
 
-    return Array(
-        [small.shape[0], geometry.groups, weights.shape[1], *pixels], small.element.wide, element
-    )
+    return compute([small.shape[0], geometry.groups, weights.shape[1], *pixels], element)
 
 
 @primitive("convolution")
@@ -211,15 +234,7 @@ def convolution(
     groups: Size,
 ) -> Array:
     geometry = _Geometry.of(weights, strides, padding, dilations, groups)
-    sums = (_spread if transposed else _gathered)(x, weights, out.shape[2:], geometry)
-
-    def element(at: Sizes) -> Scalar:
-        total = sums.at(at)
-        if bias:
-            total += bias.at([at[1] * sums.shape[2] + at[2]]).to(total.element)
-        return total.to(out.element)
-
-    return compute(sums.shape, element)
+    return (_spread if transposed else _gathered)(x, weights, out.shape[2:], geometry, bias)
 
 
 @primitive("convolution_backward")

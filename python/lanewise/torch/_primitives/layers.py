@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._ir.arrays import Array, apply, compute, full, reduce_axes
-from ..._ir.elements import I64
+from ..._ir.elements import I64, Element
 from ..._ir.indices import Size, Sizes
 from ..._ir.scalars import (
     Operand,
@@ -97,21 +97,23 @@ def exponentials(x: Array, dims: Sequence[int], may_be_empty: bool) -> tuple[Arr
     return powers, reduce_axes("add", dims, powers), largest
 
 
-def shares(powers: Array, totals: Array, may_be_empty: bool) -> Array:
+def shares(powers: Array, totals: Array, may_be_empty: bool, element: Element) -> Array:
     def share(each: Scalar, total: Scalar) -> Scalar:
-        return where(equal(total, 0), 0, each / total) if may_be_empty else each / total
+        exact = where(equal(total, 0), 0, each / total) if may_be_empty else each / total
+        return exact.to(element)
 
     return apply(share, powers, totals)
 
 
 @primitive("_softmax")
 def softmax(out: Spec, x: Array, dim: int, half_to_float: bool) -> Array:
-    return shares(*exponentials(x.widened(), axes(dim, x), False)[:2], False)
+    return shares(*exponentials(x.widened(), axes(dim, x), False)[:2], False, out.element)
 
 
 @primitive("_safe_softmax")
 def safe_softmax(out: Spec, x: Array, dim: int, dtype: Any) -> Array:
-    return shares(*exponentials(x.to(out.element).widened(), axes(dim, x), True)[:2], True)
+    x = x.to(out.element).widened()
+    return shares(*exponentials(x, axes(dim, x), True)[:2], True, out.element)
 
 
 @primitive("_log_softmax")
@@ -196,6 +198,26 @@ def layer_norm_backward(
     dims, scaled = range(rows, x.rank), _affine(gradient, weight)
     of_x = _through_moments(scaled, normal, scale, _sums(scaled, normal, dims), count_of(x, dims))
     return [of_x, *_sums(gradient, normal, range(rows))]
+
+
+@primitive("native_group_norm")
+def group_norm(
+    outs: Specs,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    batch: Size,
+    channels: Size,
+    pixels: Size,
+    groups: Size,
+    epsilon: Operand,
+) -> list[Array]:
+    split = [groups, x.shape[1] // groups]
+    x = reshape(x.widened(), [x.shape[0], *split, *x.shape[2:]])
+    variance, centre = moments(x, range(2, x.rank))
+    scale = _inverse_deviation(variance, epsilon)
+    weight, bias = (v and reshape(v, [*split, *[1] * (x.rank - 3)]) for v in (weight, bias))
+    return [_affine(_standardized(x, centre, scale), weight, bias), centre, scale]
 
 
 def _along_channels(vector: Array | None, x: Array) -> Any:
