@@ -4,6 +4,7 @@
 #include "Distribute/Steps.h"
 #include "Vectors/Access.h"
 #include "Vectors/Combine.h"
+#include "Vectors/Generators.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -20,14 +21,14 @@ constexpr int64_t bankBytes = 4;
 /// The neighbours that make a native vector.
 constexpr int64_t shortRun = nativeWidth;
 
-/// How many of the first eight threads meet in one bank with their first store.
-int64_t worstConflict(const Layout &layout, MemRefType buffer) {
-  SmallVector<int64_t> strides = computeStrides(buffer.getShape());
+/// How many of the first eight threads meet in one bank with their first
+/// access. `strides` are in bytes.
+int64_t worstConflict(const Layout &layout, ArrayRef<int64_t> strides) {
   std::array<llvm::SmallDenseSet<int64_t>, accessesAtOnce> banks;
   size_t worst = 0;
   for (int64_t thread = 0; thread < accessesAtOnce; ++thread) {
-    int64_t word = linearize(layout.threadOffset(thread), strides) *
-                   storageBytes(buffer.getElementType()) / widestAccess;
+    int64_t word =
+        linearize(layout.threadOffset(thread), strides) / widestAccess;
     banks[word % accessesAtOnce].insert(word);
     worst = std::max<size_t>(worst, banks[word % accessesAtOnce].size());
   }
@@ -35,13 +36,13 @@ int64_t worstConflict(const Layout &layout, MemRefType buffer) {
 }
 
 /// Renumbers the lanes of each subgroup, which leaves the sectors that it reads
-/// the same, so that those that store at once use different banks.
-Layout avoidBankConflicts(const Layout &layout, MemRefType buffer,
+/// the same, so that those that are served at once use different banks.
+Layout avoidBankConflicts(const Layout &layout, ArrayRef<int64_t> strides,
                           int64_t lanes) {
   unsigned laneBits = llvm::Log2_64(lanes),
            lowBits = llvm::Log2_64(accessesAtOnce);
   Layout best = layout;
-  int64_t least = worstConflict(layout, buffer);
+  int64_t least = worstConflict(layout, strides);
   // Each choice of the bits that become the lowest, in order of how little it
   // moves.
   for (unsigned chosen = 0; chosen < lanes && least > 1; ++chosen) {
@@ -51,10 +52,19 @@ Layout avoidBankConflicts(const Layout &layout, MemRefType buffer,
     for (unsigned bit = 0, low = 0, high = lowBits; bit < laneBits; ++bit)
       places.push_back(chosen >> bit & 1 ? low++ : high++);
     Layout renumbered = layout.renumberThreads(places);
-    if (int64_t conflict = worstConflict(renumbered, buffer); conflict < least)
+    if (int64_t conflict = worstConflict(renumbered, strides); conflict < least)
       std::tie(best, least) = std::pair(renumbered, conflict);
   }
   return best;
+}
+
+/// Zero where a stride is not known.
+Shape byteStrides(MemRefType type) {
+  return llvm::map_to_vector<4>(type.getStridesAndOffset().first,
+                                [&](int64_t stride) {
+                                  return std::max<int64_t>(stride, 0) *
+                                         storageBytes(type.getElementType());
+                                });
 }
 
 bool isScratch(Value memory) {
@@ -62,29 +72,82 @@ bool isScratch(Value memory) {
       rootOf(memory).getDefiningOp());
 }
 
+/// Offsets that rise evenly along one dimension.
+struct Ramp {
+  int64_t step = 0;
+  /// Of the first along it.
+  Facts starts = Facts::exactly(0);
+};
+
+/// None if that does not show, as where the offsets wrap.
+std::optional<Ramp> rampOf(Value offsets, int dim, FactCache &facts,
+                           int &opsLeft) {
+  Operation *op = offsets.getDefiningOp();
+  if (!isVector(offsets) || isSplat(offsets))
+    return Ramp{0, facts.of(offsets)};
+  std::optional<DimMap> followed = op ? followedDims(op) : std::nullopt;
+  if (opsLeft-- <= 0 ||
+      (!followed && !isa_and_nonnull<arith::AddIOp, arith::MulIOp>(op))) {
+    if (dim == noDim)
+      return Ramp{0, facts.of(offsets)};
+    return isa_and_nonnull<vector::StepOp>(op) ? std::optional(Ramp{1})
+                                               : std::nullopt;
+  }
+  if (followed) {
+    const int *from = llvm::find(*followed, dim);
+    return rampOf(op->getOperand(0),
+                  dim == noDim || from == followed->end()
+                      ? noDim
+                      : static_cast<int>(from - followed->begin()),
+                  facts, opsLeft);
+  }
+  std::optional<Ramp> a = rampOf(op->getOperand(0), dim, facts, opsLeft),
+                      b = a ? rampOf(op->getOperand(1), dim, facts, opsLeft)
+                            : a;
+  if (!b)
+    return std::nullopt;
+  if (isa<arith::AddIOp>(op))
+    return Ramp{a->step + b->step, a->starts + b->starts};
+  if (a->step == 0)
+    std::swap(a, b);
+  bool isScaled = b->step == 0 && b->starts.min == b->starts.max &&
+                  b->starts.fitsInt32() && llvm::isInt<31>(a->step);
+  if (a->step != 0 && !isScaled)
+    return std::nullopt;
+  return Ramp{a->step * b->starts.min, a->starts * b->starts};
+}
+
 /// The most neighbours in a row that a lane should hold, up to 16. Where rows
-/// allow no wide access, lanes take neighbouring words.
-int64_t alignedRun(IndexBuilder &index, const Access &access) {
-  if (!isa<MemRefType>(access.memory.getType()) || access.offsets ||
-      access.dims.empty() || access.dims.back() == noDim)
+/// allow no wide access, lanes take neighbouring words, or parts of words.
+int64_t alignedRun(IndexBuilder &index, FactCache &facts,
+                   const Access &access) {
+  if (!isa<MemRefType>(access.memory.getType()) || access.type.getRank() == 0)
     return widestAccess;
+  int last = static_cast<int>(access.type.getRank()) - 1;
+  int along = access.offsets
+                  ? static_cast<int>(
+                        cast<MemRefType>(access.memory.getType()).getRank()) -
+                        1
+                  : access.dims.back();
+  int opsLeft = 64;
+  std::optional<Ramp> ramp =
+      access.offsets ? rampOf(access.offsets, last, facts, opsLeft) : Ramp{1};
   View view = resolveView(index, access.memory);
-  if (!view.strides[access.dims.back()].is(1))
+  if (along == noDim || !view.strides[along].is(1) || !ramp || ramp->step != 1)
     return widestAccess;
   Indices origin = index.of(access.origin);
   origin.resize(view.strides.size());
-  Facts starts = index.facts(view.position(index, origin));
-  for (auto [dim, size] :
-       llvm::zip(ArrayRef(access.dims).drop_back(), access.type.getShape()))
-    if (dim != noDim && size > 1)
-      starts = starts | index.facts(view.strides[dim]);
-  // Rows that start inside a word are cut out of the words around them, which
-  // is cheapest for long runs.
+  Facts starts = index.facts(view.position(index, origin)) + ramp->starts;
+  if (!access.offsets)
+    for (auto [dim, size] :
+         llvm::zip(ArrayRef(access.dims).drop_back(), access.type.getShape()))
+      if (dim != noDim && size > 1)
+        starts = starts | index.facts(view.strides[dim]);
   int64_t bytes = storageBytes(access.type.getElementType()),
-          alignment = starts.multiple * bytes;
-  return alignment >= widestAccess || alignment < bankBytes
+          alignment = std::min(starts.multiple, widestAccess) * bytes;
+  return alignment >= widestAccess
              ? widestAccess
-             : std::max<int64_t>(bankBytes / bytes, 1);
+             : std::max<int64_t>(std::min(alignment, bankBytes) / bytes, 1);
 }
 
 } // namespace
@@ -99,9 +162,15 @@ LaneLayouts::LaneLayouts(Region &region, const Team &team) : team(team) {
       OpBuilder builder(op);
       IndexBuilder index(builder, op->getLoc(), facts);
       reach = {storageBytes(access->type.getElementType()),
-               alignedRun(index, *access)};
+               alignedRun(index, facts, *access)};
       reachOfShape[Shape(access->type.getShape())].include(reach);
     }
+    if (access && !access->stored && isScratch(access->memory) &&
+        viewSource(access->memory) && !access->offsets)
+      windows.emplace(
+          access->type.getShape(),
+          pick<int64_t>(byteStrides(cast<MemRefType>(access->memory.getType())),
+                        access->dims, 0));
     for (Value result : llvm::make_filter_range(op->getResults(), isVector))
       noteReads(result, reach);
   });
@@ -146,6 +215,8 @@ int64_t LaneLayouts::runOf(Value value) const {
       found != reachOfShape.end()
           ? found->second
           : Reach{storageBytes(getElementTypeOrSelf(value)), widestAccess};
+  if (windows.contains(Shape(shape)))
+    reach.alignedRun = widestAccess;
   int64_t run = std::max(widestAccess / reach.elementBytes, shortRun);
   while (run > shortRun &&
          (shape.back() % run != 0 || numElements(value) < run * team.threads))
@@ -166,8 +237,12 @@ Layout LaneLayouts::natural(Value value) const {
           shape,
           numElements(value) >= shortRun * run * team.threads ? run : shortRun,
           std::max<int64_t>(team.lanes / shortRun, 2), team.threads, dim);
-  return blockedLayout(
+  Layout layout = blockedLayout(
       shape, run, std::max<int64_t>(team.lanes, accessesAtOnce), team.threads);
+  auto window = windows.find(Shape(shape));
+  return window == windows.end() || team.target.hardware.loadsLaneByLane()
+             ? layout
+             : avoidBankConflicts(layout, window->second, team.lanes);
 }
 
 Layout LaneLayouts::staging(StageOp op) const {
@@ -204,7 +279,8 @@ Layout LaneLayouts::staging(StageOp op) const {
                          std::gcd(shape[1], widestAccess / reach.elementBytes));
   Layout layout = blockedLayout(
       shape, run, std::max<int64_t>(team.lanes, accessesAtOnce), team.threads);
-  return avoidBankConflicts(layout, op.getBuffer().getType(), team.lanes);
+  return avoidBankConflicts(layout, byteStrides(op.getBuffer().getType()),
+                            team.lanes);
 }
 
 /// Spreads threads over the result so that each needs few elements of the

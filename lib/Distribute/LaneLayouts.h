@@ -23,13 +23,15 @@ public:
   Layout contraction(const Reduction &reduction) const;
 
 private:
-  /// The most that any of some accesses to buffers has. Zeros stand for none.
+  /// The widest elements and the shortest run among some accesses to buffers.
+  /// Zeros stand for none.
   struct Reach {
     int64_t elementBytes = 0, alignedRun = 0;
 
     void include(const Reach &other) {
       elementBytes = std::max(elementBytes, other.elementBytes);
-      alignedRun = std::max(alignedRun, other.alignedRun);
+      if (other.alignedRun && (!alignedRun || other.alignedRun < alignedRun))
+        alignedRun = other.alignedRun;
     }
   };
   /// The reads that a value is computed from.
@@ -47,6 +49,10 @@ private:
   const Team &team;
   llvm::DenseMap<mlir::Value, Reads> reads;
   std::map<Shape, Reach> reachOfShape;
+  /// The shapes that are read from views of scratch memory, with their strides
+  /// in bytes. A thread's neighbours share such loads, which counts for more
+  /// than a narrow store.
+  std::map<Shape, Shape> windows;
 };
 
 } // namespace lanewise

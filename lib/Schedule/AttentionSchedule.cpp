@@ -119,9 +119,11 @@ void search(AttentionSchedule &schedule, const Attention &attention,
     double handicap = std::max(
         real(cost.workgroupBytes + exchangeReserve(kernel.threads)) /
             real(target.workgroupBytes),
-        kernel.matrices ? 0
-                        : real(rows * step * (columns + schedule.depth)) /
-                              real(usualLaneProducts * kernel.threads));
+        kernel.matrices
+            ? 0
+            : real(rows * step *
+                   (columns + attention.scoreProducts * schedule.depth)) /
+                  real(usualLaneProducts * kernel.threads));
     cheapest.offer(schedule, (handicap > 1 ? unwise * handicap : 1) *
                                  estimateNanoseconds(cost, target));
   };
@@ -158,8 +160,9 @@ KernelCost costOf(const Attention &attention, const AttentionSchedule &schedule,
   int64_t batch = product.batch < maxDimension / 2
                       ? std::max<int64_t>(product.batch, 1)
                       : 1;
-  int64_t depth = std::min(attention.depth, maxDimension / 1024),
-          held = schedule.depth;
+  int64_t depth = std::min(attention.depth, maxDimension / 1024) *
+                  attention.scoreProducts,
+          held = schedule.depth * attention.scoreProducts;
   int64_t bytes = schedule.kernel.matrices
                       ? product.inputBytes
                       : std::max<int64_t>(product.accumulatorBytes, 4);
@@ -172,7 +175,7 @@ KernelCost costOf(const Attention &attention, const AttentionSchedule &schedule,
       .workgroups = batch * llvm::divideCeilSigned(queries, rows) * split,
       .threads = threads,
       .registers =
-          baseRegisters + (rows * columns + scores +
+          baseRegisters + (rows * columns + attention.scoreProducts * scores +
                            step * (held + columns) * product.inputBytes / 4) /
                               threads,
       .workgroupBytes =
@@ -228,6 +231,26 @@ KernelCost costOf(const Attention &attention, const AttentionSchedule &schedule,
     cost.stalls += exchanges;
   }
   return cost;
+}
+
+bool recomputes(const Scores &scores, const Target &target) {
+  // With shorter sides, the scores are hardly larger than their factors.
+  constexpr int64_t sideOverDepth = 4;
+  // So many would take more memory than the rest of a layer, whatever the time.
+  constexpr int64_t tooMany = 1 << 24;
+  if (scores.shortestSide < sideOverDepth * scores.depth)
+    return false;
+  if (scores.isCountKnown && scores.count >= tooMany)
+    return true;
+  const Hardware &hardware = target.hardware;
+  double storing =
+      real(scores.bytes * (1 + scores.readers)) / real(hardware.memoryRate);
+  double repeating =
+      real(2 * scores.depth * (scores.readers - 1)) /
+      real(scores.onMatrices ? hardware.matrixRate : hardware.laneRate);
+  // A CPU's driver takes seconds longer to compile the larger kernels.
+  return hardware.hidesLatency() &&
+         (repeating < storing || !scores.isCountKnown);
 }
 
 AttentionSchedule scheduleAttention(const Attention &attention,

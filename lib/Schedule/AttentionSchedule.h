@@ -17,7 +17,22 @@ struct Attention {
   bool hasOneQuery = false;
   /// Whether a causal or window mask bounds the keys of each query.
   bool masksKeys = false;
+  /// How many such sums a step takes. A gradient may need two.
+  int64_t scoreProducts = 1;
 };
+
+/// A product that reductions read, and could compute for themselves.
+struct Scores {
+  /// Upper bounds.
+  int64_t count, shortestSide, depth;
+  /// Of one score, if it is stored.
+  int64_t bytes;
+  int64_t readers;
+  bool isCountKnown, onMatrices;
+};
+
+/// Whether each reader should compute the scores, so that none are stored.
+bool recomputes(const Scores &scores, const Target &target);
 
 struct AttentionSchedule : ProductSchedule {
   /// How much of that sum one step takes.

@@ -5,6 +5,7 @@
 // that pays, with channels of zeros if it has too few, like an RGB image.
 
 #include "Analysis/ConstantArrays.h"
+#include "Analysis/Effects.h"
 #include "Analysis/View.h"
 #include "Tile/Tiling.h"
 #include "Vectors/Matrices.h"
@@ -93,7 +94,7 @@ public:
     for (auto [memref, dim] : channels)
       layOut(memref, dim);
     for (auto [load, dim] : repacks)
-      repack(load, dim);
+      repackOnce(load, dim);
     forEachFactor(&Layouts::alignRows);
   }
 
@@ -197,16 +198,44 @@ private:
   void findChannels(ArrayRef<Use> uses) {
     for (const Use &use : uses) {
       memref::LoadOp load = use.load;
-      int64_t word = elementsInWord(load.getMemRef());
-      if (load.getIndices().size() < 3 || runOf(use) % word == 0)
+      if (load.getIndices().size() < 3)
         continue;
-      for (unsigned loop : loopsIn(use.reduction.own))
-        if (Value counter = use.nest.counters[loop];
-            getConstantIntValue(use.nest.sizes[loop]).value_or(1) % word == 0 &&
-            dimIndexedBy(load, counter).value_or(INT64_MAX) <
-                std::ssize(load.getIndices()) - 1)
-          return putLast(uses, counter);
+      int64_t word = elementsInWord(load.getMemRef());
+      if (runOf(use) % word == 0) {
+        // An image that has its channels last suits no filters that end in
+        // taps.
+        if (slides(use) && llvm::all_of(uses, endsInTheSum))
+          return putLast(uses, load.getIndices().back());
+        continue;
+      }
+      for (Value at : llvm::reverse(load.getIndices().drop_back())) {
+        Counters loop = use.nest.countersOf(at);
+        if (!llvm::is_contained(use.nest.counters, at) ||
+            getConstantIntValue(use.nest.sizes[loopsIn(loop).front()])
+                    .value_or(1) %
+                word)
+          continue;
+        if (loop & use.reduction.own)
+          return putLast(uses, at);
+        // The gradient of a convolution's filters has them among its results.
+        if (use.nest.readsFarMore(use.reduction) && slides(use)) {
+          putLast(use, at);
+          break;
+        }
+      }
     }
+  }
+
+  static bool endsInTheSum(const Use &use) {
+    ValueRange at = memref::LoadOp(use.load).getIndices();
+    return !at.empty() && (use.nest.countersOf(at.back()) & use.reduction.own);
+  }
+
+  static bool slides(const Use &use) {
+    return llvm::any_of(memref::LoadOp(use.load).getIndices(), [&](Value at) {
+      Counters loops = use.nest.countersOf(at);
+      return (loops & use.reduction.own) && (loops & use.nest.parallel());
+    });
   }
 
   /// Both factors step through the reduction in one order, so both change or
@@ -218,15 +247,18 @@ private:
       std::optional<int64_t> dim = dimIndexedBy(load, counter);
       if (!dim || isLast(load.getMemRef(), *dim))
         continue;
-      if (!canLayOut(load.getMemRef()) && !pays(use, reuseForChannels))
+      if (!canLayOut(load.getMemRef()) && !pays(use, reuseForChannels) &&
+          !copies.contains({load.getMemRef(), *dim}))
         return;
       changes.emplace_back(load, *dim);
     }
     for (auto [load, dim] : changes)
-      if (canLayOut(load.getMemRef()))
+      if (canLayOut(load.getMemRef())) {
         channels.insert({load.getMemRef(), dim});
-      else
+      } else {
         repacks.emplace_back(load, dim);
+        copies.try_emplace({load.getMemRef(), dim});
+      }
   }
 
   static bool isLast(Value memref, int64_t dim) {
@@ -350,6 +382,21 @@ private:
     redirect(load, packed, dim);
   }
 
+  /// Products share a copy, until the array changes.
+  void repackOnce(memref::LoadOp load, int64_t dim) {
+    Operation *reader = load->getParentOfType<scf::ParallelOp>();
+    BufferId source = bufferOf(load.getMemRef());
+    auto &[copy, lastReader] = copies[{load.getMemRef(), dim}];
+    if (copy && std::none_of(lastReader->getIterator(), reader->getIterator(),
+                             [&](Operation &op) {
+                               return Effects::of(&op).writes.contains(source);
+                             }))
+      redirect(load, copy, dim);
+    else
+      repack(load, dim);
+    std::tie(copy, lastReader) = std::pair(load.getMemRef(), reader);
+  }
+
   void alignRows(ArrayRef<Use> uses) {
     for (const Use &use : uses) {
       memref::LoadOp load = use.load;
@@ -375,6 +422,8 @@ private:
   /// The temporaries to lay out, and the dimension that comes last in each.
   llvm::MapVector<Value, int64_t> channels;
   SmallVector<std::pair<memref::LoadOp, int64_t>> repacks;
+  /// For each array and dimension among them, its copy and who read that last.
+  DenseMap<std::pair<Value, int64_t>, std::pair<Value, Operation *>> copies;
   SymbolTableCollection symbols;
   int64_t resources = 0;
 };

@@ -253,6 +253,30 @@ SmallVector<const ReductionLoop *, 2> Nest::mainReductions() const {
   return main;
 }
 
+SmallVector<const ReductionLoop *, 2>
+Nest::reductionsIn(const ReductionLoop &reduction) const {
+  SmallVector<const ReductionLoop *, 2> inner;
+  for (const ReductionLoop &each : reductions)
+    if (reductionAround(each.op()) == &reduction)
+      inner.push_back(&each);
+  return inner;
+}
+
+bool Nest::readsFarMore(const ReductionLoop &reduction) const {
+  constexpr int64_t longSum = 256;
+  return mostIterations(reduction.own) >= longSum;
+}
+
+Counters Nest::loopsLeftOut(memref::StoreOp store) const {
+  Counters left = 0;
+  if (store != stores.front())
+    for (unsigned loop :
+         loopsIn(parallel() & ~countersOf(store->getOperands())))
+      if (mostIterations(counterBit(loop)) > 1)
+        left |= counterBit(loop);
+  return left;
+}
+
 bool Nest::defines(Value value) const {
   return op->isAncestor(value.getParentBlock()->getParentOp());
 }

@@ -8,6 +8,10 @@
 //       %sum = scf.for %k iter_args(%s = %zero) { %s + a[%i, %k] * b[%k, %j] }
 //       c[%i, %j] = max(%sum + bias[%j], %zero)
 //     }
+//
+// The first store varies with every parallel loop. Another may leave some out,
+// as the mean that a norm saves does, and is then made once for all their
+// steps.
 
 #ifndef LANEWISE_TILE_NEST_H
 #define LANEWISE_TILE_NEST_H
@@ -107,7 +111,15 @@ public:
   const ReductionLoop *reductionAround(mlir::Operation *op) const;
   /// Those that are in no other, and are no prologue.
   llvm::SmallVector<const ReductionLoop *, 2> mainReductions() const;
+  /// Those that are in `reduction`, as the sums for attention's scores are.
+  llvm::SmallVector<const ReductionLoop *, 2>
+  reductionsIn(const ReductionLoop &reduction) const;
   std::optional<Factors> factorsOf(const ReductionLoop &reduction) const;
+  /// Whether the reduction is so long that the order of its loads counts for
+  /// more than that of the stores.
+  bool readsFarMore(const ReductionLoop &reduction) const;
+  /// The parallel loops of more than one step that the store leaves out.
+  Counters loopsLeftOut(mlir::memref::StoreOp store) const;
   /// Whether a value is computed in the nest.
   bool defines(mlir::Value value) const;
 

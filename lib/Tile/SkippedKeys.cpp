@@ -382,7 +382,8 @@ private:
 } // namespace
 
 bool masksKeys(const Nest &nest, const ReductionLoop &reduction) {
-  return reduction.loops.size() == 1 && valuesOf(nest, reduction) &&
+  return reduction.isOnline() && reduction.endsInDotProduct() &&
+         reduction.loops.size() == 1 && valuesOf(nest, reduction) &&
          !maskOf(nest, reduction).bounds.empty();
 }
 

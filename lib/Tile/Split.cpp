@@ -112,12 +112,14 @@ Value Parts::load(OpBuilder &builder, Value array, Value number) {
 
 bool canSplit(const Nest &nest) {
   SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
-  return main.size() == 1 && !main.front()->folds.empty() &&
-         (main.front()->isOnline() ||
-          nest.mostIterations(nest.parallel() & ~main.front()->outer) <= 1);
+  return !main.empty() && llvm::none_of(main, [](const ReductionLoop *each) {
+    return each->folds.empty();
+  });
 }
 
-scf::ParallelOp splitReduction(const Nest &nest, int64_t count) {
+/// With `isOnePass`, the nest does nothing but combine and store.
+static scf::ParallelOp splitFirst(const Nest &nest, int64_t count,
+                                  bool isOnePass) {
   const ReductionLoop &reduction = *nest.mainReductions().front();
   Parts parts(nest, reduction, count);
   Location loc = nest.op->getLoc();
@@ -142,7 +144,7 @@ scf::ParallelOp splitReduction(const Nest &nest, int64_t count) {
     scf::ForOp loop = createReductionLoop(
         builder, loc, size,
         reduction.op().getInitArgs().slice(from, to - from));
-    if (nest.mostIterations(nest.parallel() & ~reduction.outer) > 1)
+    if (!isOnePass)
       loop->setAttr(prologueAttr, builder.getUnitAttr());
     builder.setInsertionPointToStart(loop.getBody());
     auto load = [&](unsigned i) {
@@ -174,6 +176,19 @@ scf::ParallelOp splitReduction(const Nest &nest, int64_t count) {
   nest.op->removeAttr(fewRowsAttr);
   tidy(nest.op);
   return parts.op;
+}
+
+SmallVector<scf::ParallelOp, 2> splitReductions(scf::ParallelOp op,
+                                                int64_t parts) {
+  Nest nest = *Nest::of(op);
+  SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
+  if (main.size() == 1 &&
+      nest.mostIterations(nest.parallel() & ~main.front()->outer) <= 1)
+    return {splitFirst(nest, parts, /*isOnePass=*/true)};
+  SmallVector<scf::ParallelOp, 2> passes;
+  for (; !nest.mainReductions().empty(); nest = *Nest::of(op))
+    passes.push_back(splitFirst(nest, parts, /*isOnePass=*/false));
+  return passes;
 }
 
 } // namespace lanewise

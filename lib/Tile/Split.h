@@ -11,9 +11,10 @@ namespace lanewise {
 
 bool canSplit(const Nest &nest);
 
-/// Leaves the nest to combine partial results, and returns a new one before it
-/// that computes about `parts` of them.
-mlir::scf::ParallelOp splitReduction(const Nest &nest, int64_t parts);
+/// Leaves the nest to combine partial results. Returns a new nest before it for
+/// each of its passes, which computes about `parts` of them.
+llvm::SmallVector<mlir::scf::ParallelOp, 2>
+splitReductions(mlir::scf::ParallelOp nest, int64_t parts);
 
 /// A new nest before `nest` that runs parts of its reduction, and stores
 /// nothing yet.

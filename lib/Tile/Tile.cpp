@@ -75,6 +75,19 @@ scf::ParallelOp addVariant(scf::ParallelOp op, Value condition) {
   return cast<scf::ParallelOp>(builder.clone(*op));
 }
 
+/// A loop that no axis has would silently run one step.
+LogicalResult verify(const Tiling &tiling, const Nest &nest) {
+  Counters seen = 0, twice = 0;
+  for (const Axis &axis : tiling.axes) {
+    twice |= seen & axis.counters;
+    seen |= axis.counters;
+  }
+  if (!twice && std::cmp_equal(llvm::popcount(seen), nest.counters.size()))
+    return success();
+  return nest.op->emitError("internal error: the tiles of this op do not cover "
+                            "its loops once; please report it");
+}
+
 void emitTiles(scf::ParallelOp op, const Tiling &tiling, bool assumeAligned) {
   OpBuilder builder(op);
   FactCache facts;
@@ -99,7 +112,7 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
   IndexBuilder index(builder, op.getLoc(), facts);
   Addresses addresses(index, *nest, /*assumeAligned=*/false);
   FailureOr<Tiling> tiling = Tiler(*nest, addresses, options, maySplit).run();
-  if (failed(tiling))
+  if (failed(tiling) || failed(verify(*tiling, *nest)))
     return failure();
 
   if (tiling->rowsSide && maySplit) {
@@ -114,9 +127,10 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
     builder.setInsertionPoint(op);
   }
   if (tiling->split > 1) {
-    scf::ParallelOp parts = splitReduction(*nest, tiling->split);
-    return success(succeeded(tileNest(parts, options, /*maySplit=*/false)) &&
-                   succeeded(tileNest(op, options, /*maySplit=*/false)));
+    for (scf::ParallelOp parts : splitReductions(op, tiling->split))
+      if (failed(tileNest(parts, options, /*maySplit=*/false)))
+        return failure();
+    return tileNest(op, options, /*maySplit=*/false);
   }
   if (auto [loops, limit] = tiling->smallBelow; loops && maySplit)
     if (Value small = hasFewer(index, *nest, loops, limit).value()) {

@@ -2,6 +2,7 @@
 
 #include "Vectors/Access.h"
 #include "Vectors/Decompose.h"
+#include "Vectors/Rearrangement.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -300,6 +301,78 @@ void TileBuilder::store(memref::StoreOp op, Counters loops, Coordinates indices,
   vector::ScatterOp::create(builder, op.getLoc(), Type(), row,
                             index.emit(Index(0)), places,
                             maskOf(inside(axes), axes), stored);
+}
+
+Value TileBuilder::stage(const TileValue &value, const StagedPatch &staged) {
+  OpBuilder &builder = index.builder;
+  Value memory = memref::AllocaOp::create(
+      builder, index.loc,
+      MemRefType::get(staged.shape, getElementTypeOrSelf(value.value)));
+  DimMap axes = join(value.axes, staged.dims);
+  Indices strides = rowMajorStrides(index, asIndices(staged.shape));
+  Value whole = spreadTo(value, axes);
+  if (staged.phases == 1) {
+    View view{.sizes = asIndices(shapeOf(whole)),
+              .strides = Indices(
+                  pick<Index>(strides, positionsIn(axes, staged.dims), 0))};
+    vector::TransferWriteOp::create(
+        builder, index.loc, whole, stridedView(index, memory, view),
+        index.emitAll(Indices(axes.size())),
+        ArrayRef(SmallVector<bool>(axes.size(), true)));
+    return memory;
+  }
+  auto number = [&](const Index &each) { return TileValue{index.emit(each)}; };
+  TileValue offsets = number(0), phases = number(staged.phases);
+  for (auto [dim, stride] : llvm::zip_equal(staged.dims, strides)) {
+    TileValue at{vector::StepOp::create(builder, index.loc,
+                                        typeOf(dim, builder.getIndexType())),
+                 {dim}};
+    at = dim != staged.dims.back()
+             ? create<arith::MulIOp>(at, number(stride))
+             : create<arith::AddIOp>(
+                   create<arith::DivUIOp>(at, phases),
+                   create<arith::MulIOp>(
+                       create<arith::RemUIOp>(at, phases),
+                       number(staged.shape.back() / staged.phases)));
+    offsets = create<arith::AddIOp>(offsets, at);
+  }
+  Value row =
+      stridedView(index, memory,
+                  {.sizes = {llvm::product_of(staged.shape)}, .strides = {1}});
+  vector::ScatterOp::create(builder, index.loc, Type(), row,
+                            index.emit(Index(0)), spreadTo(offsets, axes),
+                            maskOf({}, axes), whole);
+  return memory;
+}
+
+TileValue TileBuilder::readPatch(Value memory, const Patch &patch,
+                                 const StagedPatch &staged) {
+  View view;
+  DimMap axes;
+  for (auto [dim, stride] : llvm::zip_equal(
+           staged.dims, rowMajorStrides(index, asIndices(staged.shape)))) {
+    const Slide *slide = patch.slideOf(tiling.axes[dim].loops.back());
+    int64_t phases = dim == staged.dims.back() ? staged.phases : 1;
+    if (const Index &tap = places[dim].offset; tiling.axes[dim].tile == 1)
+      view.offset += index.mul(index.floorDiv(tap, phases), stride) +
+                     index.mod(tap, phases) * (staged.shape.back() / phases);
+    for (int axis : tiledAxes(slide ? counterBit(slide->result)
+                                    : tiling.axes[dim].counters)) {
+      axes.push_back(axis);
+      view.sizes.push_back(tiling.axes[axis].tile);
+      view.strides.push_back(stride * (slide ? slide->stride / phases : 1));
+    }
+  }
+  Value window = stridedView(index, memory, view);
+  if (axes.empty())
+    return {
+        memref::LoadOp::create(index.builder, index.loc, window, ValueRange())};
+  return {vector::TransferReadOp::create(
+              index.builder, index.loc,
+              cast<VectorType>(typeOf(axes, patch.value.getType())), window,
+              index.emitAll(Indices(axes.size())), std::nullopt,
+              ArrayRef(SmallVector<bool>(axes.size(), true))),
+          axes};
 }
 
 } // namespace lanewise

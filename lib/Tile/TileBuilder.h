@@ -65,6 +65,12 @@ public:
   void store(mlir::memref::StoreOp op, Counters loops, Coordinates indices,
              const TileValue &value);
 
+  /// Copies a tile to new scratch memory, which is laid out as `staged` says.
+  mlir::Value stage(const TileValue &value, const StagedPatch &staged);
+  /// What the current tap reads of a patch that is in such memory.
+  TileValue readPatch(mlir::Value memory, const Patch &patch,
+                      const StagedPatch &staged);
+
   llvm::SmallVector<Place, 4> places;
   /// The order that new vectors give their axes.
   DimMap order;

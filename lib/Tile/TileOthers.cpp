@@ -124,14 +124,14 @@ struct Work {
 
   /// Whether sharing the reduction among threads would cost more than it saves.
   /// Threads that each walk a row read memory badly, so rows must be shortest.
-  /// Windows overlap, and so come from the cache, but on a GPU long ones must
-  /// be many.
+  /// Windows overlap, and so come from the cache. On a GPU each step waits for
+  /// its load, so only many results can hide a long loop.
   bool isShort(const Nest &nest, const Target &target) const {
     constexpr int64_t shortRow = 8, shortColumn = 64, shortWindow = 1024;
     bool fillsDevice =
         !target.hardware.hidesLatency() ||
         results >= enoughWorkgroups(target) * usualThreads(target) * wideLoad;
-    return length <= (alongRows ? shortRow : shortColumn) ||
+    return length <= (alongRows || !fillsDevice ? shortRow : shortColumn) ||
            (length <= (fillsDevice ? shortWindow : shortColumn) &&
             isWindow(nest, *reduction));
   }
@@ -150,6 +150,25 @@ struct Work {
       return forMap;
     // Only rows stay in registers between their passes.
     return kind == Kind::Passes ? forPasses : forOnePass;
+  }
+
+  /// On a GPU a subgroup loads one row of a tile. Columns that are too few to
+  /// fill it so, and too short to split, get narrower and taller tiles.
+  int64_t columnsInTile(const Target &target) const {
+    constexpr int64_t narrowest = 16, shortestToSplit = 1024;
+    int64_t widest = wideLoad * fewestThreads(target);
+    return length >= shortestToSplit
+               ? widest
+               : std::clamp(powerOfTwoAbove(results / enoughWorkgroups(target)),
+                            std::min(narrowest, widest), widest);
+  }
+
+  /// With fewer elements a thread, a GPU would only take more steps.
+  int64_t leastItemsOnGpu(int64_t threads, const Target &target) const {
+    int64_t width = alongRows ? 1 : std::min(results, columnsInTile(target));
+    return inThread()
+               ? wideLoad
+               : std::max(powerOfTwoAbove(length * width / threads), wideLoad);
   }
 
   /// A CPU pays for each workgroup, a window's results share their loads, and
@@ -253,8 +272,8 @@ struct Cutter {
       steps = fillPasses(
           std::min(budget, subgroupLoad * (onCpu ? 1 : loadsUnderWay)));
     else if (!onCpu)
-      steps =
-          std::max<int64_t>(std::min(work.length, budget / subgroupLoad), 1);
+      steps = std::max<int64_t>(
+          std::min(work.length, budget / work.columnsInTile(target)), 1);
     int64_t mostResults = budget / steps;
     // With few rows, all of a workgroup's subgroups share one.
     if (work.alongRows && !onCpu)
@@ -366,9 +385,12 @@ FailureOr<Tiling> Tiler::tileOthers() {
   if (levelOf(nest.op) != Level::Host)
     threads = usualThreads(target);
   else if (!wish->items)
-    items = std::clamp(powerOfTwoBelow(work.results * steps /
-                                       (threads * enoughWorkgroups(target))),
-                       std::min(items, wideLoad), items);
+    items = std::clamp(
+        powerOfTwoBelow(work.results * steps /
+                        (threads * enoughWorkgroups(target))),
+        std::min(items,
+                 onCpu ? wideLoad : work.leastItemsOnGpu(threads, target)),
+        items);
   Cutter cutter{nest, addresses, work,    target,         *wish,
                 grid, passes,    threads, threads * items};
   int64_t used = cutter.run();
@@ -382,8 +404,8 @@ FailureOr<Tiling> Tiler::tileOthers() {
     tiling.axes.insert(work.alongRows ? tiling.axes.end() : tiling.axes.begin(),
                        pass.begin(), pass.end());
   int64_t tiles = countTiles(grid);
-  // On a GPU one tile's loads take as long as several steps of a product.
-  int64_t stepsInTile = onCpu ? 1 : 4;
+  // On a GPU each of a thread's loads takes as long as a step of a product.
+  int64_t stepsInTile = onCpu ? 1 : std::max(items / wideLoad, wideLoad);
   tiling.split =
       splitFor(*wish, tiles,
                work.inThread() ? 0

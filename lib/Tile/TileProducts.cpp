@@ -1,6 +1,8 @@
-// Tiles for products, convolutions among them, and for attention.
+// Tiles for products, convolutions among them, and for attention and other
+// chains of products.
 
 #include "Schedule/AttentionSchedule.h"
+#include "Tile/Fusion/Scores.h"
 #include "Tile/SkippedKeys.h"
 #include "Tile/Tiling.h"
 #include "Vectors/Matrices.h"
@@ -51,9 +53,11 @@ Product typesOf(const Factors &factors) {
 void arrange(Tiling &tiling, ArrayRef<SmallVector<Axis, 4>> roles,
              ArrayRef<int64_t> tile) {
   for (ArrayRef<Axis> role : roles)
-    llvm::append_range(tiling.axes, role.drop_back());
+    if (!role.empty())
+      llvm::append_range(tiling.axes, role.drop_back());
   for (auto [role, size] : llvm::zip_equal(roles, tile))
-    tiling.axes.emplace_back(role.back()).tile = size;
+    if (!role.empty())
+      tiling.axes.emplace_back(role.back()).tile = size;
 }
 
 } // namespace
@@ -62,8 +66,21 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
                                      const Factors &factors, bool assumeSmall) {
   Operation *store = nest.stores.front();
   bool stages = target.hardware.stagingPays();
+  // The loops of a factor follow the result, or else a load that has one of
+  // them along memory and the result does not.
+  auto axesOfFactor = [&](Counters loops) {
+    Axes axes = axesOf(loops, store);
+    for (memref::LoadOp load : nest.loads)
+      if (stages && nest.readsFarMore(reduction) && nest.reductionAround(load))
+        for (unsigned loop : loopsIn(loops))
+          if (loop != axes.back().loops.back() &&
+              addresses.of(load).strides[loop].is(1) &&
+              !addresses.of(load).strides[axes.back().loops.back()].is(1))
+            return axesOf(loops, load);
+    return axes;
+  };
   std::array<Axes, 3> roles = {
-      axesOf(factors.alone[0], store), axesOf(factors.alone[1], store),
+      axesOfFactor(factors.alone[0]), axesOfFactor(factors.alone[1]),
       axesOf(reduction.own, stages ? mainLoadOf(reduction) : nullptr)};
   auto &[rows, columns, steps] = roles;
   lengthen(rows, isShort);
@@ -145,30 +162,40 @@ std::optional<bool> Tiler::sideOfUnknownRows(const Factors &factors,
 
 FailureOr<Tiling> Tiler::tileAttention(const ReductionLoop &reduction) {
   Operation *store = nest.stores.front();
-  Counters valueLoops =
-      reduction.outer & ~nest.countersOf(reduction.folds.front().term);
+  std::optional<Chain> chain = chainOf(nest);
   std::optional<Factors> factors = nest.factorsOf(reduction);
-  Counters queryLoops = factors ? (factors->alone[0] | factors->alone[1]) &
-                                      ~valueLoops & ~partLoops()
-                                : 0;
+  Counters valueLoops =
+      chain ? chain->values
+            : reduction.outer & ~nest.countersOf(reduction.folds.front().term);
+  Counters queryLoops = (factors ? factors->alone[0] | factors->alone[1]
+                         : chain ? chain->rows
+                                 : 0) &
+                        ~valueLoops & ~partLoops();
   Axes queries = axesOf(queryLoops, store), values = axesOf(valueLoops, store);
   Axes keys = axesOf(reduction.own, nullptr);
-  bool hasScores = nest.reductions.size() > 1;
-  Axes depth = hasScores ? axesOf(nest.reductions[1].own, nullptr) : Axes();
+  SmallVector<const ReductionLoop *, 2> scores = nest.reductionsIn(reduction);
+  auto depths = llvm::map_to_vector(scores, [&](const ReductionLoop *each) {
+    return axesOf(each->own, nullptr);
+  });
   lengthen(values, [](const Axis &) { return true; });
   lengthen(queries, [](const Axis &axis) { return axis.bound < fewQueries; });
 
-  Operation *product = reduction.folds.back().term.getDefiningOp();
+  Operation *product = (valueLoops ? &reduction : scores.front())
+                           ->folds.back()
+                           .term.getDefiningOp();
   Attention attention{
-      typesOf({{product->getOperand(0), product->getOperand(1)}, {}}),
-      hasScores ? depth.back().bound : 1};
+      typesOf({{product->getOperand(0), product->getOperand(1)}, {}}), 1};
+  for (const Axes &depth : depths)
+    attention.depth = std::max(attention.depth, depth.back().bound);
+  attention.scoreProducts = std::max<int64_t>(std::ssize(scores), 1);
   attention.product.sizes = {
       queries.empty() ? 1 : std::min(queries.back().bound, maxDimension),
-      values.back().bound, std::min(keys.back().bound, maxDimension)};
+      nest.mostIterations(valueLoops),
+      std::min(keys.back().bound, maxDimension)};
   attention.hasOneQuery = queries.empty();
   attention.product.batch = nest.mostIterations(
-      nest.parallel() & ~(values.back().counters |
-                          (queries.empty() ? 0 : queries.back().counters)));
+      nest.parallel() &
+      ~(valueLoops | (queries.empty() ? 0 : queries.back().counters)));
   attention.product.maySplit = maySplit;
   attention.masksKeys = masksKeys(nest, reduction);
   FailureOr<ScheduleOverrides> wish =
@@ -185,7 +212,7 @@ FailureOr<Tiling> Tiler::tileAttention(const ReductionLoop &reduction) {
   auto [rows, columns, step] = schedule.tile;
   if (queries.empty())
     arrange(tiling, keys, step);
-  if (hasScores)
+  for (const Axes &depth : depths)
     arrange(tiling, depth, schedule.depth);
   if (queries.empty())
     arrange(tiling, values, columns);
@@ -202,7 +229,7 @@ FailureOr<Tiling> Tiler::tileAttention(const ReductionLoop &reduction) {
   tiling.skipsKeys =
       steps > 2 && attention.masksKeys &&
       (options.fastMath || attention.product.sizes[0] >= fewQueries);
-  if (factors && !wish->tile)
+  if (factors && reduction.isOnline() && !wish->tile)
     tiling.rowsSide = sideOfUnknownRows(*factors, queryLoops);
   tiling.split =
       schedule.split

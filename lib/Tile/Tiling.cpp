@@ -1,5 +1,6 @@
 #include "Tile/Tiling.h"
 
+#include "Tile/Fusion/Scores.h"
 #include "Tile/Split.h"
 
 #include "Tile/Tile.h"
@@ -14,6 +15,8 @@ namespace lanewise {
 static bool isSmall(const Nest &nest) {
   constexpr int64_t mostSteps = 1 << 22, mostRows = 16;
   SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
+  if (!main.empty() && !nest.reductionsIn(*main[0]).empty())
+    return false;
   if (main.size() == 1 && !main[0]->isOnline() && main[0]->endsInDotProduct()) {
     std::optional<Factors> factors = nest.factorsOf(*main[0]);
     return !factors ||
@@ -171,13 +174,18 @@ FailureOr<Tiling> Tiler::run(bool assumeSmall) {
   if (SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
       !main.empty()) {
     const ReductionLoop &reduction = *main.front();
-    if (reduction.isOnline() && reduction.endsInDotProduct() &&
-        reduction.outer == nest.parallel())
+    if ((reduction.isOnline() && reduction.endsInDotProduct() &&
+         nest.mostIterations(nest.parallel() & ~reduction.outer) <= 1) ||
+        chainOf(nest))
       return tileAttention(reduction);
     if (std::optional<Factors> factors = nest.factorsOf(reduction);
         factors && !reduction.isOnline())
       return tileProduct(reduction, *factors, assumeSmall);
   }
+  if (KernelSchedule::defaults(target, options.schedule).staging &&
+      levelOf(nest.op) == Level::Host)
+    if (SmallVector<Patch, 2> patches = findPatches(nest); !patches.empty())
+      return tileWindows(patches.front());
   return tileOthers();
 }
 

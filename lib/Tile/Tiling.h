@@ -3,8 +3,10 @@
 #ifndef LANEWISE_TILE_TILING_H
 #define LANEWISE_TILE_TILING_H
 
+#include "Layout/Layout.h"
 #include "Schedule/Options.h"
 #include "Tile/Addresses.h"
+#include "Tile/Patches.h"
 
 namespace lanewise {
 
@@ -43,6 +45,25 @@ struct Tiling {
   /// Whether attention passes over tiles of keys that its mask empties, and
   /// whether it may take their values to be finite.
   bool skipsKeys = false, assumesFinite = false;
+  /// Whether windows read patches in shared memory, and whether those are
+  /// widened first. Each axis then has one loop.
+  bool stagesPatches = false, widensPatches = false;
+};
+
+/// How a patch lies in shared memory.
+struct StagedPatch {
+  StagedPatch(const Nest &nest, const Patch &patch, llvm::ArrayRef<Axis> all);
+
+  /// The tile that holds all of it: one result, and taps that reach as far as
+  /// those of the last result.
+  llvm::SmallVector<Axis, 4> axes;
+  /// The axis of each of its dimensions.
+  DimMap dims;
+  /// With the rows padded.
+  Shape shape;
+  /// With a stride of two, a row has its even elements and then its odd ones,
+  /// so that a tap reads neighbours.
+  int64_t phases = 1;
 };
 
 /// Chooses a tiling for each kind of nest.
@@ -59,6 +80,7 @@ private:
   mlir::FailureOr<Tiling> tileProduct(const ReductionLoop &reduction,
                                       const Factors &factors, bool assumeSmall);
   mlir::FailureOr<Tiling> tileAttention(const ReductionLoop &reduction);
+  mlir::FailureOr<Tiling> tileWindows(const Patch &image);
   mlir::FailureOr<Tiling> tileOthers();
 
   /// Adds the axes of the prologues, on which `threads` threads work.

@@ -6,6 +6,7 @@
 #include "Tile/TileBuilder.h"
 #include "Vectors/Reduction.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -50,15 +51,29 @@ public:
     Tiles stored;
     for (memref::StoreOp store : nest.stores)
       stored.push_back(get(store.getValue()));
-    for (auto [op, value] : llvm::zip_equal(nest.stores, stored)) {
-      memref::StoreOp store = op;
-      tiles.store(
-          store, nest.parallel(), [&] { return getAll(store.getIndices()); },
-          value);
-    }
+    for (auto [store, value] : llvm::zip_equal(nest.stores, stored))
+      emitStore(store, value);
   }
 
 private:
+  /// Along the loops that the store leaves out, only the first tile makes it.
+  void emitStore(memref::StoreOp store, const TileValue &value) {
+    Counters leftOut = nest.loopsLeftOut(store);
+    Predicate isFirst;
+    for (int axis : axesOf(leftOut))
+      if (!isOneTile(axis))
+        isFirst =
+            index.both(isFirst, index.equal(tiles.places[axis].offset, 0));
+    Tiles at = leftOut ? getAll(store.getIndices()) : Tiles();
+    OpBuilder::InsertionGuard guard(builder);
+    if (!isFirst.isTrue())
+      builder.setInsertionPointToStart(
+          scf::IfOp::create(builder, loc, index.emit(isFirst)).thenBlock());
+    tiles.store(
+        store, nest.parallel() & ~leftOut,
+        [&] { return leftOut ? at : getAll(store.getIndices()); }, value);
+  }
+
   DimMap axesOf(Counters loops) const {
     DimMap axes;
     for (auto [number, axis] : llvm::enumerate(tiling.axes))
@@ -314,6 +329,12 @@ private:
   TileValue emitFold(const Fold &fold) {
     const ReductionLoop &reduction = *nest.reductionAround(fold.op);
     DimMap reduced = tiles.tiledAxes(reduction.own);
+    // As in a contraction, a product is not rounded before it is added.
+    if (auto product = fold.term.getDefiningOp<arith::MulFOp>();
+        product && fold.isDotProduct() && tiling.stagesPatches) {
+      Tiles all = getAll({product.getLhs(), product.getRhs(), fold.partial});
+      return tiles.create<math::FmaOp>(all[0], all[1], all[2]);
+    }
     if (reduced.empty())
       return tiles.apply(fold.op, getAll(fold.op->getOperands())).front();
     TileValue start = get(fold.partial);
@@ -334,6 +355,9 @@ private:
     for (auto [argument, tile] :
          llvm::zip_equal(reduction.body().getArguments().drop_front(), carried))
       known[argument] = tile;
+    for (const auto &[patch, memory] : patches)
+      known[patch.value] =
+          tiles.readPatch(memory, patch, {nest, patch, tiling.axes});
     Tiles next = getAll(reduction.body().getTerminator()->getOperands());
     for (cf::AssertOp check : nest.checks)
       if (nest.reductionAround(check) == &reduction)
@@ -395,6 +419,26 @@ private:
     tiles.places[axis].steps = steps;
   }
 
+  /// Computes the patch as a tile of its own, and returns its memory.
+  Value stage(const Patch &patch) {
+    StagedPatch staged(nest, patch, tiling.axes);
+    Tiling whole{.axes = staged.axes};
+    Vectorizer other(nest, addresses, whole);
+    other.builder.restoreInsertionPoint(builder.saveInsertionPoint());
+    other.tiles.places = tiles.places;
+    other.tiles.order =
+        other.tiles.inMemoryOrder(patch.load, other.tiles.order);
+    for (const Slide &slide : patch.slides) {
+      int result = axesOf(counterBit(slide.result)).front();
+      const TileBuilder::Place &place = tiles.places[result];
+      Index count =
+          index.min(place.size - place.offset, tiling.axes[result].tile);
+      other.tiles.places[axesOf(counterBit(slide.tap)).front()].size +=
+          (count - 1) * slide.stride;
+    }
+    return other.tiles.stage(other.get(patch.value), staged);
+  }
+
   Tiles emitReduction(const ReductionLoop &reduction) {
     DimMap axes = axesOf(reduction.own),
            reduced = tiles.tiledAxes(reduction.own);
@@ -403,6 +447,9 @@ private:
       measure(axis);
       loops |= !isOneTile(axis);
     }
+    if (tiling.stagesPatches)
+      for (const Patch &patch : findPatches(nest, tiling.widensPatches))
+        patches.emplace_back(patch, stage(patch));
     // Each element of a tile keeps a reduction of its own until the loops end.
     bool defers = loops && !reduced.empty() && !nest.factorsOf(reduction) &&
                   !reduction.isOnline();
@@ -421,7 +468,8 @@ private:
     carried = emitSteps(
         axes, carried,
         [&](Tiles now) { return emitStep(reduction, std::move(now)); },
-        /*hoists=*/reduction.isOnline());
+        /*hoists=*/reduction.isOnline() ||
+            !nest.reductionsIn(reduction).empty());
     if (defers)
       for (auto [tile, start, fold] :
            llvm::zip_equal(carried, starts, reduction.folds))
@@ -438,6 +486,8 @@ private:
   IndexBuilder index;
   TileBuilder tiles;
   DenseMap<Value, TileValue> known;
+  /// Each with its memory.
+  SmallVector<std::pair<Patch, Value>, 2> patches;
 };
 
 } // namespace

@@ -147,6 +147,11 @@ def test_a_few_queries_split_the_keys(queries, group, dynamic, target):
         assert program.plan().dispatches == 2
 
 
+@everywhere
+def test_keys_that_are_too_few_to_split(target):
+    spelled(dividing_last, queries=1, keys=5).check(target, ["--schedule", "split=8"])
+
+
 def causal(before=None, offset=0, poison=None, dynamic=(), selects=False):
     e = Export(dynamic)
     q, k, v = (e.input(1, tokens, 16, dtype=f16) for tokens in (151, 151 + offset, 151 + offset))

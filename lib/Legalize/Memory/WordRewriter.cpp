@@ -3,6 +3,7 @@
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/Arrays.h"
 
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -256,6 +257,12 @@ Field WordRewriter::fieldOf(const Piece &piece, std::optional<int32_t> fill) {
   return field;
 }
 
+static bool isPoison(Value value) {
+  if (auto broadcast = value.getDefiningOp<vector::BroadcastOp>())
+    value = broadcast.getSource();
+  return value.getDefiningOp<ub::PoisonOp>() != nullptr;
+}
+
 Value WordRewriter::rewriteLoad(const MemoryAccess &access) {
   for (const Chunk *chunk : access.chunks)
     loaded[chunk] = load(*chunk);
@@ -269,7 +276,7 @@ Value WordRewriter::rewriteLoad(const MemoryAccess &access) {
   for (const Piece &piece : access.pieces)
     parts.push_back(fieldOf(piece, fill));
   Value value = fields.decode(access.value.getType(), parts);
-  if (access.mask && !fill)
+  if (access.mask && !fill && !isPoison(access.fill))
     return arith::SelectOp::create(builder, access.mask, value, access.fill);
   fields.remember(access.value, std::move(parts));
   return value;

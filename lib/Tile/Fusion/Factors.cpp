@@ -3,6 +3,7 @@
 #include "Analysis/Evaluate.h"
 #include "Analysis/Narrowing.h"
 #include "Analysis/View.h"
+#include "Vectors/Matrices.h"
 #include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -291,6 +292,31 @@ static void hoistScalars(const ReductionLoop &reduction) {
   }
 }
 
+/// RADV spills matrices that are loaded before a loop and carried through it.
+static void loadStartLast(const Nest &nest, const Target &target) {
+  const ReductionLoop &reduction = nest.reductions.front();
+  scf::ForOp loop = reduction.op();
+  OpOperand &start = loop.getInitArgsMutable()[reduction.folds.size() - 1];
+  auto load = start.get().getDefiningOp<memref::LoadOp>();
+  Value factor = reduction.folds.back().term.getDefiningOp()->getOperand(0);
+  if (!load || !load->hasOneUse() || reduction.isOnline() ||
+      nest.countersOf(load.getResult()) != nest.parallel() ||
+      !start.get().getType().isF32() ||
+      !target.findMatrix(matrixElementName(factor), "f32"))
+    return;
+  Value result = loop.getResults().back();
+  auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  start.set(emitIdentity(builder, loop.getLoc(), reduction.folds.back().kind,
+                         result.getType()));
+  load->moveAfter(loop);
+  builder.setInsertionPointAfter(load);
+  Value total = addToStart(builder, reduction, load, result);
+  for (OpOperand *use : uses)
+    use->set(total);
+  tidy(nest.op);
+}
+
 void simplifyProducts(scf::ParallelOp op, const Options &options) {
   auto forEachProduct = [&](function_ref<void(const ReductionLoop &)> change) {
     std::optional<Nest> nest = Nest::of(op);
@@ -319,6 +345,10 @@ void simplifyProducts(scf::ParallelOp op, const Options &options) {
             }))
           narrowFactors(reduction, type);
       });
+  if (std::optional<Nest> nest = Nest::of(op);
+      nest && nest->reductions.size() == 1 &&
+      nest->reductions.front().endsInDotProduct())
+    loadStartLast(*nest, target);
 }
 
 void narrowBuffers(Block &block) {

@@ -4,7 +4,6 @@
 
 #include "Tile/Fusion/Fusion.h"
 
-#include "Analysis/CleanUp.h"
 #include "Analysis/Effects.h"
 #include "Analysis/View.h"
 #include "Tile/Fusion/Digits.h"
@@ -13,8 +12,8 @@
 #include "Tile/Fusion/Maximum.h"
 #include "Tile/Fusion/Online.h"
 #include "Tile/Fusion/Rules.h"
-
-#include "mlir/Transforms/RegionUtils.h"
+#include "Tile/Fusion/Scores.h"
+#include "Tile/Fusion/SharedLoads.h"
 
 #include <deque>
 #include <set>
@@ -75,7 +74,33 @@ public:
         absorbSoftmax(number);
   }
 
+  /// Reductions that read one array in the same loops read it together.
+  void shareLoads() {
+    for (size_t later = 0; later < nodes.size(); ++later)
+      if (nodes[later].nest && isLoneReduction(*nodes[later].nest))
+        for (Effects before = nodes[later].effects;
+             BufferId buffer : before.reads)
+          if (auto own = users[buffer].find(later);
+              own != users[buffer].begin())
+            moveInto(*std::prev(own), later);
+  }
+
 private:
+  void moveInto(size_t earlier, size_t later) {
+    const Node &first = nodes[earlier];
+    if (!first.nest || !sharesLoads(*first.nest, *nodes[later].nest) ||
+        !isBeside(earlier, later))
+      return;
+    Draft draft(nodes[later].op);
+    addBody(draft.copy, *first.nest, draft.copy.getInductionVars());
+    std::optional<Nest> both = Nest::of(draft.copy);
+    if (!both || !accepts(*both) ||
+        packsMore(*both, *nodes[later].nest, target))
+      return;
+    replace(later, draft.take());
+    replace(earlier, nullptr);
+  }
+
   void place(size_t number, Operation *op) {
     Node &node = nodes[number];
     for (BufferId buffer : node.buffers) {
@@ -178,6 +203,23 @@ private:
             })};
   }
 
+  /// Whether the producer makes scores that its readers had better compute, or
+  /// is a map of such scores.
+  bool recomputesScores(size_t producer, const Nodes &readers) {
+    const Nest &nest = *nodes[producer].nest;
+    if (makesScores(nest))
+      return recomputingPays(nest, std::ssize(readers), target);
+    return llvm::any_of(nest.loads, [&](memref::LoadOp load) {
+      const Nodes &all = writers[bufferOf(load.getMemRef())];
+      auto next = all.lower_bound(producer);
+      return next != all.begin() &&
+             nest.countersOf(load.getResult()) == nest.parallel() &&
+             nodes[*std::prev(next)].nest &&
+             considers(Round::Scores, *nodes[*std::prev(next)].nest) &&
+             recomputesScores(*std::prev(next), readers);
+    });
+  }
+
   void absorb(Round round, size_t producer) {
     std::optional<Nodes> readers = readersOf(producer, round == Round::Kept);
     if (!readers)
@@ -188,9 +230,12 @@ private:
     inlining.asPrologue = round == Round::Norms;
     if ((readers->size() > 1 && !takesSeveralReaders(round)) ||
         isDisturbed(producer, *readers->rbegin()) ||
-        !llvm::all_of(*readers, [&](size_t reader) {
-          return allows(round, inlining.producer, *nodes[reader].nest, target);
-        }))
+        !llvm::all_of(*readers,
+                      [&](size_t reader) {
+                        return allows(round, inlining.producer,
+                                      *nodes[reader].nest, target);
+                      }) ||
+        (round == Round::Scores && !recomputesScores(producer, *readers)))
       return;
 
     std::deque<Draft> drafts;
@@ -198,6 +243,11 @@ private:
       scf::ParallelOp copy = drafts.emplace_back(nodes[reader].op).copy;
       if (round == Round::Kept)
         storeAgain(copy, inlining.producer.stores.front()->getOperand(1));
+      // The passes of a softmax become one, which needs each score once.
+      if (round == Round::Scores &&
+          nodes[reader].nest->mainReductions().size() > 1 &&
+          !makeOnline(copy).empty())
+        return;
       if (failed(inlining.into(copy)))
         return;
       std::optional<Nest> fused = Nest::of(copy);
@@ -210,9 +260,9 @@ private:
     retire(producer, inlining.movedChecks);
   }
 
-  /// The nests from `first` to the one in which all that follows from it meets
-  /// again, past a product. Empty if there is no product nearby.
-  SmallVector<size_t> followToProduct(size_t first, bool &isNeededElsewhere) {
+  /// The nests from `first` to a product. With `untilAllMeet`, on to the nest
+  /// in which all that follows from it meets again. Empty if none is nearby.
+  SmallVector<size_t> followToProduct(size_t first, bool untilAllMeet) {
     SmallVector<size_t> group;
     bool hasProduct = false;
     for (Nodes pending = {first};
@@ -223,54 +273,112 @@ private:
                                  [](const ReductionLoop &reduction) {
                                    return reduction.endsInDotProduct();
                                  });
-      if (hasProduct && (pending.empty() || isNeededElsewhere))
+      if (hasProduct && (pending.empty() || !untilAllMeet))
         return group;
-      if (std::optional<Nodes> readers = readersOf(number)) {
+      std::optional<Nodes> readers = readersOf(number);
+      if (!readers && !untilAllMeet)
+        readers = readersOf(number, /*firstOnly=*/true);
+      if (readers)
         pending.merge(*readers);
-      } else {
-        isNeededElsewhere = true;
-        if (std::optional<Nodes> next = readersOf(number, /*firstOnly=*/true))
-          pending.merge(*next);
-      }
+      else if (untilAllMeet)
+        return {};
     }
     return {};
   }
 
-  /// Flash attention: all of a softmax goes into the product that reads it.
-  void absorbSoftmax(size_t first) {
-    bool isNeededElsewhere = false;
-    SmallVector<size_t> group = followToProduct(first, isNeededElsewhere);
-    if (group.empty() || llvm::none_of(group, [&](size_t number) {
-          return hasExponential(*nodes[number].nest);
-        }))
-      return;
-    size_t last = group.pop_back_val();
-    auto decline = [&](const Twine &reason) {
-      addNote(nodes[last].op,
-              "the softmax before this product is stored, not fused as flash "
-              "attention: " +
-                  reason);
-    };
-    if (isNeededElsewhere)
-      return decline("some of its results are needed elsewhere too");
+  /// Whether the last of `group` can store the results of one of the others,
+  /// for the nests after it.
+  bool canKeep(size_t number, ArrayRef<size_t> group, scf::ParallelOp last) {
+    const Nest &nest = *nodes[number].nest;
+    std::optional<Nest> reader = Nest::of(last);
+    return reader && !nest.reductions.empty() &&
+           llvm::all_of(nest.stores, [&](memref::StoreOp store) {
+             BufferId buffer = bufferOf(store.getMemRef());
+             const Nodes &all = users[buffer];
+             return canStoreAgain(*reader, store.getMemRef()) &&
+                    !writers[buffer].contains(group.back()) &&
+                    std::all_of(all.upper_bound(number),
+                                all.upper_bound(group.back()),
+                                [&](size_t user) {
+                                  return llvm::is_contained(group, user);
+                                });
+           });
+  }
 
+  /// Whether nothing up to `last` needs the nest, which could as well run
+  /// there.
+  bool isBeside(size_t number, size_t last) {
+    return !isDisturbed(number, last + 1) &&
+           llvm::none_of(nodes[number].effects.writes, [&](BufferId buffer) {
+             auto next = users[buffer].upper_bound(number);
+             return next != users[buffer].end() && *next <= last;
+           });
+  }
+
+  /// Puts all of `group` into its last nest. Returns why not, if it cannot.
+  StringRef fuseSoftmax(ArrayRef<size_t> group) {
+    size_t last = group.back();
     Draft draft(nodes[last].op);
     SmallVector<bool> movedChecks;
-    for (size_t number : llvm::reverse(group)) {
+    SmallVector<size_t> inlined, beside, waiting;
+    for (size_t number : llvm::reverse(group.drop_back())) {
+      if (isBeside(number, last)) {
+        beside.push_back(number);
+        waiting.push_back(number);
+        continue;
+      }
+      llvm::erase_if(waiting, [&](size_t other) {
+        return addRowMap(draft.copy, *nodes[other].nest, *nodes[number].nest);
+      });
+      inlined.push_back(number);
+      std::optional<Nodes> readers = readersOf(number);
+      if (!readers || readers->empty() || *readers->rbegin() > last) {
+        if (!readersOf(number, /*firstOnly=*/true) ||
+            !canKeep(number, group, draft.copy))
+          return "some of its results are needed elsewhere too";
+        for (memref::StoreOp store : nodes[number].nest->stores)
+          storeAgain(draft.copy, store.getMemRef());
+      }
       Inlining inlining = inliningOf(number);
       if (isDisturbed(number, last) || failed(inlining.into(draft.copy)))
-        return decline("its inputs change, or it is rearranged, in between");
+        return "its inputs change, or it is rearranged, in between";
       movedChecks.push_back(inlining.movedChecks);
     }
+    if (!waiting.empty())
+      return "some of its results are needed elsewhere too";
     if (StringRef reason = makeAttention(draft.copy); !reason.empty())
-      return decline(reason);
+      return reason;
     if (std::optional<Nest> fused = Nest::of(draft.copy);
         !fused || !accepts(*fused))
-      return decline("the kernel would be too large");
+      return "the kernel would be too large";
     replace(last, draft.take());
-    for (auto [number, moved] :
-         llvm::zip_equal(llvm::reverse(group), movedChecks))
+    for (auto [number, moved] : llvm::zip_equal(inlined, movedChecks))
       retire(number, moved);
+    for (size_t number : beside)
+      replace(number, nullptr);
+    return "";
+  }
+
+  /// Flash attention: all of a softmax goes into the product that reads it.
+  void absorbSoftmax(size_t first) {
+    std::pair<Operation *, StringRef> refusal;
+    for (bool untilAllMeet : {true, false}) {
+      SmallVector<size_t> group = followToProduct(first, untilAllMeet);
+      if (llvm::none_of(group, [&](size_t number) {
+            return hasExponential(*nodes[number].nest);
+          }))
+        continue;
+      StringRef reason = fuseSoftmax(group);
+      if (reason.empty())
+        return;
+      if (!refusal.first)
+        refusal = {nodes[group.back()].op, reason};
+    }
+    if (refusal.first)
+      addNote(refusal.first,
+              "the softmax before this product is stored, not fused as flash "
+              "attention: " +
+                  refusal.second);
   }
 
   Block &block;
@@ -278,42 +386,6 @@ private:
   std::deque<Node> nodes;
   DenseMap<BufferId, Nodes> users, writers;
 };
-
-/// Sums that need nothing from each other share a loop, and so their loads.
-void mergeSiblingReductions(const Nest &nest) {
-  SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
-  auto isLike = [&](const ReductionLoop *reduction) {
-    return reduction->outer == nest.parallel() &&
-           reduction->endsInDotProduct() &&
-           llvm::all_of_zip(reduction->loops, main.front()->loops,
-                            [](scf::ForOp a, scf::ForOp b) {
-                              return a.getUpperBound() == b.getUpperBound();
-                            });
-  };
-  if (main.size() < 2 || !llvm::all_of(main, isLike))
-    return;
-  scf::ForOp merged = mergeReductions(main);
-  llvm::SetVector<Value> needed(merged->operand_begin(), merged->operand_end());
-  getUsedValuesDefinedAbove(merged->getRegions(), needed);
-  Operation *first = main.front()->op();
-  auto isMovable = [](Operation *op) {
-    return wouldOpBeTriviallyDead(op) &&
-           (!op->hasAttr(reductionAttr) || op->hasAttr(prologueAttr));
-  };
-  if (!llvm::all_of(needed, [&](Value value) {
-        return hoistBefore(value, first, isMovable);
-      }))
-    return merged.erase();
-  merged->moveBefore(first);
-  ValueRange results = merged.getResults();
-  for (const ReductionLoop *reduction : main) {
-    size_t count = reduction->folds.size();
-    reduction->op()->replaceAllUsesWith(results.take_front(count));
-    results = results.drop_front(count);
-    reduction->op().erase();
-  }
-  tidy(nest.op);
-}
 
 } // namespace
 
@@ -323,8 +395,9 @@ void fuseNests(Block &block, const Options &options) {
   for (Round round : {Expressions, Moves, Factors, Once, Passes, Once})
     fusion.run(round);
   fusion.fuseAttention();
-  for (Round round : {Repeated, Norms, Kept})
+  for (Round round : {Scores, Repeated, Norms, Kept})
     fusion.run(round);
+  fusion.shareLoads();
 
   narrowBuffers(block);
   for (scf::ParallelOp op : llvm::to_vector(block.getOps<scf::ParallelOp>())) {

@@ -275,6 +275,8 @@ LogicalResult replace(scf::ParallelOp reader, memref::LoadOp load,
   return success();
 }
 
+} // namespace
+
 void addSources(Operation *reader, Operation *producer) {
   Builder builder(reader);
   for (StringRef list : {sourceOpsAttr, notesAttr}) {
@@ -287,8 +289,6 @@ void addSources(Operation *reader, Operation *producer) {
   }
   reader->setLoc(builder.getFusedLoc({producer->getLoc(), reader->getLoc()}));
 }
-
-} // namespace
 
 bool coversMemref(const Nest &nest, memref::StoreOp store) {
   // The op's own rule makes a dimension as long as the loops that index it.
@@ -306,17 +306,14 @@ bool coversMemref(const Nest &nest, memref::StoreOp store) {
          });
 }
 
-bool readsEachOnce(const Nest &nest, memref::LoadOp load) {
+bool readsAll(const Nest &nest, memref::LoadOp load) {
   OpBuilder builder(nest.op);
   FactCache facts;
   IndexBuilder index(builder, load.getLoc(), facts);
   Polynomials sizes = llvm::map_to_vector<4>(
       sizesOf(index, load.getMemRef()),
       [](const Index &size) { return Polynomial::of(size); });
-  return load->getParentOp() == nest.op &&
-         nest.mostIterations(nest.parallel() &
-                             ~nest.countersOf(load.getIndices())) == 1 &&
-         spansAll(nest.op, polynomialsOf(getAsOpFoldResult(load.getIndices())),
+  return spansAll(nest.op, polynomialsOf(getAsOpFoldResult(load.getIndices())),
                   sizes);
 }
 

@@ -23,11 +23,15 @@ struct Inlining {
   mlir::LogicalResult into(mlir::scf::ParallelOp reader);
 };
 
+/// Gives `reader` the ops, notes and location of a nest that it took over.
+void addSources(mlir::Operation *reader, mlir::Operation *producer);
+
 /// Whether the store writes every element of its memref.
 bool coversMemref(const Nest &nest, mlir::memref::StoreOp store);
 
-/// Whether the iterations of `nest` load each element of the memref once.
-bool readsEachOnce(const Nest &nest, mlir::memref::LoadOp load);
+/// Whether the loops that the load varies with take it to each element of the
+/// memref once.
+bool readsAll(const Nest &nest, mlir::memref::LoadOp load);
 
 } // namespace lanewise
 

@@ -4,6 +4,7 @@
 #include "Analysis/Evaluate.h"
 #include "Tile/Fusion/Factors.h"
 #include "Tile/Fusion/Maximum.h"
+#include "Tile/Fusion/Scores.h"
 #include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -18,9 +19,6 @@ using vector::CombiningKind;
 
 namespace lanewise {
 namespace {
-
-/// All results of a row stay in registers.
-constexpr int64_t widestResult = 256;
 
 constexpr StringLiteral notAPower =
     "its weights are not an exponential of the scores, times other factors";
@@ -58,6 +56,8 @@ struct Part {
   SmallVector<Scaling> steps;
   /// The exponential in its term, if it has to be rescaled.
   Operation *power = nullptr;
+  /// Whether that is rounded to 16 bits on its way to the sum.
+  bool isRounded = false;
   /// Whether it asks if all scores are minus infinity, or if any is not.
   bool findsEmptyRow = false;
 };
@@ -165,6 +165,8 @@ private:
            matchPattern(op->getOperand(3 - side), m_AnyZeroFloat()));
       if (!isFactor)
         return false;
+      part.isRounded |=
+          isa<arith::TruncFOp>(op) && bitWidth(op->getResultTypes()[0]) <= 16;
       op = needs[0]->get().getDefiningOp();
     }
     std::optional<double> slope = slopeOf(op->getOperand(0));
@@ -177,6 +179,17 @@ private:
     part.power = op;
     double others = std::exchange(rate, own);
     return own > 0 && (others == 0 || others == own);
+  }
+
+  /// The device's `exp` errs by a few units of an `f32` in the terms that
+  /// count. Beside scores or weights of 16 bits, that is nothing.
+  bool mayApproximate() const {
+    auto isRounded = std::mem_fn(&Part::isRounded);
+    return bitWidth(unwidened(score).getType()) <= 16 ||
+           (llvm::any_of(parts, isRounded) &&
+            llvm::all_of(parts, [&](const Part &part) {
+              return !part.power || part.isRounded || &part == findTotal();
+            }));
   }
 
   /// The plain sum of the powers. It is NaN if a score is.
@@ -253,6 +266,8 @@ private:
     SmallVector<Value> next = {
         Fold::mark(combine(builder, loc, maximumKind(), before, own), own)};
     Value power = emitPower(builder, own, next.front(), rate);
+    if (mayApproximate())
+      power.getDefiningOp<math::ExpOp>().setFastmath(arith::FastMathFlags::afn);
     Value scale = emitPower(builder, before, next.front(), rate);
     for (const Part &part : parts)
       if (part.power)
@@ -300,23 +315,26 @@ private:
 
   /// A sum of the loop's powers, as the sum of the program's terms. All that
   /// differs is one factor for the row.
-  Value scaled(const Part &part, Value reduction, Value maximum,
-               Value hasNoNan) {
+  Value scaled(const Part &part, Value reduction, Value maximum, Value total) {
     // The loop's power is 1 at the maximum. The program's own may differ, and
     // is NaN for a row that is all masked.
     Type type = reduction.getType();
     Value factor = convertFloat(
         builder, atMaximum(part.power->getResult(0), maximum), type);
-    // A guard hides a score that is NaN, unless it only looks for empty rows.
-    if (hasNoNan && llvm::any_of(part.steps, [&](const Scaling &step) {
+    // A guard hides a score that is NaN or infinite, unless it only looks for
+    // empty rows.
+    if (total && llvm::any_of(part.steps, [&](const Scaling &step) {
           return step.value.getType().isInteger(1) &&
                  llvm::none_of(parts, [&](const Part &other) {
                    return other.findsEmptyRow && other.result == step.value;
                  });
         })) {
-      reduction = arith::SelectOp::create(builder, hasNoNan, reduction,
+      Value isFinite = arith::CmpFOp::create(
+          builder, CmpFPredicate::OLT, total,
+          floatConstant(builder, total.getType(), INFINITY));
+      reduction = arith::SelectOp::create(builder, isFinite, reduction,
                                           floatConstant(builder, type, 0));
-      factor = arith::SelectOp::create(builder, hasNoNan, factor,
+      factor = arith::SelectOp::create(builder, isFinite, factor,
                                        floatConstant(builder, type, NAN));
     }
     return arith::MulFOp::create(builder, reduction,
@@ -329,10 +347,11 @@ private:
     for (const Part &part : parts)
       if (!part.findsEmptyRow)
         reductions.try_emplace(&part, loop.getResult(reductions.size()));
-    Value maximum = loop.getResult(0), hasNoNan;
-    if (const Part *total = findTotal())
-      hasNoNan = arith::CmpFOp::create(builder, CmpFPredicate::ORD,
-                                       reductions[total], reductions[total]);
+    Value maximum = loop.getResult(0), total = reductions.lookup(findTotal()),
+          hasNoNan;
+    if (total)
+      hasNoNan =
+          arith::CmpFOp::create(builder, CmpFPredicate::ORD, total, total);
     if (maximumKind() != parts.front().fold.kind)
       maximum = withNan(builder, maximum, hasNoNan);
     reductions[&parts.front()] =
@@ -353,7 +372,7 @@ private:
       } else if (part.power) {
         reductions[&part] =
             addToStart(builder, *part.reduction, part.start,
-                       scaled(part, reductions[&part], maximum, hasNoNan));
+                       scaled(part, reductions[&part], maximum, total));
       }
     }
     all.erase();
@@ -392,13 +411,13 @@ bool hasExponential(const Nest &nest) {
 Value emitPower(ImplicitLocOpBuilder &builder, Value value, Value maximum,
                 double rate) {
   Type type = value.getType();
-  Value isEmpty =
-      arith::CmpFOp::create(builder, CmpFPredicate::OEQ, maximum,
-                            floatConstant(builder, type, -INFINITY));
+  Value isInfinite = arith::CmpFOp::create(
+      builder, CmpFPredicate::OEQ, math::AbsFOp::create(builder, maximum),
+      floatConstant(builder, type, INFINITY));
   Value exponent = arith::SubFOp::create(
       builder, value,
-      arith::SelectOp::create(builder, isEmpty, floatConstant(builder, type, 0),
-                              maximum));
+      arith::SelectOp::create(builder, isInfinite,
+                              floatConstant(builder, type, 0), maximum));
   if (rate != 1)
     exponent = arith::MulFOp::create(builder, exponent,
                                      floatConstant(builder, type, rate));

@@ -1,10 +1,12 @@
 #include "Tile/Fusion/Rules.h"
 
 #include "Analysis/Effects.h"
+#include "Analysis/Facts.h"
 #include "Analysis/Levels.h"
 #include "Analysis/Polynomial.h"
 #include "Analysis/View.h"
 #include "Tile/Fusion/Inlining.h"
+#include "Tile/Fusion/Scores.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -116,6 +118,16 @@ bool isScore(const Nest &nest, memref::LoadOp load) {
              nest.countersOf(reduction->folds.front().term);
 }
 
+/// Whether the load gives what `producer` found for one of the reader's rows,
+/// which a workgroup then takes whole.
+bool isStatistic(const Nest &producer, const Nest &reader,
+                 memref::LoadOp load) {
+  return !producer.reductions.empty() &&
+         llvm::all_of(reader.reductions, [&](const ReductionLoop &reduction) {
+           return reduction.outer == reader.countersOf(load.getResult());
+         });
+}
+
 /// Whether each iteration reads, of what the nest writes, only its own element.
 bool keepsOrder(const Nest &nest) {
   auto isSame = [](Value a, Value b) {
@@ -124,7 +136,7 @@ bool keepsOrder(const Nest &nest) {
   for (memref::StoreOp store : nest.stores)
     for (memref::LoadOp load : nest.loads)
       if (bufferOf(load.getMemRef()) == bufferOf(store.getMemRef()) &&
-          (load.getMemRef() != store.getMemRef() ||
+          (load.getMemRef() != store.getMemRef() || nest.loopsLeftOut(store) ||
            !llvm::all_of_zip(load.getIndices(), store.getIndices(), isSame)))
         return false;
   return true;
@@ -139,8 +151,10 @@ bool sumsFit(const Nest &nest) {
   const ReductionLoop &first = *main.front();
   Counters along = nest.parallel() & ~first.outer;
   bool isWhole = nest.mostIterations(along) <= 1;
+  if (chainOf(nest))
+    return true;
   if (first.isOnline())
-    return isWhole && main.size() == 1 &&
+    return isWhole && main.size() == 1 && first.endsInDotProduct() &&
            (nest.reductions.size() == 1 ||
             (nest.reductions.size() == 2 &&
              nest.reductionAround(nest.reductions[1].op()) &&
@@ -225,6 +239,8 @@ bool considers(Round round, const Nest &producer) {
                             severalRows &&
                         producer.mostIterations(reduction.own) <= longestNorm;
                });
+  case Round::Scores:
+    return isMap || makesScores(producer);
   case Round::Kept:
     return producer.stores.size() == 1;
   default:
@@ -233,8 +249,24 @@ bool considers(Round round, const Nest &producer) {
 }
 
 bool takesSeveralReaders(Round round) {
-  return llvm::is_contained(
-      {Round::Expressions, Round::Moves, Round::Factors, Round::Norms}, round);
+  return llvm::is_contained({Round::Expressions, Round::Moves, Round::Factors,
+                             Round::Scores, Round::Norms},
+                            round);
+}
+
+bool canStoreAgain(const Nest &reader, Value memref) {
+  auto loads = llvm::filter_to_vector(reader.loads, [&](memref::LoadOp load) {
+    return bufferOf(load.getMemRef()) == bufferOf(memref);
+  });
+  if (loads.size() != 1 || reader.stores.empty() ||
+      loads[0].getMemRef() != memref || loads[0]->getParentOp() != reader.op ||
+      !readsAll(reader, loads[0]))
+    return false;
+  // If one of the other loops had no step, nothing would be stored.
+  FactCache facts;
+  return llvm::all_of(
+      loopsIn(reader.parallel() & ~reader.countersOf(loads[0].getIndices())),
+      [&](unsigned loop) { return facts.of(reader.sizes[loop]).min > 0; });
 }
 
 bool allows(Round round, const Nest &producer, const Nest &reader,
@@ -257,6 +289,16 @@ bool allows(Round round, const Nest &producer, const Nest &reader,
     const ReductionLoop *reduction = reader.reductionAround(load);
     return reduction && reduction->endsInDotProduct();
   };
+  auto isBroadcast = [&](memref::LoadOp load) {
+    return reader.mostIterations(reader.parallel() &
+                                 ~reader.countersOf(load.getResult())) > 1;
+  };
+  // A costly map of a row's values waits until its reader has found its place,
+  // which may be in the steps of a chain.
+  bool waits = producer.reductions.empty() && costOf(producer) > cheapCost &&
+               llvm::any_of(loads, [&](memref::LoadOp load) {
+                 return !reader.reductionAround(load) && isBroadcast(load);
+               });
   switch (round) {
   case Round::Expressions:
   case Round::Moves:
@@ -264,20 +306,25 @@ bool allows(Round round, const Nest &producer, const Nest &reader,
   case Round::Factors:
     return llvm::all_of(loads, isFactor);
   case Round::Once:
-    return !repeated && loads.size() <= producer.stores.size();
+    // A row's statistic waits, since it would keep a product out of its reader.
+    return !repeated && !waits && loads.size() <= producer.stores.size() &&
+           (producer.reductions.empty() || llvm::none_of(loads, isBroadcast));
   case Round::Kept:
-    return loads.size() == 1 && !reader.stores.empty() &&
-           memref::LoadOp(loads.front()).getMemRef() ==
-               memref::StoreOp(producer.stores.front()).getMemRef() &&
-           readsEachOnce(reader, loads.front());
+    return canStoreAgain(
+               reader, memref::StoreOp(producer.stores.front()).getMemRef()) &&
+           (!isBroadcast(loads.front()) ||
+            isStatistic(producer, reader, loads.front()));
+  case Round::Scores:
+    return levelOf(producer.op) == Level::Host && takesScores(reader, loads);
   case Round::Passes:
-    return !repeated && passes.size() == loads.size() &&
+    return !repeated && !waits && passes.size() == loads.size() &&
            loads.size() <= mostPasses * producer.stores.size();
   case Round::Repeated:
     if (loads.size() == 1 && isScore(reader, loads.front()))
       return true;
     return producer.reductions.empty() && loads.size() <= 2 &&
-           (costOf(producer) <=
+           ((waits && !repeated) ||
+            costOf(producer) <=
                 (unpacks(producer) ? unpackingCost : cheapCost) ||
             reader.mostIterations(counterBit(reader.counters.size()) - 1) <=
                 fewSteps);

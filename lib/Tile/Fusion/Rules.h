@@ -21,13 +21,16 @@ enum class Round : uint8_t {
   Once,
   /// What a few passes over a row read, as in softmax and layer norm.
   Passes,
+  /// A shallow product, and the maps that follow it, into each reduction over
+  /// it (`Scores.h`).
+  Scores,
   /// The scores of an attention, and cheap ops into the products and windows
   /// that read each element many times.
   Repeated,
   /// The norm of a row or two, into each matrix-vector product that reads it.
   Norms,
   /// What others need in memory too, into the first nest that reads all of it,
-  /// which then stores it as well.
+  /// which then stores it as well. That may be a statistic of each of its rows.
   Kept,
 };
 
@@ -37,6 +40,10 @@ bool takesSeveralReaders(Round round);
 /// Whether this round should try to fuse the two.
 bool allows(Round round, const Nest &producer, const Nest &reader,
             const Target &target);
+
+/// Whether `reader` can also store what it loads from the memref, and so write
+/// all of it.
+bool canStoreAgain(const Nest &reader, mlir::Value memref);
 
 /// Whether the outcome keeps the program's order, and makes a good kernel.
 bool accepts(const Nest &fused);
