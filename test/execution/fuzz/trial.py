@@ -20,6 +20,7 @@ from .layers import Layers
 from .maps import Maps
 from .scalars import Scalars
 from .sizes import Sizes
+from .training import Training
 from .updates import Updates
 from .worker import Failure, Worker, call
 
@@ -34,6 +35,7 @@ FAMILIES = {
     "scalars": (Scalars, 5),
     "attention": (Attention, 1),
     "layers": (Layers, 1),
+    "training": (Training, 1),
 }
 """Each with its share of the seeds, which is smaller where a program takes longer."""
 PROFILES = {
@@ -54,6 +56,7 @@ SCHEDULES = {
     "matrices": ["on", "off"],
     "tile": ["8x8x8", "16x16x16", "32x16x4", "16x64x32", "12x20x3"],
     "threads": [1, 8, 16, 32, 64, 128],
+    "split": [1, 2, 8],
 }
 FAULT = re.compile("internal error|crashed|too slow|cannot write")
 
