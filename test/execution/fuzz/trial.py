@@ -40,6 +40,7 @@ FAMILIES = {
 """Each with its share of the seeds, which is smaller where a program takes longer."""
 PROFILES = {
     "baseline": 1,
+    "apple": 1,
     "lavapipe": 8,
     "mali": 16,
     "intel-xe2": 16,
@@ -47,7 +48,6 @@ PROFILES = {
     "nvidia-ampere": 32,
     "amd-rdna2": 32,
     "amd-rdna3": 32,
-    "apple": 32,
     "adreno": 64,
 }
 WITH_F64 = {"lavapipe", "intel-xe2", "nvidia", "nvidia-ampere", "amd-rdna2", "amd-rdna3", "native"}
