@@ -58,11 +58,10 @@ static std::map<std::string, int64_t> filesNamedIn(const fs::path &folder) {
 
 /// Moves a whole draft up, if there is one. The manifest goes last, so that the
 /// next writer can finish for one that was killed.
-static void installDraft(const fs::path &folder) {
+static void installDraft(const fs::path &folder, std::set<std::string> files) {
   fs::path draft = folder / wholeDraft;
-  if (std::map<std::string, int64_t> files = filesNamedIn(draft);
-      files.erase(manifestFile)) {
-    for (const auto &[name, crc] : files)
+  if (files.erase(manifestFile)) {
+    for (const std::string &name : files)
       if (fs::exists(draft / name))
         fs::rename(draft / name, folder / name);
     // A file that has changed since Lanewise wrote it is someone else's.
@@ -75,7 +74,9 @@ static void installDraft(const fs::path &folder) {
   fs::remove(draft);
 }
 
-static void writeDraft(const Program &program, const fs::path &folder) {
+/// Returns the names of its files.
+static std::set<std::string> writeDraft(const Program &program,
+                                        const fs::path &folder) {
   std::string manifest = printManifest(program);
   std::vector<ProgramFile> files = filesOf(program);
   files.push_back({manifestFile, {manifest}});
@@ -98,15 +99,21 @@ static void writeDraft(const Program &program, const fs::path &folder) {
     throw Error(error.what(), "; ", folder.string(), " is as it was");
   }
   fs::rename(folder / partialDraft, folder / wholeDraft);
+  std::set<std::string> names;
+  for (const ProgramFile &file : files)
+    names.insert(file.name);
+  return names;
 }
 
 void lanewise::saveProgram(const Program &program, const fs::path &folder) {
   makeFolder(folder);
   Turn turn(folder);
   try {
-    installDraft(folder);
-    writeDraft(program, folder);
-    installDraft(folder);
+    std::set<std::string> leftBehind;
+    for (const auto &[name, crc] : filesNamedIn(folder / wholeDraft))
+      leftBehind.insert(name);
+    installDraft(folder, leftBehind);
+    installDraft(folder, writeDraft(program, folder));
   } catch (const fs::filesystem_error &error) {
     throw Error("cannot write in ", folder.string(), ": ",
                 error.code().message());

@@ -239,7 +239,7 @@ static Json describeFunction(const Function &function,
   return {{"entry", function.entry},
           {"arguments", Writer::list(function.arguments)},
           {"results", Writer::list(function.results)},
-          {"buffers", buffers},
+          {"buffers", std::move(buffers)},
           {"plan", Writer::list(function.plan)}};
 }
 
@@ -262,12 +262,17 @@ std::string lanewise::printManifest(const Program &program) {
     manifest["kernels"][i].update(Writer::json(files[i]));
   if (files.size() > program.kernels.size())
     manifest["data"] = Writer::json(files.back());
-  manifest.update(describeFunction(program, globalBuffers));
+  // An object that grows copies its members, and a plan can be long.
+  Json first = describeFunction(program, globalBuffers);
+  for (const auto &member : first.items())
+    manifest[member.key()] = nullptr;
   if (needsFormat2) {
     manifest["globals"] = globals;
     Json &more = manifest["more_functions"] = Json::array();
     for (const Function &function : program.moreFunctions)
       more.push_back(describeFunction(function, globalBuffers));
   }
+  for (const auto &member : first.items())
+    manifest[member.key()] = std::move(member.value());
   return printJson(manifest);
 }
