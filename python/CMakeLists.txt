@@ -2,7 +2,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS Guard.cpp Launches.cpp Module.cpp Tensors.cpp)
-target_link_libraries(_native PRIVATE LanewiseRuntime LanewiseSimulator LanewiseCompiler StaticMLIR)
+target_link_libraries(_native PRIVATE LanewiseTuner LanewiseRuntime LanewiseSimulator LanewiseCompiler StaticMLIR)
 # A driver may load another LLVM into the process.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 

@@ -10,6 +10,7 @@
 #include "Support/ProgressLine.h"
 #include "Target/Profile.h"
 #include "Tensors.h"
+#include "Tuner/Tuner.h"
 #include "lanewise/Compiler.h"
 #include "lanewise/Error.h"
 #include "lanewise/Folder.h"
@@ -224,6 +225,20 @@ static void bindPrograms(nb::module_ &module) {
   module.def("load", &loadProgram, WithoutGil());
 }
 
+/// Each has its element's name, its shape and its bytes.
+using RawArrays =
+    std::vector<std::tuple<std::string, std::vector<int64_t>, nb::bytes>>;
+
+static std::vector<Array> toArrays(const RawArrays &given) {
+  std::vector<Array> arrays;
+  for (const auto &[element, shape, bytes] : given) {
+    const auto *first = static_cast<const uint8_t *>(bytes.data());
+    arrays.push_back(
+        {elementNamed(element), shape, {first, first + bytes.size()}});
+  }
+  return arrays;
+}
+
 static void bindCompiler(nb::module_ &module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def("__init__",
@@ -253,28 +268,32 @@ static void bindCompiler(nb::module_ &module) {
              it.tuned = loadTuning(file, it.target);
            });
   module.def("compile", &compileSource);
-  module.def(
-      "simulate",
-      [](const Program &program,
-         const std::vector<
-             std::tuple<std::string, std::vector<int64_t>, nb::bytes>> &given) {
-        std::vector<Array> arguments;
-        for (const auto &[element, shape, bytes] : given) {
-          const auto *first = static_cast<const uint8_t *>(bytes.data());
-          arguments.push_back(
-              {elementNamed(element), shape, {first, first + bytes.size()}});
-        }
-        Outputs outputs;
-        {
-          nb::gil_scoped_release released;
-          outputs = cpu::simulate(program, arguments);
-        }
-        nb::list memrefs;
-        for (const std::optional<Array> &each : outputs.arguments)
-          if (each)
-            memrefs.append(nb::bytes(each->bytes.data(), each->bytes.size()));
-        return memrefs;
-      });
+  module.def("tune", [](const nb::bytes &text, const CompileOptions &options,
+                        const Device &device, const RawArrays &given,
+                        const std::filesystem::path &file, double seconds) {
+    std::string contents(text.c_str(), text.size());
+    std::vector<Array> arguments = toArrays(given);
+    nb::gil_scoped_release released;
+    return tune({device, options,
+                 [&](const CompileOptions &settings) {
+                   return explain({"<graph>", contents}, settings, false);
+                 },
+                 [&](const Program &) { return std::move(arguments); }, file,
+                 seconds});
+  });
+  module.def("simulate", [](const Program &program, const RawArrays &given) {
+    std::vector<Array> arguments = toArrays(given);
+    Outputs outputs;
+    {
+      nb::gil_scoped_release released;
+      outputs = cpu::simulate(program, arguments);
+    }
+    nb::list memrefs;
+    for (const std::optional<Array> &each : outputs.arguments)
+      if (each)
+        memrefs.append(nb::bytes(each->bytes.data(), each->bytes.size()));
+    return memrefs;
+  });
 }
 
 static void bindDevices(nb::module_ &module) {

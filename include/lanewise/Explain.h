@@ -51,8 +51,10 @@ struct StageListing {
 struct KernelReport {
   SourcePlace place;
   std::vector<std::string> ops;
-  /// The kernel's key in a tuning file. Empty for tile and thread programs.
+  /// Its kind, sizes and types. Empty for tile and thread programs.
   std::string problem;
+  /// Its name in a tuning file: `problem`, and a digest of all else about it.
+  std::string key;
   /// `KEY=VALUE,...`. Empty for a thread program.
   std::string schedule;
   /// Other schedules that are worth trying.

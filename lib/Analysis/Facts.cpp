@@ -1,5 +1,6 @@
 #include "Analysis/Facts.h"
 
+#include "Dialect/Attributes.h"
 #include "Dialect/Dialect.h"
 #include "lanewise/Program.h"
 
@@ -18,7 +19,6 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-constexpr StringLiteral factsAttr = "lanewise.facts";
 constexpr int64_t largestMultiple = int64_t{1} << 30;
 /// Bounds the recursion on long chains of arithmetic.
 constexpr unsigned maxDepth = 96;

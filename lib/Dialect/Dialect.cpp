@@ -19,6 +19,7 @@ void LanewiseDialect::initialize() {
 #define GET_OP_LIST
 #include "Dialect/LanewiseOps.cpp.inc"
       >();
+  registerAttributes();
   addTypes<MatrixType>(); // NOLINT(clang-analyzer-core.StackAddressEscape)
 }
 

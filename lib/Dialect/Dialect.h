@@ -1,6 +1,7 @@
 #ifndef LANEWISE_DIALECT_DIALECT_H
 #define LANEWISE_DIALECT_DIALECT_H
 
+#include "Dialect/Attributes.h"
 #include "lanewise/Target.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -23,27 +24,6 @@ enum class MatrixUse : uint8_t { Left, Right, Accumulator };
 #include "Dialect/LanewiseOps.h.inc"
 
 namespace lanewise {
-
-/// On the entry function's arguments and results: the type that the user wrote.
-constexpr llvm::StringLiteral declaredTypeAttr = "lanewise.declared";
-/// On a tensor argument that the function may overwrite.
-constexpr llvm::StringLiteral donatedAttr = "lanewise.donated";
-/// On a global: the name of its weight, where that is not the symbol's.
-constexpr llvm::StringLiteral weightAttr = "lanewise.weight";
-/// On a kernel that is still a tile program.
-constexpr llvm::StringLiteral tileProgramAttr = "lanewise.tile_program";
-/// On the module, for `Program::safeUnderLoopLimit`.
-constexpr llvm::StringLiteral safeUnderLoopLimitAttr =
-    "lanewise.safe_under_loop_limit";
-
-/// On a launch of a kernel that several share: pairs of the location of an
-/// assertion in the kernel, and the one that this launch reports for it.
-constexpr llvm::StringLiteral assertedAtAttr = "lanewise.asserted_at";
-/// On a `gpu.barrier` that need order no access to a buffer.
-constexpr llvm::StringLiteral workgroupOnlyAttr = "lanewise.workgroup_only";
-/// On a barrier that also orders accesses for other workgroups, which learn of
-/// them through an atomic.
-constexpr llvm::StringLiteral deviceFenceAttr = "lanewise.device_fence";
 
 /// As `MatrixShape` spells a type.
 std::string elementName(mlir::Type element, bool isUnsigned = false);

@@ -1,4 +1,4 @@
-// The few types and ops that no upstream dialect has.
+// The few attributes, types and ops that no upstream dialect has.
 
 include "mlir/Dialect/Arith/IR/ArithBase.td"
 include "mlir/IR/AttrTypeBase.td"
@@ -10,7 +10,65 @@ def Lanewise_Dialect : Dialect {
   let name = "lanewise";
   let cppNamespace = "::lanewise";
   let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let extraClassDeclaration = "void registerAttributes();";
 }
+
+//===----------------------------------------------------------------------===//
+// Attributes. Attributes.h says where each stands.
+//===----------------------------------------------------------------------===//
+
+class LanewiseAttr<string name, string keyword> : AttrDef<Lanewise_Dialect, name> {
+  let mnemonic = keyword;
+  let genVerifyDecl = 1;
+}
+
+def LayoutAttr : LanewiseAttr<"Layout", "layout"> {
+  let summary = "which thread holds which element of a vector";
+  let parameters = (ins
+      AttrParameter<"::lanewise::Layout", "", "const ::lanewise::Layout &">:$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def NestAttr : LanewiseAttr<"Nest", "nest"> {
+  let summary = "makes an `scf.parallel` a nest";
+  let description = [{
+    `ops` are the names of the ops that it came from, and `notes` what `explain`
+    should say of it. A product that only runs with very few rows has in
+    `few_rows` which factor has those.
+  }];
+  let parameters = (ins "::mlir::ArrayAttr":$ops,
+                        OptionalParameter<"::mlir::ArrayAttr">:$notes,
+                        OptionalParameter<"::mlir::BoolAttr">:$few_rows);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def ScheduleAttr : LanewiseAttr<"Schedule", "schedule"> {
+  let summary = "a `KernelSchedule`";
+  let parameters = (ins "int64_t":$threads,
+                        DefaultValuedParameter<"bool", "false">:$staging,
+                        DefaultValuedParameter<"bool", "false">:$matrices,
+                        DefaultValuedParameter<"bool", "false">:$prefetch,
+                        DefaultValuedParameter<"bool", "false">:$bounded,
+                        DefaultValuedParameter<"bool", "false">:$masked);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def OriginAttr : LanewiseAttr<"Origin", "origin"> {
+  let summary = "a `KernelOrigin`";
+  let parameters = (ins "::mlir::ArrayAttr":$ops, "::mlir::ArrayAttr":$notes,
+                        "::mlir::StringAttr":$problem, "::mlir::StringAttr":$key,
+                        "::mlir::StringAttr":$chosen,
+                        "::mlir::ArrayAttr":$candidates,
+                        "::mlir::DenseI64ArrayAttr":$shares);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+//===----------------------------------------------------------------------===//
+// Anywhere
+//===----------------------------------------------------------------------===//
 
 class LanewiseOp<string mnemonic, list<Trait> traits = []>
     : Op<Lanewise_Dialect, mnemonic, traits>;

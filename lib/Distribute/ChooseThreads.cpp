@@ -1,6 +1,7 @@
 // The size of the workgroup, for a tile program that comes with no schedule.
 
 #include "Distribute/Steps.h"
+#include "Schedule/Policy.h"
 #include "Vectors/Matrices.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -109,7 +110,7 @@ int64_t threadsTakingTurns(gpu::GPUFuncOp kernel, const Target &target) {
 
 int64_t chooseThreads(gpu::GPUFuncOp kernel, const Target &target,
                       bool usesMatrices) {
-  if (!target.hardware.hidesLatency())
+  if (policyOf(target).takesTurns)
     return threadsTakingTurns(kernel, target);
   int64_t threads = threadsForProducts(kernel, target, usesMatrices);
   return threads != 0 ? threads : threadsForVectors(kernel, target);

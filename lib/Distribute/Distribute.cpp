@@ -3,6 +3,7 @@
 #include "Analysis/CleanUp.h"
 #include "Dialect/Dialect.h"
 #include "Distribute/Steps.h"
+#include "Schedule/Policy.h"
 #include "Vectors/Decompose.h"
 #include "Vectors/Lowering.h"
 #include "Vectors/Matrices.h"
@@ -76,8 +77,7 @@ LogicalResult lower(TileProgram &program) {
   lowerVectors(function.getBody(), program.team);
   lowerThreadLoops(program.body(), program.team);
   eraseDeadOps(function);
-  // A CPU is faster with all loads ahead of the arithmetic.
-  if (program.target().hardware.hidesLatency())
+  if (policyOf(program.target()).sinksLoads)
     sinkLoads(function);
   function->removeAttr(tileProgramAttr);
   return success();
@@ -130,8 +130,7 @@ int64_t TileProgram::mostInRegisters() const {
                                findMatrixShape(*Reduction::of(op), target())));
                          })
                          .wasInterrupted();
-  // What a CPU's registers cannot hold waits in its first-level cache.
-  bool holdsMore = hasMatrices || !target().hardware.hidesLatency();
+  bool holdsMore = hasMatrices || policyOf(target()).spillsCheaply;
   return maxElementsInRegisters(team.threads) * (holdsMore ? 2 : 1);
 }
 
@@ -145,6 +144,9 @@ LogicalResult runStep(const DistributeStep &step, ModuleOp module,
     TileProgram program = describe(kernel, options);
     if (failed(step.run(program)))
       return failure();
+    if (failed(verifyAttributes(kernel.function)))
+      return emitInternalError(kernel.function.getLoc(), step.name)
+             << "its result is not valid";
   }
   return success();
 }

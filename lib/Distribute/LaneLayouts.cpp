@@ -2,6 +2,7 @@
 
 #include "Analysis/View.h"
 #include "Distribute/Steps.h"
+#include "Schedule/Policy.h"
 #include "Vectors/Access.h"
 #include "Vectors/Combine.h"
 #include "Vectors/Generators.h"
@@ -158,7 +159,7 @@ LaneLayouts::LaneLayouts(Region &region, const Team &team) : team(team) {
     std::optional<Access> access = Access::of(op);
     Reach reach;
     if (access && !access->type.getElementType().isInteger(1) &&
-        !isScratch(access->memory) && !team.target.hardware.loadsLaneByLane()) {
+        !isScratch(access->memory) && policyOf(team.target).coalesces) {
       OpBuilder builder(op);
       IndexBuilder index(builder, op->getLoc(), facts);
       reach = {storageBytes(access->type.getElementType()),
@@ -240,7 +241,7 @@ Layout LaneLayouts::natural(Value value) const {
   Layout layout = blockedLayout(
       shape, run, std::max<int64_t>(team.lanes, accessesAtOnce), team.threads);
   auto window = windows.find(Shape(shape));
-  return window == windows.end() || team.target.hardware.loadsLaneByLane()
+  return window == windows.end() || !policyOf(team.target).coalesces
              ? layout
              : avoidBankConflicts(layout, window->second, team.lanes);
 }
@@ -248,7 +249,7 @@ Layout LaneLayouts::natural(Value value) const {
 Layout LaneLayouts::staging(StageOp op) const {
   Value value = op.getValue();
   ArrayRef<int64_t> shape = shapeOf(value);
-  if (shape.size() != 2 || team.target.hardware.loadsLaneByLane())
+  if (shape.size() != 2 || !policyOf(team.target).coalesces)
     return natural(value);
   int64_t bytes = storageBytes(getElementTypeOrSelf(value));
   Reach reach = reads.lookup(value).reach;
@@ -287,7 +288,7 @@ Layout LaneLayouts::staging(StageOp op) const {
 /// factors, and over the sum only when the result is too small.
 Layout LaneLayouts::contraction(const Reduction &reduction) const {
   const DimMap &parallel = reduction.accumulator.dims;
-  bool byLane = team.target.hardware.loadsLaneByLane();
+  bool byLane = !policyOf(team.target).coalesces;
   int64_t perThread = numElements(reduction.accumulator.value) / team.threads;
   Shape runs(reduction.space.size(), 1);
   for (int dim : reduction.reducedDims())

@@ -56,10 +56,6 @@ private:
 std::optional<Layout> layoutNeeded(mlir::OpOperand &use, Layouts &layouts,
                                    const Target &target);
 
-/// On an op without a home, whose layout is only a first guess. It holds
-/// whether accumulators could compute the op.
-constexpr llvm::StringLiteral provisionalAttr = "lanewise.provisional";
-
 } // namespace lanewise
 
 #endif // LANEWISE_DISTRIBUTE_PLACEMENT_H

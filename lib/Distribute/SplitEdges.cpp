@@ -3,6 +3,7 @@
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Distribute/Steps.h"
+#include "Schedule/Policy.h"
 #include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -215,7 +216,7 @@ void splitRead(vector::TransferReadOp read, const Target &target) {
   OpBuilder builder(read);
   IndexBuilder index(builder, read.getLoc(), facts);
   if (checks.empty() ||
-      (target.hardware.hidesLatency() && masksWholeWords(index, read)))
+      (policyOf(target).masksStagedLoops && masksWholeWords(index, read)))
     return;
   Value passes = allPass(index, checks).value();
   if (!passes)
@@ -270,7 +271,7 @@ void splitEdges(TileProgram &program) {
   if (program.schedule.masksEveryTile)
     return;
   // A staged loop is most of a kernel's code, and pays little for its masks.
-  Operation *loop = program.target().hardware.hidesLatency()
+  Operation *loop = policyOf(program.target()).masksStagedLoops
                         ? lastStagedLoop(block)
                         : nullptr;
   llvm::erase_if(checks, [&](const Check &check) {

@@ -4,6 +4,7 @@
 #define LANEWISE_DISTRIBUTE_STEPS_H
 
 #include "Analysis/LaunchedKernel.h"
+#include "Dialect/Attributes.h"
 #include "Schedule/Schedule.h"
 #include "Vectors/Layouts.h"
 #include "Vectors/Team.h"
@@ -22,9 +23,6 @@ struct TileProgram {
   /// The elements of the largest vector that need not go to scratch memory.
   int64_t mostInRegisters() const;
 };
-
-/// On the reads behind a staged factor.
-constexpr llvm::StringLiteral stagedReadAttr = "lanewise.staged";
 
 /// Lets `exp` be the device's own where only results that are rounded to 16
 /// bits depend on it.

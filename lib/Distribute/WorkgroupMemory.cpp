@@ -6,6 +6,7 @@
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Distribute/Steps.h"
+#include "Schedule/Policy.h"
 #include "Vectors/Allocations.h"
 #include "Vectors/Lowering.h"
 
@@ -171,7 +172,7 @@ private:
     }
     int64_t modest = aligned(std::max(
         used, target.hardware.workgroupBytesPerCore / wantedOccupancy));
-    if (!target.hardware.hidesLatency() ||
+    if (!policyOf(target).sparesWorkgroupMemory ||
         allocation.op->getParentOfType<scf::ForOp>() ||
         !placeBelow(allocation, std::min(modest, limit)))
       placeBelow(allocation, limit);

@@ -1,6 +1,7 @@
 // `scf` ops as structured control flow, with phis for what they carry.
 
 #include "Emit/KernelEmitter.h"
+#include "Schedule/Policy.h"
 
 using namespace mlir;
 using enum spv::Op;
@@ -88,7 +89,7 @@ void KernelEmitter::closeLoop(const Loop &loop, ArrayRef<Id> next) {
 /// staged loop is as long as it should be, and copies of it would take
 /// registers.
 spv::LoopControlMask KernelEmitter::controlOf(scf::ForOp op) const {
-  if (target.hardware.hidesLatency()) {
+  if (policyOf(target).hintsUnrolling) {
     if (!op.getBody()->getOps<gpu::BarrierOp>().empty())
       return spv::LoopControlMask::DontUnroll;
     if (!op.getBody()->getOps<InsertElementOp>().empty())

@@ -2,6 +2,7 @@
 
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
+#include "Schedule/Policy.h"
 #include "Vectors/Matrices.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -149,7 +150,7 @@ std::string whyNarrow(const MemoryUse &use, MemRefType buffer, bool handWritten,
         "{0}its rows of {1} elements are not a multiple of 16 bytes; "
         "pad them to {2}",
         start, row, llvm::alignTo(row, run));
-  if (!handWritten || (use.kind == "load" && target.hardware.loadsLaneByLane()))
+  if (!handWritten || (use.kind == "load" && !policyOf(target).coalesces))
     return {};
   return formatv(
       "{0}no thread accesses {1} adjacent elements from a multiple of "

@@ -36,19 +36,6 @@ void addOnce(std::vector<T> &list, T item) {
     list.push_back(std::move(item));
 }
 
-/// The strings under `key` in the schedule that the tile stage recorded.
-std::vector<std::string> recorded(Operation *kernel, StringRef key) {
-  std::vector<std::string> strings;
-  auto record = kernel->getAttrOfType<DictionaryAttr>("lanewise.schedule");
-  Attribute found = record ? record.get(key) : Attribute();
-  if (auto one = dyn_cast_if_present<StringAttr>(found))
-    strings.push_back(one.str());
-  else if (auto list = dyn_cast_if_present<ArrayAttr>(found))
-    for (StringRef each : list.getAsValueRange<StringAttr>())
-      strings.push_back(each.str());
-  return strings;
-}
-
 /// Whether an op says something about a kernel, as index arithmetic does not.
 bool isNoteworthy(Operation *op) {
   return op->getNumRegions() == 0 &&
@@ -151,15 +138,15 @@ void Explainer::Record::note(std::string text) {
 void Explainer::describe(LaunchedKernel &kernel, Record &record) const {
   gpu::GPUFuncOp function = kernel.function;
   record.place = placeOf(function.getLoc());
-  record.problem = llvm::join(recorded(function, "problem"), "");
-  record.schedule = llvm::join(recorded(function, "chosen"), "");
-  record.candidates = recorded(function, "candidates");
-  record.notes = recorded(function, "notes");
-  record.ops = recorded(function, "ops");
-  if (std::optional<KernelSchedule> schedule = KernelSchedule::of(function))
-    if (auto shares = dyn_cast_if_present<DenseI64ArrayAttr>(
-            schedule->about.get("shares")))
-      record.shares = shares.asArrayRef();
+  KernelOrigin origin =
+      fromAttribute(function->getAttrOfType<OriginAttr>(originAttr));
+  record.ops = origin.ops;
+  record.notes = origin.notes;
+  record.problem = origin.problem;
+  record.key = origin.key;
+  record.schedule = origin.chosen;
+  record.candidates = origin.candidates;
+  record.shares = origin.shares;
   record.buffers = countBuffers(kernel);
   record.launches = std::ssize(kernel.launches);
   function.walk([&, named = !record.ops.empty()](Operation *op) {

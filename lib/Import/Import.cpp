@@ -25,6 +25,12 @@ void recordSignature(func::FuncOp entry, FunctionType declared,
     });
   };
   SmallVector<DictionaryAttr> arguments = described(declared.getInputs());
+  for (auto [number, attributes] : llvm::enumerate(arguments))
+    if (Attribute shape = entry.getArgAttr(number, usualShapeAttr)) {
+      NamedAttrList hinted(attributes);
+      hinted.set(usualShapeAttr, shape);
+      attributes = builder.getDictionaryAttr(hinted);
+    }
   for (const auto &[argument, function] : donations)
     if ((function.empty() || function == entry.getName()) && argument >= 0 &&
         argument < entry.getNumArguments() &&

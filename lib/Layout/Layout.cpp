@@ -37,6 +37,14 @@ int64_t places(const Layout::Dim &dim) {
 
 } // namespace
 
+llvm::hash_code Layout::hash() const {
+  llvm::hash_code code(fragment.has_value());
+  for (const Dim &dim : dimensions)
+    for (const Digit &digit : dim.digits)
+      code = llvm::hash_combine(code, dim.size, digit.size, digit.threadStride);
+  return code;
+}
+
 int Fragment::dimAlong(int axis) const {
   const int *found = llvm::find(axes, axis);
   return found == axes.end() ? noDim : static_cast<int>(found - axes.begin());

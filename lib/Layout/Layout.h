@@ -15,6 +15,7 @@
 #define LANEWISE_LAYOUT_LAYOUT_H
 
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/Hashing.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
@@ -110,10 +111,16 @@ public:
   static std::optional<Layout> parse(llvm::StringRef text);
 
   bool operator==(const Layout &) const = default;
+  // NOLINTNEXTLINE(readability-identifier-naming): LLVM looks for this name.
+  friend llvm::hash_code hash_value(const Layout &layout) {
+    return layout.hash();
+  }
 
   std::optional<Fragment> fragment;
 
 private:
+  llvm::hash_code hash() const;
+
   llvm::SmallVector<Dim, 3> dimensions;
 };
 

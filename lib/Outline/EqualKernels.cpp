@@ -58,9 +58,13 @@ llvm::hash_code hashOf(gpu::GPUFuncOp kernel) {
 void mergeEqualKernels(ModuleOp module) {
   std::unordered_map<size_t, SmallVector<gpu::GPUFuncOp, 1>> byHash;
   llvm::MapVector<gpu::GPUFuncOp, SmallVector<gpu::LaunchFuncOp>> launches;
+  DenseMap<Operation *, Attribute> origins;
   for (LaunchedKernel &kernel : findKernels(module)) {
     gpu::GPUFuncOp function = kernel.function;
     function.setName("kernel");
+    // What is said of a kernel does not tell it from another.
+    if (Attribute origin = function->removeAttr(originAttr))
+      origins[function] = origin;
     auto &alike = byHash[hashOf(function)];
     ArrayAttr places;
     auto *equal = llvm::find_if(alike, [&](gpu::GPUFuncOp other) {
@@ -80,6 +84,8 @@ void mergeEqualKernels(ModuleOp module) {
   }
   for (auto [number, entry] : llvm::enumerate(launches)) {
     entry.first.setName(("kernel" + Twine(number)).str());
+    if (Attribute origin = origins.lookup(entry.first))
+      entry.first->setAttr(originAttr, origin);
     for (gpu::LaunchFuncOp launch : entry.second)
       launch.setKernelAttr(SymbolRefAttr::get(
           launch.getKernelModuleName(),

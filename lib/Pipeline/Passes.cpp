@@ -86,7 +86,7 @@ struct StagePass : Base<Pass> {
     StringRef name = this->getArgument().split('-').second;
     for (const TileStep &step : tileSteps())
       if (step.name == name)
-        return entryOf(module) ? step.run(entryOf(module), *options)
+        return entryOf(module) ? runStep(step, entryOf(module), *options)
                                : emitError(module.getLoc())
                                      << "the step '" << name
                                      << "' needs --lanewise-import first";

@@ -74,8 +74,7 @@ LogicalResult runStage(const Stage &stage, ModuleOp module,
   if (failed(stage.run(module, options)))
     return failure();
   auto broken = [&](Location loc) {
-    return emitError(loc) << "internal error in the stage '" << stage.name
-                          << "' (please report it, with the program): ";
+    return emitInternalError(loc, stage.name);
   };
   if (failed(verify(module)))
     return broken(module.getLoc()) << "its result is not valid";

@@ -1,2 +1,2 @@
 lanewise_compiler_part(LanewisePlan
-  ConstantData.cpp HostValues.cpp Launches.cpp Plan.cpp Sharing.cpp)
+  ConstantData.cpp HostValues.cpp Launches.cpp Order.cpp Plan.cpp Sharing.cpp)

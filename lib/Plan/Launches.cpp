@@ -4,6 +4,7 @@
 #include "Dialect/Dialect.h"
 #include "Plan/ConstantData.h"
 #include "Plan/HostValues.h"
+#include "Plan/Order.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -114,6 +115,7 @@ private:
   DenseMap<Value, Array> arrays;
   DenseMap<Operation *, Array> globals;
   SymbolTableCollection symbols;
+  int64_t statusBuffer = -1;
   bool refused = false;
 };
 
@@ -138,6 +140,8 @@ LogicalResult LaunchPlanner::plan(func::FuncOp host) {
                                declaredShape(declared, arrays[result].shape),
                                arrays[result].buffer});
   }
+  if (!refused)
+    orderDispatches(program, statusBuffer);
   return failure(refused);
 }
 
@@ -213,6 +217,8 @@ void LaunchPlanner::planOp(Operation *op, Steps &steps) {
         Array array =
             arrayOf(op.getType(), op.getDynamicSizes(), addBuffer({}));
         steps.push_back({AllocateStep{array.buffer, array.bytes()}});
+        if (op->hasAttr(statusAttr))
+          statusBuffer = array.buffer;
         arrays[op] = std::move(array);
       })
       .Case([&](memref::ViewOp op) {

@@ -22,14 +22,6 @@ llvm::SmallVector<int64_t *> buffersOf(Step &step, const Program &program) {
                              [](BufferUse use) { return use.buffer; });
 }
 
-llvm::SmallVector<Steps *, 2> listsIn(Step &step) {
-  if (auto *branch = std::get_if<IfStep>(&step.action))
-    return {&branch->then, &branch->otherwise};
-  if (auto *loop = std::get_if<LoopStep>(&step.action))
-    return {&loop->before, &loop->body};
-  return {};
-}
-
 /// Only for telling large from small.
 double estimate(const Expr &bytes) {
   constexpr double unknownSize = 256;

@@ -19,6 +19,14 @@ std::vector<BufferUse> lanewise::usesOnDevice(Step &step,
   return uses;
 }
 
+std::vector<Steps *> lanewise::listsIn(Step &step) {
+  if (auto *branch = std::get_if<IfStep>(&step.action))
+    return {&branch->then, &branch->otherwise};
+  if (auto *loop = std::get_if<LoopStep>(&step.action))
+    return {&loop->before, &loop->body};
+  return {};
+}
+
 namespace {
 
 /// Visits each step once. Where paths meet after one of them had a barrier, it

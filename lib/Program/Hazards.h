@@ -18,6 +18,9 @@ struct BufferUse {
 std::vector<BufferUse> usesOnDevice(Step &step,
                                     std::span<const Kernel> kernels);
 
+/// The steps in a branch or a loop.
+std::vector<Steps *> listsIn(Step &step);
+
 /// Leaves `Step::barrier` set only on a step that touches a buffer which was
 /// written since the last barrier, or writes one that was read.
 void markBarriers(Steps &plan, std::span<const Kernel> kernels);

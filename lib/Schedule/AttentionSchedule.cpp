@@ -1,7 +1,6 @@
 #include "Schedule/AttentionSchedule.h"
 
 #include "Layout/Layout.h"
-#include "lanewise/Program.h"
 
 #include <cmath>
 
@@ -46,7 +45,7 @@ void chooseForCpu(AttentionSchedule &schedule, const Attention &attention,
                   const Target &target, const ScheduleOverrides &user) {
   constexpr int64_t usualItems = 256, deepest = 128;
   KernelSchedule &kernel = schedule.kernel;
-  auto [queries, width, keys] = attention.product.sizes;
+  auto [queries, width, keys] = attention.product.mostSizes();
   kernel.threads = user.threads.value_or(fewestThreads(target));
   int64_t columns = whole(width, kernel), step = kernel.matrices ? 32 : 4;
   int64_t rows = std::clamp(
@@ -55,8 +54,9 @@ void chooseForCpu(AttentionSchedule &schedule, const Attention &attention,
       kernel.threads, (user.wantsShortCode(target) ? 1 : 4) * kernel.threads);
   schedule.tile = {kernel.matrices ? whole(rows, kernel) : rows, columns,
                    std::min(step, whole(keys, kernel))};
-  schedule.depth =
-      attention.depth <= deepest ? whole(attention.depth, kernel) : depthStep;
+  schedule.depth = attention.depth.most <= deepest
+                       ? whole(attention.depth.most, kernel)
+                       : depthStep;
 }
 
 /// With one query there is no matrix product, only sums along and across rows.
@@ -64,15 +64,13 @@ AttentionSchedule scheduleOneQuery(const Attention &attention,
                                    const Target &target,
                                    const ScheduleOverrides &user) {
   constexpr int64_t usualItems = 32, longestDepth = 256;
-  auto [queries, width, keys] = attention.product.sizes;
+  auto [queries, width, keys] = attention.product.mostSizes();
   AttentionSchedule schedule{{{}, KernelSchedule::defaults(target, user)},
-                             std::min(attention.depth, longestDepth)};
+                             std::min(attention.depth.most, longestDepth)};
   KernelSchedule &kernel = schedule.kernel;
   kernel.matrices = kernel.staging = kernel.prefetch = false;
   kernel.bounded = kernel.masksEveryTile = true;
-  kernel.threads = user.threads.value_or(target.hardware.hidesLatency()
-                                             ? usualThreads(target)
-                                             : fewestThreads(target));
+  kernel.threads = user.threads.value_or(policyOf(target).threads(target));
   int64_t elements = kernel.threads * user.items.value_or(usualItems);
   schedule.tile = {
       1, width,
@@ -108,8 +106,8 @@ void search(AttentionSchedule &schedule, const Attention &attention,
   auto [queries, width, keys] = attention.product.likelySizes();
   auto &[rows, columns, step] = schedule.tile;
   columns = whole(width, kernel);
-  std::vector<int64_t> depths = {attention.depth <= deepestInOneStep
-                                     ? whole(attention.depth, kernel)
+  std::vector<int64_t> depths = {attention.depth.most <= deepestInOneStep
+                                     ? whole(attention.depth.most, kernel)
                                      : depthStep};
   if (depths.front() > depthStep && !kernel.matrices)
     depths.push_back(depthStep);
@@ -157,11 +155,8 @@ KernelCost costOf(const Attention &attention, const AttentionSchedule &schedule,
   auto [queries, width, keys] = product.likelySizes();
   int64_t threads = schedule.kernel.threads,
           split = std::max<int64_t>(schedule.split, 1);
-  int64_t batch = product.batch < maxDimension / 2
-                      ? std::max<int64_t>(product.batch, 1)
-                      : 1;
-  int64_t depth = std::min(attention.depth, maxDimension / 1024) *
-                  attention.scoreProducts,
+  int64_t batch = product.batch.likelyAtLeast();
+  int64_t depth = attention.depth.likely() * attention.scoreProducts,
           held = schedule.depth * attention.scoreProducts;
   int64_t bytes = schedule.kernel.matrices
                       ? product.inputBytes
@@ -248,8 +243,7 @@ bool recomputes(const Scores &scores, const Target &target) {
   double repeating =
       real(2 * scores.depth * (scores.readers - 1)) /
       real(scores.onMatrices ? hardware.matrixRate : hardware.laneRate);
-  // A CPU's driver takes seconds longer to compile the larger kernels.
-  return hardware.hidesLatency() &&
+  return policyOf(target).recomputesScores &&
          (repeating < storing || !scores.isCountKnown);
 }
 
@@ -266,8 +260,8 @@ AttentionSchedule scheduleAttention(const Attention &attention,
   kernel.bounded = true;
   // Its loop is long, and drivers would compile three copies of it.
   kernel.masksEveryTile = true;
-  (target.hardware.hidesLatency() ? search : chooseForCpu)(schedule, attention,
-                                                           target, user);
+  (policyOf(target).isModelled ? search : chooseForCpu)(schedule, attention,
+                                                        target, user);
   return schedule;
 }
 

@@ -12,7 +12,7 @@ struct Attention {
   /// Weights times values: queries, the width of a value, and keys.
   Product product;
   /// The length of the sum that makes a score.
-  int64_t depth;
+  Extent depth;
   /// Whether no loop runs over queries that share their keys.
   bool hasOneQuery = false;
   /// Whether a causal or window mask bounds the keys of each query.

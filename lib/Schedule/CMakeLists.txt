@@ -1,2 +1,2 @@
 lanewise_compiler_part(LanewiseSchedule
-  AttentionSchedule.cpp CostModel.cpp ProductSchedule.cpp Schedule.cpp)
+  AttentionSchedule.cpp CostModel.cpp Extent.cpp Policy.cpp ProductSchedule.cpp Schedule.cpp)

@@ -1,7 +1,6 @@
 #include "Schedule/ProductSchedule.h"
 
 #include "Layout/Layout.h"
-#include "lanewise/Program.h"
 
 #include "mlir/IR/Diagnostics.h"
 
@@ -12,9 +11,6 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-/// What a size without a bound is taken for, in the variants for small and
-/// large products.
-constexpr int64_t smallSize = 768, largeSize = 4096;
 /// Beyond these, drivers take minutes to compile a kernel, so it is refused.
 constexpr int64_t maxResultsPerThread = 512, maxProductsPerThread = 16384;
 /// The search keeps to kernels that compile quickly: so many multiply-adds of a
@@ -55,16 +51,14 @@ int64_t stagedBytes(const Product &product, const ProductSchedule &schedule,
 }
 
 bool isShort(const Product &product) {
-  auto work = static_cast<double>(product.batch);
-  for (int64_t size : product.sizes)
-    work *= static_cast<double>(size);
-  return product.isSmall || work < shortProduct;
+  auto [m, n, k] = product.sizes;
+  return product.isSmall || (product.batch * m * n * k).most < shortProduct;
 }
 
 bool hasEdges(const Product &product, const ProductSizes &unit) {
   return llvm::any_of(llvm::zip(product.sizes, unit), [](auto pair) {
     auto [size, step] = pair;
-    return size % step != 0 || size >= maxDimension / 2;
+    return !size.isMultipleOf(step) || size.isUnknown();
   });
 }
 
@@ -95,7 +89,7 @@ public:
       kernel.staging = user.staging.value_or(true);
     kernel.prefetch &= kernel.staging;
     kernel.masksEveryTile = isShort(product);
-    target.hardware.hidesLatency() ? search() : chooseForCpu();
+    policyOf(target).isModelled ? search() : chooseForCpu();
   }
 
   /// Why the target cannot run this schedule, if it cannot.
@@ -238,14 +232,14 @@ private:
     }
     for (auto [size, bound, smallest] :
          llvm::zip_equal(tile, product.sizes, least))
-      size = std::max(smallest, std::min(size, powerOfTwoAbove(bound)));
+      size = std::max(smallest, std::min(size, powerOfTwoAbove(bound.most)));
     auto count = [&](size_t dim) {
-      return llvm::divideCeilSigned(product.sizes[dim], tile[dim]);
+      return llvm::divideCeilSigned(product.sizes[dim].most, tile[dim]);
     };
     while (std::max(tile[0], tile[1]) > widestToKeep &&
            (product.isSmall ||
             count(0) * count(1) <
-                enoughTiles / std::max<int64_t>(product.batch, 1))) {
+                enoughTiles / std::max<int64_t>(product.batch.most, 1))) {
       (tile[1] > tile[0] ? tile[1] : tile[0]) /= 2;
       perThread = std::max(perThread / 2, fewestResults);
     }
@@ -253,8 +247,8 @@ private:
     constexpr int64_t termsPerLane = 32;
     if (lanes = std::max(lanes, fewestResults);
         !shape && tile[0] * tile[1] < lanes)
-      tile[2] =
-          std::min(powerOfTwoAbove(product.sizes[2]), termsPerLane * lanes);
+      tile[2] = std::min(powerOfTwoAbove(product.sizes[2].most),
+                         termsPerLane * lanes);
     for (chooseThreads();
          tile[2] > least[2] && workgroupBytes() > target.workgroupBytes;)
       tile[2] /= 2;
@@ -273,11 +267,9 @@ private:
 } // namespace
 
 ProductSizes Product::likelySizes() const {
-  ProductSizes likely = sizes;
-  for (int64_t &size : likely)
-    size = size < maxDimension / 128 ? std::max<int64_t>(size, 1)
-           : isSmall                 ? smallSize
-                                     : largeSize;
+  ProductSizes likely{};
+  for (auto [planned, size] : llvm::zip_equal(likely, sizes))
+    planned = isSmall && size.isUnknown() ? smallSize : size.likely();
   return likely;
 }
 
@@ -295,9 +287,7 @@ KernelCost costOf(const Product &product, const ProductSchedule &schedule,
   auto [rows, columns, length] = product.likelySizes();
   int64_t threads = schedule.kernel.threads, lanes = fewestThreads(target),
           split = std::max<int64_t>(schedule.split, 1);
-  int64_t batch = product.batch < maxDimension / 2
-                      ? std::max<int64_t>(product.batch, 1)
-                      : 1;
+  int64_t batch = product.batch.likelyAtLeast();
   int64_t sumBytes = std::max<int64_t>(product.accumulatorBytes, 4),
           copied = (m + n) * k * product.inputBytes;
   auto real = [](int64_t count) { return static_cast<double>(count); };
@@ -424,8 +414,8 @@ SmallVector<std::string> explainMatrices(const Product &product,
   for (auto [name, size, unit] :
        llvm::zip_equal(StringRef("MNK"), product.sizes,
                        ProductSizes{shape->m, shape->n, shape->k}))
-    if (size % unit != 0)
-      notes.push_back((Twine(name) + " is " + Twine(size) +
+    if (size.isExact() && !size.isMultipleOf(unit))
+      notes.push_back((Twine(name) + " is " + Twine(size.most) +
                        "; this device's matrices need a multiple of " +
                        Twine(unit) +
                        ", so edges are padded in workgroup memory")
@@ -452,7 +442,7 @@ productCandidates(const Product &product, const ProductSchedule &chosen,
     ProductSizes tile = chosen.tile;
     bool useful = true;
     for (auto [size, by, bound] : llvm::zip_equal(tile, shift, product.sizes)) {
-      useful &= by == 0 || (by < 0 ? size % 2 == 0 : size < bound);
+      useful &= by == 0 || (by < 0 ? size % 2 == 0 : size < bound.most);
       size = by < 0 ? size / 2 : size << by;
     }
     if (useful)
@@ -466,7 +456,7 @@ productCandidates(const Product &product, const ProductSchedule &chosen,
   if (kernel.staging)
     wishes.push_back({.prefetch = !kernel.prefetch});
   constexpr int64_t shortestToSplit = 512;
-  if (product.sizes[2] >= shortestToSplit)
+  if (product.sizes[2].most >= shortestToSplit)
     wishes.push_back({.split = split == 1 ? 4 : split / 2});
   llvm::erase_if(wishes, [&](const ScheduleOverrides &wish) {
     return !ProductScheduler(product, target, wish).fault().empty();

@@ -4,6 +4,7 @@
 #define LANEWISE_SCHEDULE_PRODUCTSCHEDULE_H
 
 #include "Schedule/CostModel.h"
+#include "Schedule/Extent.h"
 #include "Schedule/Schedule.h"
 
 namespace lanewise {
@@ -12,13 +13,13 @@ namespace lanewise {
 constexpr int64_t shortProduct = 1 << 22;
 
 struct Product {
-  /// Upper bounds, `maxDimension` where none is known.
-  ProductSizes sizes{};
+  /// `M`, `N` and `K`.
+  std::array<Extent, 3> sizes;
   /// Whether it is known to be short, or to have few tiles, whatever its
   /// bounds.
   bool isSmall = false;
   /// How many such products there are.
-  int64_t batch = 1;
+  Extent batch;
   /// The length of the innermost of the loops that make up `K`.
   int64_t window = 1;
   /// As `MatrixShape` spells them; `input` is empty if the two differ.
@@ -31,7 +32,9 @@ struct Product {
   /// Whether the sum may be split among workgroups.
   bool maySplit = false;
 
-  /// The sizes to plan for, with a guess where there is no bound.
+  ProductSizes mostSizes() const {
+    return {sizes[0].most, sizes[1].most, sizes[2].most};
+  }
   ProductSizes likelySizes() const;
   /// The largest of the target's shapes that has these types and divides
   /// `tile`.

@@ -9,8 +9,6 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-constexpr StringLiteral scheduleAttr = "lanewise.schedule";
-
 constexpr std::pair<StringLiteral, std::optional<bool> ScheduleOverrides::*>
     switches[] = {{"staging", &ScheduleOverrides::staging},
                   {"matrices", &ScheduleOverrides::matrices},
@@ -20,12 +18,6 @@ constexpr std::pair<StringLiteral, std::optional<int64_t> ScheduleOverrides::*>
     counts[] = {{"threads", &ScheduleOverrides::threads},
                 {"items", &ScheduleOverrides::items},
                 {"split", &ScheduleOverrides::split}};
-constexpr std::pair<StringLiteral, bool KernelSchedule::*> flags[] = {
-    {"staging", &KernelSchedule::staging},
-    {"matrices", &KernelSchedule::matrices},
-    {"prefetch", &KernelSchedule::prefetch},
-    {"bounded", &KernelSchedule::bounded},
-    {"masked", &KernelSchedule::masksEveryTile}};
 
 std::optional<ProductSizes> parseTile(StringRef text) {
   SmallVector<StringRef> parts;
@@ -126,30 +118,57 @@ KernelSchedule KernelSchedule::defaults(const Target &target,
   return {user.threads.value_or(0),
           user.staging.value_or(target.hardware.stagingPays()),
           user.matrices.value_or(!target.has(Quirk::SlowMatrices)),
-          user.prefetch.value_or(target.hardware.hidesLatency())};
+          user.prefetch.value_or(policyOf(target).prefetches)};
 }
 
 std::optional<KernelSchedule> KernelSchedule::of(Operation *op) {
-  auto record = op->getAttrOfType<DictionaryAttr>(scheduleAttr);
+  auto record = op->getAttrOfType<ScheduleAttr>(scheduleAttr);
   if (!record)
     return std::nullopt;
-  KernelSchedule schedule{.about = record};
-  if (auto threads =
-          dyn_cast_or_null<IntegerAttr>(schedule.about.erase("threads")))
-    schedule.threads = threads.getInt();
-  for (auto [name, field] : flags)
-    schedule.*field = static_cast<bool>(schedule.about.erase(name));
-  return schedule;
+  return KernelSchedule{record.getThreads(),
+                        record.getStaging(),
+                        record.getMatrices(),
+                        record.getPrefetch(),
+                        record.getBounded(),
+                        record.getMasked(),
+                        op->getAttrOfType<OriginAttr>(originAttr)};
 }
 
 void KernelSchedule::record(Operation *op) const {
-  Builder builder(op);
-  NamedAttrList record = about;
-  record.set("threads", builder.getI64IntegerAttr(threads));
-  for (auto [name, field] : flags)
-    if (this->*field)
-      record.set(name, builder.getUnitAttr());
-  op->setAttr(scheduleAttr, builder.getDictionaryAttr(record));
+  op->setAttr(scheduleAttr,
+              ScheduleAttr::get(op->getContext(), threads, staging, matrices,
+                                prefetch, bounded, masksEveryTile));
+  if (origin)
+    op->setAttr(originAttr, origin);
+}
+
+OriginAttr toAttribute(const KernelOrigin &origin, MLIRContext *context) {
+  Builder builder(context);
+  auto list = [&](ArrayRef<std::string> texts) {
+    return builder.getStrArrayAttr(SmallVector<StringRef>(texts));
+  };
+  return OriginAttr::get(
+      context, list(origin.ops), list(origin.notes),
+      builder.getStringAttr(origin.problem), builder.getStringAttr(origin.key),
+      builder.getStringAttr(origin.chosen), list(origin.candidates),
+      builder.getDenseI64ArrayAttr(origin.shares));
+}
+
+KernelOrigin fromAttribute(OriginAttr origin) {
+  if (!origin)
+    return {};
+  return {stringsIn(origin.getOps()),     stringsIn(origin.getNotes()),
+          origin.getProblem().str(),      origin.getKey().str(),
+          origin.getChosen().str(),       stringsIn(origin.getCandidates()),
+          origin.getShares().asArrayRef()};
+}
+
+std::vector<std::string> stringsIn(ArrayAttr list) {
+  std::vector<std::string> texts;
+  if (list)
+    for (StringRef each : list.getAsValueRange<StringAttr>())
+      texts.push_back(each.str());
+  return texts;
 }
 
 int64_t exchangeReserve(int64_t threads) {
@@ -167,10 +186,7 @@ int64_t fewestThreads(const Target &target) {
 }
 
 int64_t enoughWorkgroups(const Target &target) {
-  // A core that runs one at a time needs only a second, to even out their ends.
-  // Any other needs several at once, to keep enough loads under way.
-  const Hardware &hardware = target.hardware;
-  return hardware.cores * (hardware.hidesLatency() ? 4 : 2);
+  return target.hardware.cores * policyOf(target).workgroupsPerCore;
 }
 
 int64_t powerOfTwoAbove(int64_t value) {

@@ -4,6 +4,8 @@
 #ifndef LANEWISE_SCHEDULE_SCHEDULE_H
 #define LANEWISE_SCHEDULE_SCHEDULE_H
 
+#include "Dialect/Attributes.h"
+#include "Schedule/Policy.h"
 #include "lanewise/Target.h"
 
 #include "mlir/IR/Operation.h"
@@ -36,6 +38,14 @@ struct ScheduleOverrides {
 mlir::FailureOr<ScheduleOverrides>
 parseSchedule(llvm::StringRef text, const Target &target, mlir::Location loc);
 
+/// What `explain` and `tune` are told about a kernel (`KernelReport`).
+struct KernelOrigin {
+  std::vector<std::string> ops, notes;
+  std::string problem, key, chosen;
+  std::vector<std::string> candidates;
+  std::vector<int64_t> shares;
+};
+
 /// What distribution is told about a kernel.
 struct KernelSchedule {
   /// 0 leaves the number to distribution.
@@ -46,9 +56,8 @@ struct KernelSchedule {
   /// Whether inner tiles do without code of their own, which keeps a kernel
   /// short.
   bool masksEveryTile = false;
-  /// Recorded beside the rest for `explain` and `tune`: `problem`, `chosen`,
-  /// `notes`, `ops`, `candidates` and `shares`.
-  mlir::NamedAttrList about;
+  /// May be null.
+  OriginAttr origin;
 
   static KernelSchedule defaults(const Target &target,
                                  const ScheduleOverrides &user);
@@ -56,6 +65,11 @@ struct KernelSchedule {
   static std::optional<KernelSchedule> of(mlir::Operation *op);
   void record(mlir::Operation *op) const;
 };
+
+OriginAttr toAttribute(const KernelOrigin &origin, mlir::MLIRContext *context);
+/// Empty for null.
+KernelOrigin fromAttribute(OriginAttr origin);
+std::vector<std::string> stringsIn(mlir::ArrayAttr list);
 
 /// The workgroup memory that is always kept free for exchanges.
 int64_t exchangeReserve(int64_t threads);

@@ -1,13 +1,13 @@
 // A search for the place of a maximum or minimum depends on the order of its
-// steps. As plain folds, which lanes can share, it is
+// steps. As folds, which lanes and workgroups can share, it is
 //
-//     best = max v[j]        place = min (j where v[j] == best)
+//     best' = max(best, v[j])
+//     place' = min(place if best == best', j if v[j] == best')
 //
 // A running `maximumf` stays NaN once it is, and nothing beats it. So then a
 // fold before these finds the first NaN, and they end there.
 
-#include "Tile/Split.h"
-#include "Tile/Tiling.h"
+#include "Tile/Streams.h"
 #include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -113,35 +113,11 @@ public:
       : loop(loop), search(search), builder(loop.getLoc(), loop),
         first(loop.getInitArgs()[search.side]) {}
 
-  /// Returns the extreme of the elements before any NaN.
-  Value run() {
+  void run() {
     using arith::CmpIPredicate;
-    bool isFloat = isa<FloatType>(first.getType());
-    Value none = number(search.keepsFirst ? INT32_MAX : -1),
-          end = number(INT32_MAX);
-    if (isFloat && search.combiner)
-      end = fold(CombiningKind::MINSI, end, [&](Value at, Value element) {
-        return arith::SelectOp::create(builder, equal(element, element), end,
-                                       at);
-      });
-    auto where = [&](Value at, Value term, Value otherwise) -> Value {
-      if (!isFloat || !search.combiner)
-        return term;
-      return arith::SelectOp::create(
-          builder, arith::CmpIOp::create(builder, CmpIPredicate::slt, at, end),
-          term, otherwise);
-    };
-    Value best = fold(search.kind, first, [&](Value at, Value element) {
-      return where(at, element, first);
-    });
-    Value place =
-        fold(search.keepsFirst ? CombiningKind::MINSI : CombiningKind::MAXSI,
-             none, [&](Value at, Value element) {
-               return where(at,
-                            arith::SelectOp::create(
-                                builder, equal(element, best), at, none),
-                            none);
-             });
+    Value none = number(search.keepsFirst ? INT32_MAX : -1);
+    ValueRange state = emitFolds(none).getResults();
+    Value best = state[endsAtNan], place = state[endsAtNan + 1];
 
     IRMapping values;
     values.map(search.element, best);
@@ -153,12 +129,10 @@ public:
     loop.getResult(1 - search.side)
         .replaceAllUsesWith(valueAt(place, search.label, found, label));
     loop.getResult(search.side)
-        .replaceAllUsesWith(
-            search.combiner
-                ? fold(*linalg::getCombinerOpKind(search.combiner), first,
-                       [](Value, Value element) { return element; })
-                : valueAt(place, search.element, found, first));
-    return best;
+        .replaceAllUsesWith(endsAtNan ? state.back()
+                            : search.combiner
+                                ? best
+                                : valueAt(place, search.element, found, first));
   }
 
 private:
@@ -182,21 +156,53 @@ private:
     return values.lookupOrDefault(value);
   }
 
-  Value fold(CombiningKind kind, Value start,
-             function_ref<Value(Value, Value)> termOf) {
+  /// Its state is the first NaN's place, the extreme before that, its place,
+  /// and the running extreme. Unless `endsAtNan` it is only the middle two.
+  scf::ForOp emitFolds(Value none) {
+    using enum CombiningKind;
+    Value noEnd = number(INT32_MAX);
+    SmallVector<Value> starts = {first, none};
+    if (endsAtNan)
+      starts = {noEnd, first, none, first};
     scf::ForOp reduction = createReductionLoop(builder, builder.getLoc(),
-                                               loop.getUpperBound(), start);
+                                               loop.getUpperBound(), starts);
     OpBuilder::InsertionGuard restore(builder);
     builder.setInsertionPointToStart(reduction.getBody());
     Value at = arith::IndexCastOp::create(builder, builder.getI32Type(),
                                           reduction.getInductionVar());
-    Value term =
-        termOf(at, recompute(search.element, reduction.getInductionVar()));
-    Value next = combine(builder, builder.getLoc(), kind,
-                         reduction.getRegionIterArg(0), term);
-    Fold::mark(next, term);
+    Value element = recompute(search.element, reduction.getInductionVar());
+    ValueRange old = reduction.getRegionIterArgs();
+    Value oldBest = old[endsAtNan], oldPlace = old[endsAtNan + 1];
+
+    SmallVector<Value> next;
+    auto fold = [&](CombiningKind kind, Value partial, Value term) {
+      return next.emplace_back(Fold::mark(
+          combine(builder, builder.getLoc(), kind, partial, term), term));
+    };
+    auto select = [&](Value condition, Value a, Value b) -> Value {
+      return arith::SelectOp::create(builder, condition, a, b);
+    };
+    Value end;
+    if (endsAtNan)
+      end = fold(MINSI, old[0], select(equal(element, element), noEnd, at));
+    auto beforeEnd = [&](Value place, Value value, Value otherwise) {
+      return end ? select(arith::CmpIOp::create(
+                              builder, arith::CmpIPredicate::slt, place, end),
+                          value, otherwise)
+                 : value;
+    };
+    Value keptBest = beforeEnd(oldPlace, oldBest, first);
+    Value best = fold(search.kind, keptBest, beforeEnd(at, element, first));
+    auto placeIfBest = [&](Value value, Value place) {
+      return beforeEnd(place, select(equal(value, best), place, none), none);
+    };
+    Value keptPlace = placeIfBest(oldBest, oldPlace);
+    fold(search.keepsFirst ? MINSI : MAXSI, keptPlace,
+         placeIfBest(element, at));
+    if (endsAtNan)
+      fold(*linalg::getCombinerOpKind(search.combiner), old.back(), element);
     scf::YieldOp::create(builder, next);
-    return reduction.getResult(0);
+    return reduction;
   }
 
   Value valueAt(Value place, Value value, Value found, Value otherwise) {
@@ -215,42 +221,12 @@ private:
   Search search;
   ImplicitLocOpBuilder builder;
   Value first;
+  bool endsAtNan = search.combiner && isa<FloatType>(first.getType());
 };
-
-/// Each part gives its extreme twice, up to any NaN and after it. The same
-/// search over those finds what it would have found in the whole.
-void splitSearch(const Nest &nest, const Search &search, int64_t count) {
-  const ReductionLoop &reduction = nest.reductions.front();
-  Parts parts(nest, reduction, count);
-  Value label = parts.reduction.getResult(1 - search.side);
-  Value labels = parts.keep({label, label});
-  Value extreme = parts.reduction.getResult(search.side);
-  Value extremes = parts.keep({extreme, extreme});
-  auto firstStore = *std::next(parts.op.getOps<memref::StoreOp>().begin(), 2);
-  Value best =
-      Rewriter(parts.reduction, *match(parts.reduction, search.side)).run();
-  if (search.combiner)
-    firstStore.getValueMutable().assign(best);
-  tidy(parts.op);
-
-  scf::ForOp loop = reduction.op();
-  OpBuilder builder(nest.op);
-  loop.setUpperBound(
-      arith::ConstantIndexOp::create(builder, loop.getLoc(), 2 * parts.count));
-  builder.setInsertionPointToStart(loop.getBody());
-  Value counter = loop.getInductionVar();
-  Value element = parts.load(builder, extremes, counter);
-  Operation *choice = loop.getYieldedValues()[1 - search.side].getDefiningOp();
-  choice->setOperand(1, parts.load(builder, labels, counter));
-  for (Operation *user :
-       {search.beats, loop.getYieldedValues()[search.side].getDefiningOp()})
-    user->replaceUsesOfWith(search.element, element);
-  tidy(nest.op);
-}
 
 } // namespace
 
-void foldSearch(const Nest &nest, const Target &target, bool maySplit) {
+void foldSearch(const Nest &nest) {
   if (nest.reductions.size() != 1 || !nest.checks.empty())
     return;
   const ReductionLoop &reduction = nest.reductions.front();
@@ -263,13 +239,6 @@ void foldSearch(const Nest &nest, const Target &target, bool maySplit) {
     search = match(reduction.op(), 1);
   if (!search)
     return;
-  // The folds each read the row, so a part is what registers hold.
-  int64_t longest = longestRowInRegisters(target);
-  if (maySplit && search->keepsFirst && length > 2 * longest &&
-      !isUnknownSize(length) && target.hardware.hidesLatency()) {
-    splitSearch(nest, *search, llvm::divideCeilSigned(length, longest));
-    return foldSearch(*Nest::of(nest.op), target, /*maySplit=*/false);
-  }
   Rewriter(reduction.op(), *search).run();
   tidy(nest.op);
 }

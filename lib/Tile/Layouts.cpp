@@ -60,7 +60,7 @@ bool canLayOut(Value memref) {
          llvm::all_of(memref.getUsers(), [](Operation *user) {
            auto nest = user->getParentOfType<scf::ParallelOp>();
            return isa<memref::LoadOp, memref::StoreOp>(user) && nest &&
-                  nest->hasAttr(sourceOpsAttr);
+                  aboutNest(nest);
          });
 }
 
@@ -366,7 +366,7 @@ private:
     if (fill)
       sizes[dim] = index.ceilDiv(length, multiple) * multiple;
     scf::ParallelOp copy = createNest(builder, reader, index.emitAll(sizes));
-    copy->setAttr(sourceOpsAttr, builder.getStrArrayAttr({"repack"}));
+    nameNest(copy, "repack");
     builder.setInsertionPointToStart(copy.getBody());
     SmallVector<Value> at = copy.getInductionVars(), from = at;
     if (fill)

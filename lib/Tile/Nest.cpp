@@ -3,12 +3,12 @@
 #include "Analysis/CleanUp.h"
 #include "Analysis/Effects.h"
 #include "Analysis/Evaluate.h"
-#include "Analysis/Facts.h"
 #include "Analysis/Simplify.h"
-#include "lanewise/Program.h"
+#include "Tile/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 #include <map>
 
@@ -16,9 +16,6 @@ using namespace mlir;
 
 namespace lanewise {
 namespace {
-
-/// Says which operand of a fold is the term.
-constexpr StringLiteral foldAttr = "lanewise.fold";
 
 bool needsNothingFrom(Operation *loop, Operation *op) {
   return !op->walk([&](Operation *inner) {
@@ -100,7 +97,8 @@ bool Fold::isDotProduct() const {
 }
 
 std::optional<Nest> Nest::of(Operation *op) {
-  if (!op->hasAttr(sourceOpsAttr))
+  NestAttr about = aboutNest(op);
+  if (!about)
     return std::nullopt;
   Nest nest;
   nest.op = cast<scf::ParallelOp>(op);
@@ -112,7 +110,7 @@ std::optional<Nest> Nest::of(Operation *op) {
   for (auto [number, counter] : llvm::enumerate(nest.counters))
     nest.varying[counter] = counterBit(number);
   nest.trace(*nest.op.getBody());
-  if (auto side = op->getAttrOfType<BoolAttr>(fewRowsAttr))
+  if (BoolAttr side = about.getFewRows())
     for (const ReductionLoop *reduction : nest.mainReductions())
       if (std::optional<Factors> factors = nest.factorsOf(*reduction))
         nest.fewRows = nest.unknownAmong(factors->alone[side.getValue()]);
@@ -221,19 +219,19 @@ Counters Nest::countersOf(ValueRange values) const {
   return all;
 }
 
-int64_t Nest::mostIterations(Counters loops) const {
-  FactCache facts;
-  uint64_t count = 1;
+Extent Nest::extentOf(Counters loops) const {
+  if (extents.empty())
+    extents = extentsOf(sizes);
+  Extent all;
   for (unsigned loop : loopsIn(loops & ~fewRows))
-    count = llvm::SaturatingMultiply<uint64_t>(
-        count, std::max<int64_t>(facts.of(sizes[loop]).max, 0));
-  return static_cast<int64_t>(std::min<uint64_t>(count, INT32_MAX));
+    all = all * extents[loop];
+  return all;
 }
 
 Counters Nest::unknownAmong(Counters loops) const {
   Counters unknown = 0;
   for (unsigned loop : loopsIn(loops))
-    if (isUnknownSize(mostIterations(counterBit(loop))))
+    if (extentOf(counterBit(loop)).isUnknown())
       unknown |= counterBit(loop);
   return unknown;
 }
@@ -372,7 +370,7 @@ scf::ParallelOp createNest(OpBuilder &builder, Operation *origin,
   auto nest = scf::ParallelOp::create(
       builder, loc, SmallVector<Value>(sizes.size(), zero), sizes,
       SmallVector<Value>(sizes.size(), one));
-  nest->setAttr(sourceOpsAttr, origin->getAttr(sourceOpsAttr));
+  nest->setAttr(nestAttr, aboutNest(origin));
   return nest;
 }
 
@@ -419,13 +417,69 @@ scf::ForOp mergeReductions(ArrayRef<const ReductionLoop *> reductions) {
   return loops.front();
 }
 
+bool haveSameLoops(const ReductionLoop &a, const ReductionLoop &b) {
+  return a.outer == b.outer &&
+         llvm::all_of_zip(a.loops, b.loops, [](scf::ForOp x, scf::ForOp y) {
+           return x.getUpperBound() == y.getUpperBound();
+         });
+}
+
+bool hoistReduction(scf::ForOp merged, Operation *first) {
+  eraseDeadOps(merged);
+  llvm::SetVector<Value> needed(merged->operand_begin(), merged->operand_end());
+  getUsedValuesDefinedAbove(merged->getRegions(), needed);
+  auto isMovable = [](Operation *op) {
+    return wouldOpBeTriviallyDead(op) &&
+           (!op->hasAttr(reductionAttr) || op->hasAttr(prologueAttr));
+  };
+  if (!llvm::all_of(needed, [&](Value value) {
+        return hoistBefore(value, first, isMovable);
+      }))
+    return false;
+  merged->moveBefore(first);
+  return true;
+}
+
+void nameNest(Operation *nest, StringRef op) {
+  nest->setAttr(nestAttr,
+                NestAttr::get(nest->getContext(),
+                              Builder(nest).getStrArrayAttr(op), {}, {}));
+}
+
+void setFewRows(Operation *nest, std::optional<bool> side) {
+  NestAttr old = aboutNest(nest);
+  MLIRContext *context = nest->getContext();
+  nest->setAttr(nestAttr,
+                NestAttr::get(context, old.getOps(), old.getNotes(),
+                              side ? BoolAttr::get(context, *side) : nullptr));
+}
+
+/// The entries of both lists, each once. Either may be null.
+static ArrayAttr united(ArrayAttr a, ArrayAttr b) {
+  if (!a || !b)
+    return a ? a : b;
+  llvm::SetVector<Attribute> entries(a.begin(), a.end());
+  entries.insert_range(b);
+  return ArrayAttr::get(a.getContext(), entries.getArrayRef());
+}
+
 void addNote(Operation *nest, const Twine &text) {
-  llvm::SetVector<Attribute> notes;
-  if (auto earlier = nest->getAttrOfType<ArrayAttr>(notesAttr))
-    notes.insert_range(earlier);
-  notes.insert(StringAttr::get(nest->getContext(), text));
-  nest->setAttr(notesAttr,
-                ArrayAttr::get(nest->getContext(), notes.getArrayRef()));
+  NestAttr old = aboutNest(nest);
+  ArrayAttr note = Builder(nest).getStrArrayAttr({text.str()});
+  nest->setAttr(nestAttr,
+                NestAttr::get(nest->getContext(), old.getOps(),
+                              united(old.getNotes(), note), old.getFewRows()));
+}
+
+void addSources(Operation *reader, Operation *producer) {
+  NestAttr first = aboutNest(producer), own = aboutNest(reader);
+  MLIRContext *context = reader->getContext();
+  reader->setAttr(nestAttr,
+                  NestAttr::get(context, united(first.getOps(), own.getOps()),
+                                united(first.getNotes(), own.getNotes()),
+                                own.getFewRows()));
+  reader->setLoc(
+      Builder(context).getFusedLoc({producer->getLoc(), reader->getLoc()}));
 }
 
 SmallVector<unsigned> loopsIn(Counters loops) {

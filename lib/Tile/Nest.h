@@ -12,11 +12,24 @@
 // The first store varies with every parallel loop. Another may leave some out,
 // as the mean that a norm saves does, and is then made once for all their
 // steps.
+//
+// There is one kind of reduction. Its state is the values that it carries, and
+// its step is a fold for each: `next = partial + term`, or `max`, and so on. A
+// value may be kept relative to earlier ones, its pivots, as a softmax's total
+// is to the maximum so far, a variance to the mean, and an argmax to the
+// extreme. Its `partial` then moves it from the old pivots to the new:
+//
+//     max' = max(max, x)
+//     total' = total * exp(max - max') + exp(x - max')
+//
+// So the step also says how two states merge: both move to their common pivots,
+// and are folded. That is all that tiles and splits (`Split.h`) need to know.
 
 #ifndef LANEWISE_TILE_NEST_H
 #define LANEWISE_TILE_NEST_H
 
-#include "lanewise/Program.h"
+#include "Dialect/Attributes.h"
+#include "Schedule/Extent.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
@@ -25,29 +38,6 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace lanewise {
-
-/// On a nest: the names of the ops that it came from.
-constexpr llvm::StringLiteral sourceOpsAttr = "lanewise.ops";
-/// On the loops of a reduction.
-constexpr llvm::StringLiteral reductionAttr = "lanewise.reduction";
-/// On a reduction that rescales as it goes. Its first fold is a maximum `m`,
-/// and some others are kept relative to `exp(rate * m)`. The attribute is that
-/// rate.
-constexpr llvm::StringLiteral onlineAttr = "lanewise.online";
-/// On a reduction so short that each workgroup computes it for itself.
-constexpr llvm::StringLiteral prologueAttr = "lanewise.prologue";
-/// On an op with an assertion, which holds whether or not the loops around it
-/// have steps.
-constexpr llvm::StringLiteral unconditionalAttr = "lanewise.unconditional";
-/// On a product that only runs with very few rows: which factor has those.
-constexpr llvm::StringLiteral fewRowsAttr = "lanewise.few_rows";
-/// On a nest: what `explain` should say of it.
-constexpr llvm::StringLiteral notesAttr = "lanewise.notes";
-
-/// Whether the bound on a size says no more than that it is a size.
-constexpr bool isUnknownSize(int64_t bound) {
-  return bound >= maxDimension / 2;
-}
 
 /// A set of a nest's loops, one bit each.
 using Counters = uint64_t;
@@ -65,7 +55,8 @@ struct Fold {
 
   /// Whether it adds up products of two values that change from step to step.
   bool isDotProduct() const;
-  bool isRescaled() const { return !mlir::isa<mlir::BlockArgument>(partial); }
+  /// Whether the value is kept relative to pivots.
+  bool isRelative() const { return !mlir::isa<mlir::BlockArgument>(partial); }
 };
 
 /// Loops nested with nothing between them, which carry values.
@@ -80,7 +71,10 @@ struct ReductionLoop {
   mlir::Block &body() const {
     return *mlir::scf::ForOp(loops.back()).getBody();
   }
-  bool isOnline() const { return op()->hasAttr(onlineAttr); }
+  /// Whether it does the work of several passes in one.
+  bool isOnline() const {
+    return llvm::any_of(folds, std::mem_fn(&Fold::isRelative));
+  }
   bool isPrologue() const { return op()->hasAttr(prologueAttr); }
   bool endsInDotProduct() const {
     return !folds.empty() && folds.back().isDotProduct();
@@ -103,8 +97,9 @@ public:
   Counters countersOf(mlir::Value value) const { return varying.lookup(value); }
   Counters countersOf(mlir::ValueRange values) const;
   Counters parallel() const { return counterBit(rank) - 1; }
-  /// The most iterations of these loops together, saturating.
-  int64_t mostIterations(Counters loops) const;
+  /// The iterations of these loops together.
+  Extent extentOf(Counters loops) const;
+  int64_t mostIterations(Counters loops) const { return extentOf(loops).most; }
   /// Those of the loops whose size has no useful bound.
   Counters unknownAmong(Counters loops) const;
   /// The innermost reduction around `op`, or null.
@@ -132,7 +127,7 @@ public:
   llvm::SmallVector<mlir::memref::LoadOp> loads;
   llvm::SmallVector<mlir::memref::StoreOp, 2> stores;
   llvm::SmallVector<mlir::cf::AssertOp, 2> checks;
-  /// The loops that count as having one step, by `fewRowsAttr`.
+  /// The loops that count as having one step, by `NestAttr`.
   Counters fewRows = 0;
 
 private:
@@ -142,7 +137,21 @@ private:
   void trace(ReductionLoop &reduction);
 
   llvm::DenseMap<mlir::Value, Counters> varying;
+  /// Of each loop, found when one is first asked for.
+  mutable llvm::SmallVector<Extent, 0> extents;
 };
+
+/// Null unless `op` is a nest.
+inline NestAttr aboutNest(mlir::Operation *op) {
+  return op->getAttrOfType<NestAttr>(nestAttr);
+}
+void nameNest(mlir::Operation *nest, llvm::StringRef op);
+/// Says which factor of a product has very few rows, or that none has.
+void setFewRows(mlir::Operation *nest, std::optional<bool> side);
+
+/// Checks that loops start at 0 and step by 1, and that each reduction's folds
+/// have the form above.
+mlir::LogicalResult verifyNests(mlir::Operation *root);
 
 /// A copy of a nest to try changes on, which goes unless it is taken.
 class Draft {
@@ -181,7 +190,7 @@ mlir::scf::ForOp createReductionLoop(mlir::OpBuilder &builder,
                                      mlir::Location loc, mlir::Value size,
                                      mlir::ValueRange starts);
 
-/// An empty nest over loops of these sizes, from the same ops as `origin`.
+/// An empty nest over loops of these sizes, with the ops and notes of `origin`.
 mlir::scf::ParallelOp createNest(mlir::OpBuilder &builder,
                                  mlir::Operation *origin,
                                  mlir::ValueRange sizes);
@@ -191,7 +200,14 @@ mlir::scf::ParallelOp createNest(mlir::OpBuilder &builder,
 mlir::scf::ForOp
 mergeReductions(llvm::ArrayRef<const ReductionLoop *> reductions);
 
+bool haveSameLoops(const ReductionLoop &a, const ReductionLoop &b);
+/// Moves a merged reduction before `first`, with all that it needs. False if
+/// that is the result of a main reduction.
+bool hoistReduction(mlir::scf::ForOp merged, mlir::Operation *first);
+
 void addNote(mlir::Operation *nest, const llvm::Twine &text);
+/// Gives `reader` the ops, notes and location of a nest that it took over.
+void addSources(mlir::Operation *reader, mlir::Operation *producer);
 
 /// The loops that a set holds, in order.
 llvm::SmallVector<unsigned> loopsIn(Counters loops);

@@ -80,8 +80,7 @@ public:
     auto nest =
         scf::ParallelOp::create(builder, loc, SmallVector<Value>(rank, zero),
                                 sizes, SmallVector<Value>(rank, one));
-    nest->setAttr(sourceOpsAttr,
-                  builder.getArrayAttr(op->getName().getIdentifier()));
+    nameNest(nest, op->getName().getStringRef());
     builder.setInsertionPointToStart(nest.getBody());
     for (auto [loop, counter] : llvm::zip(parallel, nest.getInductionVars()))
       counters[loop] = counter;

@@ -88,17 +88,15 @@ bool join(Group &group, const Group &one, const Target &target, Times &times) {
   group.schedule.threads = std::max(a.threads, b.threads);
   if (one.mostWorkgroups > group.mostWorkgroups) {
     group.mostWorkgroups = one.mostWorkgroups;
-    for (StringRef key : {"problem", "chosen", "candidates"})
-      group.schedule.about.set(key, b.about.get(key));
-  }
-  for (StringRef list : {"ops", "notes"}) {
-    llvm::SetVector<Attribute> entries;
-    for (const KernelSchedule *each : {&a, &b})
-      entries.insert_range(cast<ArrayAttr>(each->about.get(list)));
-    group.schedule.about.set(
-        list, ArrayAttr::get(grid.getContext(), entries.getArrayRef()));
+    group.schedule.origin = b.origin;
   }
   return true;
+}
+
+void addNew(std::vector<std::string> &texts, ArrayAttr more) {
+  for (StringRef text : more.getAsValueRange<StringAttr>())
+    if (!llvm::is_contained(texts, text))
+      texts.push_back(text.str());
 }
 
 void emit(const Group &group) {
@@ -110,16 +108,20 @@ void emit(const Group &group) {
   builder.setInsertionPointAfter(group.grids.back());
   std::vector<Iterations> members;
   Index total = 0;
-  SmallVector<int64_t> shares;
+  KernelOrigin origin = fromAttribute(group.schedule.origin);
+  origin.ops.clear();
   for (scf::ForallOp grid : group.grids) {
     total += members.emplace_back(index, grid).count();
-    shares.push_back(llvm::product_of(grid.getStaticUpperBound()));
+    origin.shares.push_back(llvm::product_of(grid.getStaticUpperBound()));
+    auto own = grid->getAttrOfType<OriginAttr>(originAttr);
+    addNew(origin.ops, own.getOps());
+    addNew(origin.notes, own.getNotes());
   }
 
   auto whole = scf::ForallOp::create(builder, loc, index.fold(total),
                                      ValueRange(), std::nullopt);
   KernelSchedule schedule = group.schedule;
-  schedule.about.set("shares", builder.getDenseI64ArrayAttr(shares));
+  schedule.origin = toAttribute(origin, builder.getContext());
   schedule.record(whole);
   Index number(whole.getInductionVar(0));
   for (Iterations &member : members) {

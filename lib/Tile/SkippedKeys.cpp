@@ -152,7 +152,7 @@ Value valuesOf(const Nest &nest, const ReductionLoop &reduction) {
                    }) ||
       !llvm::all_of(ArrayRef(reduction.folds).drop_front().drop_back(),
                     [](const Fold &fold) {
-                      return fold.isRescaled() && isPower(fold.term);
+                      return fold.isRelative() && isPower(fold.term);
                     }))
     return {};
   Operation *product = reduction.folds.back().term.getDefiningOp();

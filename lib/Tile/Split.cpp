@@ -1,8 +1,6 @@
 #include "Tile/Split.h"
 
 #include "Analysis/Index.h"
-#include "Tile/Fusion/Factors.h"
-#include "Tile/Fusion/Online.h"
 #include "Vectors/Reduction.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -39,6 +37,69 @@ Operation *cloneWithInputs(OpBuilder &builder, Operation *op,
   return builder.clone(*op, values);
 }
 
+/// A new nest before `nest` that runs parts of its reduction, and stores
+/// nothing yet.
+struct Parts {
+  Parts(const Nest &nest, const ReductionLoop &whole, int64_t wanted);
+
+  /// A new array, to which each part stores this value.
+  Value keep(Value value);
+  /// An element of such an array, for the whole nest.
+  Value load(OpBuilder &builder, Value array, Value part);
+
+  scf::ParallelOp op;
+  /// Starts from the values that the whole reduction starts from.
+  scf::ForOp reduction;
+  int64_t count;
+  /// The whole nest's loops that the reduction varies with.
+  SmallVector<Value> counters;
+};
+
+/// Moves a state of a reduction to other pivots, by the ops of its step.
+class Rebaser {
+public:
+  Rebaser(OpBuilder &builder, const ReductionLoop &reduction, ValueRange state,
+          ValueRange pivots)
+      : builder(builder) {
+    values.map(reduction.body().getArguments().drop_front(), state);
+    for (auto [fold, pivot] : llvm::zip(reduction.folds, pivots))
+      values.map(fold.op->getResult(0), pivot);
+  }
+
+  Value operator()(const Fold &fold) {
+    if (fold.isRelative() && !values.contains(fold.partial))
+      cloneWithInputs(builder, fold.partial.getDefiningOp(), values);
+    return values.lookup(fold.partial);
+  }
+
+private:
+  OpBuilder &builder;
+  IRMapping values;
+};
+
+/// The end of the folds from `first` on that have none of these for a pivot.
+size_t endOfStage(const ReductionLoop &reduction, size_t first) {
+  DenseSet<Operation *> later;
+  for (const Fold &fold : ArrayRef(reduction.folds).drop_front(first))
+    later.insert(fold.op);
+  for (Operation &op : reduction.body())
+    if (llvm::any_of(op.getOperands(), [&](Value operand) {
+          return later.contains(operand.getDefiningOp());
+        }))
+      later.insert(&op);
+  size_t end = first + 1;
+  while (end < reduction.folds.size() &&
+         !later.contains(reduction.folds[end].partial.getDefiningOp()))
+    ++end;
+  return end;
+}
+
+/// Whether a value counts no more for being folded in twice.
+bool isIdempotent(vector::CombiningKind kind) {
+  using enum vector::CombiningKind;
+  return !llvm::is_contained({ADD, MUL, XOR}, kind);
+}
+
 } // namespace
 
 Parts::Parts(const Nest &nest, const ReductionLoop &whole, int64_t wanted)
@@ -60,9 +121,6 @@ Parts::Parts(const Nest &nest, const ReductionLoop &whole, int64_t wanted)
     sizes.push_back(nest.sizes[outer]);
   }
   op = createNest(builder, nest.op, sizes);
-  for (StringRef name : {fewRowsAttr, notesAttr})
-    if (Attribute value = nest.op->getAttr(name))
-      op->setAttr(name, value);
   builder.setInsertionPointToStart(op.getBody());
   SmallVector<Value> own = op.getInductionVars();
   Index start = index.mul(Index(own.front()), share);
@@ -79,33 +137,19 @@ Parts::Parts(const Nest &nest, const ReductionLoop &whole, int64_t wanted)
   counter.replaceAllUsesExcept(moved, moved);
 }
 
-Value Parts::keep(ValueRange values) {
+Value Parts::keep(Value value) {
   OpBuilder builder(op);
-  Location loc = op.getLoc();
-  FactCache facts;
-  IndexBuilder index(builder, loc, facts);
-  int64_t each = std::ssize(values);
-  SmallVector<OpFoldResult> sizes = getAsOpFoldResult(op.getUpperBound());
-  sizes.front() = index.fold(count * each);
-  Value array =
-      memref::AllocOp::create(builder, loc, sizes, values.front().getType());
-
-  // A nest ends with its stores.
-  Operation *end = op.getBody()->getTerminator();
-  for (auto [number, value] : llvm::enumerate(values)) {
-    SmallVector<Value> at = op.getInductionVars();
-    builder.setInsertionPointToStart(op.getBody());
-    at.front() =
-        IndexBuilder(builder, loc, facts)
-            .emit(Index(at.front()) * each + static_cast<int64_t>(number));
-    builder.setInsertionPoint(end);
-    memref::StoreOp::create(builder, loc, value, array, at);
-  }
+  Value array = memref::AllocOp::create(builder, op.getLoc(),
+                                        getAsOpFoldResult(op.getUpperBound()),
+                                        value.getType());
+  builder.setInsertionPoint(op.getBody()->getTerminator());
+  memref::StoreOp::create(builder, op.getLoc(), value, array,
+                          op.getInductionVars());
   return array;
 }
 
-Value Parts::load(OpBuilder &builder, Value array, Value number) {
-  SmallVector<Value> at = {number};
+Value Parts::load(OpBuilder &builder, Value array, Value part) {
+  SmallVector<Value> at = {part};
   at.append(counters);
   return memref::LoadOp::create(builder, op.getLoc(), array, at);
 }
@@ -128,52 +172,48 @@ static scf::ParallelOp splitFirst(const Nest &nest, int64_t count,
   for (auto [start, result, fold] :
        llvm::zip_equal(parts.reduction.getInitArgsMutable(),
                        parts.reduction.getResults(), reduction.folds)) {
-    // A maximum may start with any value twice, and other folds depend on it.
-    if (!reduction.isOnline() || !arrays.empty())
+    // Other folds may be relative to an extreme's start.
+    if (!reduction.isOnline() || !isIdempotent(fold.kind))
       start.set(emitIdentity(builder, loc, fold.kind, result.getType()));
     arrays.push_back(parts.keep(result));
   }
   tidy(parts.op);
 
-  // Each part of an online reduction is relative to its own maximum.
+  // One loop over the parts merges the pivots, and the next what is relative to
+  // them.
   builder.setInsertionPoint(nest.op);
   Value size = arith::ConstantIndexOp::create(builder, parts.count);
   SmallVector<Value> results;
-  auto combineParts = [&](unsigned from, unsigned to) {
+  while (results.size() < reduction.folds.size()) {
+    size_t first = results.size();
+    ArrayRef<Fold> stage =
+        ArrayRef(reduction.folds)
+            .slice(first, endOfStage(reduction, first) - first);
     builder.setInsertionPoint(reduction.op());
+    Rebaser fromStart(builder, reduction, reduction.op().getInitArgs(),
+                      results);
     scf::ForOp loop = createReductionLoop(
-        builder, loc, size,
-        reduction.op().getInitArgs().slice(from, to - from));
+        builder, loc, size, llvm::map_to_vector(stage, std::ref(fromStart)));
     if (!isOnePass)
       loop->setAttr(prologueAttr, builder.getUnitAttr());
     builder.setInsertionPointToStart(loop.getBody());
-    auto load = [&](unsigned i) {
-      return parts.load(builder, arrays[i], loop.getInductionVar());
-    };
+    auto state = llvm::map_to_vector(arrays, [&](Value array) {
+      return parts.load(builder, array, loop.getInductionVar());
+    });
+    Rebaser fromPart(builder, reduction, state, results);
     SmallVector<Value> next;
-    for (unsigned i = from; i < to; ++i) {
-      Value term = load(i);
-      if (reduction.folds[i].isRescaled()) {
-        double rate = reduction.op()
-                          ->getAttrOfType<FloatAttr>(onlineAttr)
-                          .getValueAsDouble();
-        Value scale = emitPower(builder, load(0), results.front(), rate);
-        term = arith::MulFOp::create(
-            builder, term, convertFloat(builder, scale, term.getType()));
-      }
-      next.push_back(Fold::mark(combine(builder, loc, reduction.folds[i].kind,
-                                        loop.getRegionIterArg(i - from), term),
-                                term));
+    for (auto [fold, carried] :
+         llvm::zip_equal(stage, loop.getRegionIterArgs())) {
+      Value term = fromPart(fold);
+      next.push_back(
+          Fold::mark(combine(builder, loc, fold.kind, carried, term), term));
     }
     scf::YieldOp::create(builder, next);
     llvm::append_range(results, loop.getResults());
-  };
-  if (reduction.isOnline())
-    combineParts(0, 1);
-  combineParts(results.size(), reduction.folds.size());
+  }
   reduction.op()->replaceAllUsesWith(results);
   reduction.op().erase();
-  nest.op->removeAttr(fewRowsAttr);
+  setFewRows(nest.op, std::nullopt);
   tidy(nest.op);
   return parts.op;
 }

@@ -8,8 +8,8 @@
 #include "Tile/Buffers/Buffers.h"
 #include "Tile/Fusion/Fusion.h"
 #include "Tile/Fusion/Maximum.h"
-#include "Tile/Fusion/Online.h"
 #include "Tile/Split.h"
+#include "Tile/Streams.h"
 #include "Tile/Tiling.h"
 #include "Vectors/Decompose.h"
 
@@ -121,7 +121,7 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
     scf::ParallelOp few = addVariant(
         op, index.emit(
                 hasFewer(index, *nest, nest->unknownAmong(rows), fewRows + 1)));
-    few->setAttr(fewRowsAttr, builder.getBoolAttr(*tiling->rowsSide));
+    setFewRows(few, tiling->rowsSide);
     if (failed(tileNest(few, options, maySplit)))
       return failure();
     builder.setInsertionPoint(op);
@@ -148,28 +148,11 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
   return success();
 }
 
-/// A softmax whose rows do not fit registers reads them twice instead of three
-/// times, and can be split.
-scf::ParallelOp streamLongRows(const Nest &nest, const Target &target) {
-  int64_t length = nest.reductions.empty()
-                       ? 0
-                       : nest.mostIterations(nest.reductions.front().own);
-  if (nest.reductions.size() < 2 || nest.reductions.front().isOnline() ||
-      length <= longestRowInRegisters(target) || isUnknownSize(length) ||
-      !target.hardware.hidesLatency())
-    return nest.op;
-  Draft draft(nest.op);
-  if (!makeOnline(draft.copy).empty())
-    return nest.op;
-  nest.op->erase();
-  return draft.take();
-}
-
 /// The blocks with nests that more than one thread runs.
 llvm::SetVector<Block *> blocksWithNests(func::FuncOp entry) {
   llvm::SetVector<Block *> blocks;
   entry.walk([&](scf::ParallelOp op) {
-    if (op->hasAttr(sourceOpsAttr) && levelOf(op) != Level::Thread)
+    if (aboutNest(op) && levelOf(op) != Level::Thread)
       blocks.insert(op->getBlock());
   });
   return blocks;
@@ -224,10 +207,11 @@ LogicalResult toTiles(func::FuncOp entry, const Options &options) {
       if (std::optional<Nest> nest = Nest::of(op))
         cheapenMaximum(*nest);
       if (std::optional<Nest> nest = Nest::of(op))
-        foldSearch(*nest, options.target, isOnHost(block));
+        foldSearch(*nest);
     }
     for (scf::ParallelOp op : nests())
-      if (failed(tileNest(op, options, /*maySplit=*/isOnHost(block))))
+      if (failed(verifyNests(op)) ||
+          failed(tileNest(op, options, /*maySplit=*/isOnHost(block))))
         return failure();
   }
   eraseDeadOps(entry);
@@ -242,7 +226,6 @@ LogicalResult mergeGrids(func::FuncOp entry, const Options &options) {
   });
   for (Block *block : blocks)
     mergeSiblings(*block, options.target);
-  eraseDeadOps(entry);
   return success();
 }
 
@@ -252,12 +235,9 @@ LogicalResult assignLoops(func::FuncOp entry, const Options &options) {
 }
 
 constexpr TileStep allSteps[] = {
-    {"bufferize", toBuffers},
-    {"scalarize", toNests},
-    {"fuse", fuse},
-    {"lay-out-arrays", layOutArrays},
-    {"vectorize", toTiles},
-    {"merge-grids", mergeGrids},
+    {"bufferize", toBuffers},      {"scalarize", toNests, true},
+    {"fuse", fuse, true},          {"lay-out-arrays", layOutArrays, true},
+    {"vectorize", toTiles},        {"merge-grids", mergeGrids},
     {"assign-loops", assignLoops},
 };
 
@@ -288,10 +268,21 @@ LogicalResult refuseMissingF64(func::FuncOp entry, const Target &target) {
 
 ArrayRef<TileStep> tileSteps() { return allSteps; }
 
+LogicalResult runStep(const TileStep &step, func::FuncOp entry,
+                      const Options &options) {
+  if (failed(step.run(entry, options)))
+    return failure();
+  if (step.makesNests &&
+      (failed(verifyAttributes(entry)) || failed(verifyNests(entry))))
+    return emitInternalError(entry.getLoc(), step.name)
+           << "a nest is not valid";
+  return success();
+}
+
 LogicalResult runTile(ModuleOp module, const Options &options) {
   func::FuncOp entry = entryOf(module);
   for (const TileStep &step : allSteps) {
-    if (failed(step.run(entry, options)))
+    if (failed(runStep(step, entry, options)))
       return failure();
     options.observe(step.name, module);
   }

@@ -15,10 +15,15 @@ namespace lanewise {
 struct TileStep {
   llvm::StringLiteral name;
   mlir::LogicalResult (*run)(mlir::func::FuncOp entry, const Options &);
+  bool makesNests = false;
 };
 
 /// In order. Each takes the output of the one before.
 llvm::ArrayRef<TileStep> tileSteps();
+
+/// Runs it, and verifies what it made.
+mlir::LogicalResult runStep(const TileStep &step, mlir::func::FuncOp entry,
+                            const Options &options);
 
 mlir::LogicalResult runTile(mlir::ModuleOp module, const Options &options);
 

@@ -25,8 +25,8 @@ constexpr int64_t manyResults = 256;
 
 /// Whether the last tile would add more than a fifth to the work.
 bool padsTooMuch(const Axis &axis) {
-  auto padded = static_cast<int64_t>(llvm::alignTo(axis.bound, axis.tile));
-  return 5 * (padded - axis.bound) > axis.bound;
+  auto padded = static_cast<int64_t>(llvm::alignTo(axis.size.most, axis.tile));
+  return 5 * (padded - axis.size.most) > axis.size.most;
 }
 
 /// Gives the axes, last first, what they can use of `budget` elements, and
@@ -36,10 +36,10 @@ int64_t fill(MutableArrayRef<Axis> axes, int64_t budget, int64_t lanes) {
   for (Axis &axis : llvm::reverse(axes)) {
     int64_t room = std::max<int64_t>(budget / used, 1);
     // A size that is only known at run time may well be small.
-    if (axis.isUnknown() && &axis != &axes.front())
+    if (axis.size.isUnknown() && &axis != &axes.front())
       room = std::min(room, wideLoad * lanes);
-    axis.tile = axis.bound <= room ? std::max<int64_t>(axis.bound, 1)
-                                   : powerOfTwoBelow(room);
+    axis.tile = axis.size.most <= room ? std::max<int64_t>(axis.size.most, 1)
+                                       : powerOfTwoBelow(room);
     while (axis.tile > wideLoad && padsTooMuch(axis))
       axis.tile /= 2;
     used *= axis.tile;
@@ -50,7 +50,7 @@ int64_t fill(MutableArrayRef<Axis> axes, int64_t budget, int64_t lanes) {
 int64_t boundOf(ArrayRef<Axis> axes) {
   int64_t count = 1;
   for (const Axis &axis : axes)
-    count = std::min<int64_t>(count * axis.bound, INT32_MAX);
+    count = std::min<int64_t>(count * axis.size.most, INT32_MAX);
   return count;
 }
 
@@ -67,7 +67,7 @@ bool isWindow(const Nest &nest, const ReductionLoop &reduction) {
 void unroll(const Nest &nest, MutableArrayRef<Axis> steps) {
   int64_t copies = 1;
   for (Axis &axis : llvm::reverse(steps)) {
-    copies *= axis.bound;
+    copies *= axis.size.most;
     if (copies > mostUnrolled || !llvm::all_of(axis.loops, [&](unsigned loop) {
           return getConstantIntValue(nest.sizes[loop]);
         }))
@@ -129,7 +129,7 @@ struct Work {
   bool isShort(const Nest &nest, const Target &target) const {
     constexpr int64_t shortRow = 8, shortColumn = 64, shortWindow = 1024;
     bool fillsDevice =
-        !target.hardware.hidesLatency() ||
+        !policyOf(target).waitsForLoads ||
         results >= enoughWorkgroups(target) * usualThreads(target) * wideLoad;
     return length <= (alongRows || !fillsDevice ? shortRow : shortColumn) ||
            (length <= (fillsDevice ? shortWindow : shortColumn) &&
@@ -140,16 +140,12 @@ struct Work {
   /// Whether each thread runs whole reductions, for results of its own.
   bool inThread() const { return kind == Kind::Map || kind == Kind::Window; }
 
-  /// Elements for each thread. Two wide loads keep a GPU's memory busy; a
-  /// reduction takes more, since the threads' exchange is paid once a tile.
-  int64_t itemsOnGpu() const {
-    constexpr int64_t forMap = 2 * wideLoad, forOnePass = 16, forPasses = 32;
-    if (kind == Kind::Window)
-      return wideLoad;
-    if (kind == Kind::Map)
-      return forMap;
-    // Only rows stay in registers between their passes.
-    return kind == Kind::Passes ? forPasses : forOnePass;
+  /// Elements for each thread.
+  int64_t items(const Policy &policy) const {
+    auto [map, window, rows, columns, passesOverColumns, passes] = policy.items;
+    return std::array{map, window, rows,
+                      hasOnePass ? columns : passesOverColumns,
+                      passes}[llvm::to_underlying(kind)];
   }
 
   /// On a GPU a subgroup loads one row of a tile. Columns that are too few to
@@ -164,20 +160,11 @@ struct Work {
   }
 
   /// With fewer elements a thread, a GPU would only take more steps.
-  int64_t leastItemsOnGpu(int64_t threads, const Target &target) const {
+  int64_t leastItems(int64_t threads, const Target &target) const {
     int64_t width = alongRows ? 1 : std::min(results, columnsInTile(target));
-    return inThread()
+    return inThread() || !policyOf(target).waitsForLoads
                ? wideLoad
                : std::max(powerOfTwoAbove(length * width / threads), wideLoad);
-  }
-
-  /// A CPU pays for each workgroup, a window's results share their loads, and
-  /// the prefetcher needs long runs of each row.
-  int64_t itemsOnCpu() const {
-    constexpr int64_t usual = 16, forWindow = 32, forColumns = 64;
-    if (kind == Kind::Window)
-      return forWindow;
-    return kind == Kind::Columns && hasOnePass ? forColumns : usual;
   }
 
   Kind kind = Kind::Map;
@@ -219,11 +206,11 @@ struct Cutter {
       return fill(grid, budget, lanes);
     // A transposed input gets as much of the tile as the output: whole cache
     // lines both ways.
-    constexpr int64_t transposeItems = 16, transposeThreadsOnCpu = 64;
+    constexpr int64_t transposeItems = 16;
     std::rotate(across, across + 1, grid.end() - 1);
-    if (!wish.threads && onCpu)
-      threads = std::max(threads,
-                         std::min(usualThreads(target), transposeThreadsOnCpu));
+    if (!wish.threads)
+      threads = std::max(threads, std::min(usualThreads(target),
+                                           policy.leastTransposeThreads));
     budget = threads * wish.items.value_or(transposeItems);
     int64_t used =
         fill(grid.back(), powerOfTwoBelow(std::llround(std::sqrt(2 * budget))),
@@ -235,7 +222,7 @@ struct Cutter {
     unroll(nest, passes.front());
     if (work.isOrdered() && work.alongRows)
       budget = threads;
-    if (!onCpu || !passes.front().back().unrolled ||
+    if (!policy.sharesLoadsInThread || !passes.front().back().unrolled ||
         !isWindow(nest, *work.reduction))
       return fill(grid, budget, lanes);
     // A thread's neighbouring results share the loads of their windows.
@@ -255,8 +242,8 @@ struct Cutter {
           powerOfTwoAbove(std::min(work.length, mostInRegisters) / mostItems));
     int64_t row = fillPasses(mostInRegisters);
     // Two rows share the loads of their weights.
-    if (onCpu && !wish.items && work.results >= manyResults &&
-        2 * row <= mostInRegisters &&
+    if (policy.sharesLoadsInThread && !wish.items &&
+        work.results >= manyResults && 2 * row <= mostInRegisters &&
         llvm::any_of(nest.loads, [&](memref::LoadOp each) {
           return nest.countersOf(each.getResult()) == work.shared;
         }))
@@ -265,18 +252,16 @@ struct Cutter {
   }
 
   int64_t cutReductions() {
-    // A subgroup takes a row. On a GPU it has several loads under way.
-    constexpr int64_t loadsUnderWay = 4;
+    // A subgroup takes a row.
     int64_t subgroupLoad = wideLoad * lanes, steps = 1;
     if (work.alongRows)
-      steps = fillPasses(
-          std::min(budget, subgroupLoad * (onCpu ? 1 : loadsUnderWay)));
-    else if (!onCpu)
+      steps = fillPasses(std::min(budget, subgroupLoad * policy.loadsUnderWay));
+    else if (policy.waitsForLoads)
       steps = std::max<int64_t>(
           std::min(work.length, budget / work.columnsInTile(target)), 1);
     int64_t mostResults = budget / steps;
     // With few rows, all of a workgroup's subgroups share one.
-    if (work.alongRows && !onCpu)
+    if (work.alongRows && policy.waitsForLoads)
       mostResults =
           std::min(mostResults,
                    powerOfTwoBelow(work.results / enoughWorkgroups(target)));
@@ -299,9 +284,9 @@ struct Cutter {
   Axes &grid;
   MutableArrayRef<Axes> passes;
   int64_t threads, budget;
-  bool onCpu = target.hardware.loadsLaneByLane();
+  const Policy &policy = policyOf(target);
   int64_t lanes = fewestThreads(target);
-  int64_t mostInRegisters = longestRowInRegisters(target);
+  int64_t mostInRegisters = policy.longestRow(target);
 };
 
 SmallVector<ScheduleOverrides, 0> candidatesNear(int64_t items, int64_t threads,
@@ -317,13 +302,6 @@ SmallVector<ScheduleOverrides, 0> candidatesNear(int64_t items, int64_t threads,
 }
 
 } // namespace
-
-int64_t longestRowInRegisters(const Target &target) {
-  // A CPU spills to its cache, which costs little.
-  constexpr int64_t inCache = 2048, perThread = 32;
-  return target.hardware.hidesLatency() ? perThread * usualThreads(target)
-                                        : inCache;
-}
 
 void Tiler::addPrologues(Tiling &tiling, int64_t threads) const {
   constexpr int64_t items = 16;
@@ -344,8 +322,10 @@ FailureOr<Tiling> Tiler::tileOthers() {
   SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
   Operation *load = main.empty() ? store : mainLoadOf(*main.front());
   Work work(nest, addresses, load, target);
-  SmallVector<int64_t> sizes = {work.results, work.length};
-  sizes.resize(work.reduction ? 2 : 1);
+  SmallVector<Extent, 2> sizes = {
+      nest.extentOf(nest.parallel() & ~work.shared)};
+  if (work.reduction)
+    sizes.push_back(nest.extentOf(work.reduction->own));
   FailureOr<ScheduleOverrides> wish =
       pose(kindNames[static_cast<size_t>(work.kind)], sizes);
   if (failed(wish))
@@ -367,12 +347,10 @@ FailureOr<Tiling> Tiler::tileOthers() {
   if (grid.empty())
     grid.emplace_back();
 
-  bool onCpu = !target.hardware.hidesLatency();
+  const Policy &policy = policyOf(target);
   int64_t lanes = fewestThreads(target);
-  int64_t threads =
-      wish->threads.value_or(onCpu ? lanes : usualThreads(target));
-  int64_t items =
-      wish->items.value_or(onCpu ? work.itemsOnCpu() : work.itemsOnGpu());
+  int64_t threads = wish->threads.value_or(policy.threads(target));
+  int64_t items = wish->items.value_or(work.items(policy));
   if (wish->wantsShortCode(target) && !wish->items) {
     // More threads then share what a workgroup costs.
     constexpr int64_t moreThreads = 4;
@@ -385,12 +363,10 @@ FailureOr<Tiling> Tiler::tileOthers() {
   if (levelOf(nest.op) != Level::Host)
     threads = usualThreads(target);
   else if (!wish->items)
-    items = std::clamp(
-        powerOfTwoBelow(work.results * steps /
-                        (threads * enoughWorkgroups(target))),
-        std::min(items,
-                 onCpu ? wideLoad : work.leastItemsOnGpu(threads, target)),
-        items);
+    items =
+        std::clamp(powerOfTwoBelow(work.results * steps /
+                                   (threads * enoughWorkgroups(target))),
+                   std::min(items, work.leastItems(threads, target)), items);
   Cutter cutter{nest, addresses, work,    target,         *wish,
                 grid, passes,    threads, threads * items};
   int64_t used = cutter.run();
@@ -405,16 +381,25 @@ FailureOr<Tiling> Tiler::tileOthers() {
                        pass.begin(), pass.end());
   int64_t tiles = countTiles(grid);
   // On a GPU each of a thread's loads takes as long as a step of a product.
-  int64_t stepsInTile = onCpu ? 1 : std::max(items / wideLoad, wideLoad);
+  int64_t stepsInTile =
+      policy.waitsForLoads ? std::max(items / wideLoad, wideLoad) : 1;
+  double stepsOfTile = static_cast<double>(stepsInTile * steps) *
+                       static_cast<double>(boundOf(grid)) /
+                       static_cast<double>(std::max<int64_t>(tiles * used, 1));
+  // Rows that are long, and counted only at run time, may well be few.
+  int64_t fewestTiles = tiles;
+  if (policy.waitsForLoads && work.alongRows && sizes.front().isUnknown() &&
+      !sizes.back().isUnknown())
+    fewestTiles =
+        llvm::divideCeilSigned(sizes.front().likelyAtLeast(), grid.back().tile);
   tiling.split =
-      splitFor(*wish, tiles,
-               work.inThread() ? 0
-                               : stepsInTile * steps * boundOf(grid) /
-                                     std::max<int64_t>(tiles * used, 1));
+      splitFor(*wish, fewestTiles,
+               work.inThread() ? 0 : static_cast<int64_t>(stepsOfTile));
   // Shorter parts than a workgroup's registers hold would only add to the rest.
-  if (work.reduction && work.reduction->isOnline() && maySplit && !wish->split)
+  if (work.kind == Kind::Passes && work.reduction->isOnline() && maySplit &&
+      !wish->split && !sizes.back().isUnknown())
     tiling.split =
-        tiles >= 2 * enoughWorkgroups(target)
+        fewestTiles >= 2 * enoughWorkgroups(target)
             ? 1
             : llvm::divideCeilSigned(work.length, cutter.mostInRegisters);
   tiling.kernel.bounded = true;

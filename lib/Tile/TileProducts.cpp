@@ -15,7 +15,7 @@ namespace {
 
 /// Attention with fewer queries is decoding: it is bound by reading the cache.
 constexpr int64_t fewQueries = 16;
-/// What an unknown number of keys is taken for, when they are split.
+/// More keys than this are split no further.
 constexpr int64_t longContext = 2048;
 /// So many elements of the values count as one step of a reduction that is
 /// split.
@@ -26,14 +26,15 @@ constexpr int64_t usualStep = 16;
 /// Whether tiles along it alone would be largely padding.
 bool isShort(const Axis &axis) {
   constexpr int64_t usualTile = 128, manyTiles = 8;
-  return axis.isUnknown() ||
-         (axis.bound % usualTile != 0 && axis.bound < manyTiles * usualTile);
+  return axis.size.isUnknown() || (axis.size.most % usualTile != 0 &&
+                                   axis.size.most < manyTiles * usualTile);
 }
 
 /// Taking a reduction apart at run time would divide in every step.
 bool isShortSum(const Axis &axis) {
   constexpr int64_t manySteps = 16;
-  return axis.bound % usualStep != 0 && axis.bound < manySteps * usualStep;
+  return axis.size.most % usualStep != 0 &&
+         axis.size.most < manySteps * usualStep;
 }
 
 Product typesOf(const Factors &factors) {
@@ -88,7 +89,7 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
   // One loop is prefetched from end to end, where nested ones start anew.
   lengthen(steps, [&](const Axis &axis) {
     return isShortSum(axis) ||
-           (stages && !isUnknownSize(nest.mostIterations(reduction.own)));
+           (stages && !nest.extentOf(reduction.own).isUnknown());
   });
   // Columns follow the result in memory, unless that would leave lanes that all
   // read the same row idle.
@@ -98,16 +99,16 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
   if (distance(rows) < distance(columns))
     std::swap(rows, columns);
   Counters resultRows = rows.back().counters;
-  if (target.hardware.loadsLaneByLane() && !options.schedule.tile &&
-      columns.back().bound <= target.subgroupSize &&
-      rows.back().bound > 4 * columns.back().bound)
+  if (!policyOf(target).coalesces && !options.schedule.tile &&
+      columns.back().size.most <= target.subgroupSize &&
+      rows.back().size.most > 4 * columns.back().size.most)
     std::swap(rows, columns);
 
   Product product = typesOf(factors);
   for (auto [size, role] : llvm::zip_equal(product.sizes, roles))
-    size = std::min(role.back().bound, maxDimension);
+    size = role.back().size;
   Counters tiled = rows.back().counters | columns.back().counters;
-  product.batch = nest.mostIterations(nest.parallel() & ~tiled);
+  product.batch = nest.extentOf(nest.parallel() & ~tiled);
   product.window = nest.mostIterations(counterBit(steps.back().loops.back()));
   product.epilogueOperands = llvm::count_if(
       nest.loads, [&](Operation *load) { return !nest.reductionAround(load); });
@@ -124,7 +125,7 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
       scheduleProduct(product, target, *wish, nest.op->getLoc());
   if (failed(schedule))
     return failure();
-  notes.append(explainMatrices(product, *schedule, target));
+  llvm::append_range(notes, explainMatrices(product, *schedule, target));
 
   Tiling tiling{
       .axes = axesOf(nest.parallel() & ~(factors.alone[0] | factors.alone[1]),
@@ -132,7 +133,7 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
       .kernel = schedule->kernel};
   arrange(tiling, roles, schedule->tile);
   if (!wish->tile && !wish->wantsShortCode(target) &&
-      llvm::any_of(tiling.axes, std::mem_fn(&Axis::isUnknown)))
+      nest.unknownAmong(nest.parallel() | reduction.own))
     tiling.smallBelow =
         target.has(Quirk::SlowCompiler)
             ? std::pair(nest.parallel() | reduction.own, shortProduct)
@@ -144,11 +145,12 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
     tiling.rowsSide = sideOfUnknownRows(factors, all);
   // Only a reduction far longer than the result is wide is worth a second
   // dispatch.
-  int64_t length = nest.mostIterations(reduction.own);
-  tiling.split = schedule->split
-                     ? schedule->split
-                     : splitFor(*wish, countTiles(tiling.axes),
-                                isUnknownSize(length) ? 0 : length / usualStep);
+  Extent length = nest.extentOf(reduction.own);
+  tiling.split =
+      schedule->split
+          ? schedule->split
+          : splitFor(*wish, countTiles(tiling.axes),
+                     length.isUnknown() ? 0 : length.most / usualStep);
   return finish(tiling, schedule->asOverrides(tiling.split),
                 productCandidates(product, *schedule, target, tiling.split));
 }
@@ -164,9 +166,7 @@ FailureOr<Tiling> Tiler::tileAttention(const ReductionLoop &reduction) {
   Operation *store = nest.stores.front();
   std::optional<Chain> chain = chainOf(nest);
   std::optional<Factors> factors = nest.factorsOf(reduction);
-  Counters valueLoops =
-      chain ? chain->values
-            : reduction.outer & ~nest.countersOf(reduction.folds.front().term);
+  Counters valueLoops = chain ? chain->values : valueLoopsOf(nest, reduction);
   Counters queryLoops = (factors ? factors->alone[0] | factors->alone[1]
                          : chain ? chain->rows
                                  : 0) &
@@ -174,11 +174,12 @@ FailureOr<Tiling> Tiler::tileAttention(const ReductionLoop &reduction) {
   Axes queries = axesOf(queryLoops, store), values = axesOf(valueLoops, store);
   Axes keys = axesOf(reduction.own, nullptr);
   SmallVector<const ReductionLoop *, 2> scores = nest.reductionsIn(reduction);
-  auto depths = llvm::map_to_vector(scores, [&](const ReductionLoop *each) {
+  auto depths = llvm::map_to_vector<2>(scores, [&](const ReductionLoop *each) {
     return axesOf(each->own, nullptr);
   });
   lengthen(values, [](const Axis &) { return true; });
-  lengthen(queries, [](const Axis &axis) { return axis.bound < fewQueries; });
+  lengthen(queries,
+           [](const Axis &axis) { return axis.size.most < fewQueries; });
 
   Operation *product = (valueLoops ? &reduction : scores.front())
                            ->folds.back()
@@ -186,14 +187,13 @@ FailureOr<Tiling> Tiler::tileAttention(const ReductionLoop &reduction) {
   Attention attention{
       typesOf({{product->getOperand(0), product->getOperand(1)}, {}}), 1};
   for (const Axes &depth : depths)
-    attention.depth = std::max(attention.depth, depth.back().bound);
+    if (depth.back().size.most > attention.depth.most)
+      attention.depth = depth.back().size;
   attention.scoreProducts = std::max<int64_t>(std::ssize(scores), 1);
-  attention.product.sizes = {
-      queries.empty() ? 1 : std::min(queries.back().bound, maxDimension),
-      nest.mostIterations(valueLoops),
-      std::min(keys.back().bound, maxDimension)};
+  attention.product.sizes = {queries.empty() ? Extent() : queries.back().size,
+                             nest.extentOf(valueLoops), keys.back().size};
   attention.hasOneQuery = queries.empty();
-  attention.product.batch = nest.mostIterations(
+  attention.product.batch = nest.extentOf(
       nest.parallel() &
       ~(valueLoops | (queries.empty() ? 0 : queries.back().counters)));
   attention.product.maySplit = maySplit;
@@ -217,29 +217,27 @@ FailureOr<Tiling> Tiler::tileAttention(const ReductionLoop &reduction) {
   if (queries.empty())
     arrange(tiling, values, columns);
   // With lanes along the queries, all read the same keys and values.
-  else if (target.hardware.loadsLaneByLane())
+  else if (!policyOf(target).coalesces)
     arrange(tiling, {values, keys, queries}, {columns, step, rows});
   else
     arrange(tiling, {queries, keys, values}, {rows, step, columns});
 
-  int64_t steps = llvm::divideCeilSigned(attention.product.sizes[2], step);
+  auto [queryCount, width, keyCount] = attention.product.mostSizes();
+  int64_t steps = llvm::divideCeilSigned(keyCount, step);
   tiling.assumesFinite = options.fastMath;
   // Making sure that the keys and values are finite reads them, which is all
   // that a few queries spend their time on.
-  tiling.skipsKeys =
-      steps > 2 && attention.masksKeys &&
-      (options.fastMath || attention.product.sizes[0] >= fewQueries);
+  tiling.skipsKeys = steps > 2 && attention.masksKeys &&
+                     (options.fastMath || queryCount >= fewQueries);
   if (factors && reduction.isOnline() && !wish->tile)
     tiling.rowsSide = sideOfUnknownRows(*factors, queryLoops);
-  tiling.split =
-      schedule.split
-          ? schedule.split
-          : splitFor(*wish, countTiles(tiling.axes),
-                     std::min(attention.product.sizes[2], longContext) *
-                         attention.product.sizes[1] / keyElementsInStep);
+  tiling.split = schedule.split ? schedule.split
+                                : splitFor(*wish, countTiles(tiling.axes),
+                                           std::min(keyCount, longContext) *
+                                               width / keyElementsInStep);
   SmallVector<ScheduleOverrides, 0> candidates =
       attentionCandidates(schedule, target);
-  if (maySplit && attention.product.sizes[0] < fewQueries)
+  if (maySplit && queryCount < fewQueries)
     candidates.push_back({.split = 2 * tiling.split});
   return finish(tiling, schedule.asOverrides(tiling.split), candidates);
 }

@@ -19,7 +19,7 @@ constexpr int64_t mostUnrolled = 49;
 
 /// The size of equal tiles that cover an axis, each of at most `most`.
 int64_t evenTile(const Axis &axis, int64_t most) {
-  int64_t bound = std::max<int64_t>(axis.bound, 1);
+  int64_t bound = std::max<int64_t>(axis.size.most, 1);
   return llvm::divideCeilSigned(bound, llvm::divideCeilSigned(bound, most));
 }
 
@@ -65,7 +65,7 @@ StagedPatch::StagedPatch(const Nest &nest, const Patch &patch,
   };
   for (Axis &axis : axes)
     if (axis.counters & ~nest.parallel())
-      axis.tile = axis.bound;
+      axis.tile = axis.size.most;
   int64_t rowLength = 0;
   for (const Slide &slide : patch.slides) {
     Axis &result = axes[numberOf(slide.result)],
@@ -78,7 +78,7 @@ StagedPatch::StagedPatch(const Nest &nest, const Patch &patch,
       phases = llvm::isPowerOf2_64(slide.stride) ? slide.stride : 1;
       rowLength = llvm::divideCeilSigned(tap.tile, phases);
       tap.tile = static_cast<int64_t>(llvm::alignTo(
-          reach(std::min(result.tile, result.bound)), phases * neighbours));
+          reach(std::min(result.tile, result.size.most)), phases * neighbours));
     }
     result.tile = 1;
   }
@@ -101,9 +101,8 @@ StagedPatch::StagedPatch(const Nest &nest, const Patch &patch,
 
 FailureOr<Tiling> Tiler::tileWindows(const Patch &image) {
   const ReductionLoop &window = nest.reductions.front();
-  FailureOr<ScheduleOverrides> wish =
-      pose("window", {nest.mostIterations(nest.parallel()),
-                      nest.mostIterations(window.own)});
+  FailureOr<ScheduleOverrides> wish = pose(
+      "window", {nest.extentOf(nest.parallel()), nest.extentOf(window.own)});
   if (failed(wish))
     return failure();
   Tiling tiling{.kernel = KernelSchedule::defaults(target, *wish),
@@ -117,13 +116,13 @@ FailureOr<Tiling> Tiler::tileWindows(const Patch &image) {
   SmallVector<unsigned> taps = loopsIn(window.own);
   for (unsigned loop : llvm::concat<unsigned>(taps, order))
     tiling.axes.push_back(
-        {{loop}, counterBit(loop), nest.mostIterations(counterBit(loop))});
+        {{loop}, counterBit(loop), nest.extentOf(counterBit(loop))});
   MutableArrayRef<Axis> grid =
       MutableArrayRef(tiling.axes).take_back(nest.rank);
   for (int64_t count = 1;
        Axis &tap :
        llvm::reverse(MutableArrayRef(tiling.axes).drop_back(nest.rank))) {
-    count *= tap.bound;
+    count *= tap.size.most;
     tap.unrolled = count <= mostUnrolled;
   }
   // A thread's neighbouring results then share their loads, and the widening.

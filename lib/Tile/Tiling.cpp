@@ -2,11 +2,12 @@
 
 #include "Tile/Fusion/Scores.h"
 #include "Tile/Split.h"
-
 #include "Tile/Tile.h"
 #include "lanewise/Program.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 
@@ -35,10 +36,8 @@ Tiler::Tiler(const Nest &nest, const Addresses &addresses,
              const Options &options, bool maySplit)
     : nest(nest), addresses(addresses), options(options),
       target(options.target), maySplit(maySplit && canSplit(nest)) {
-  if (auto earlier = nest.op->getAttrOfType<ArrayAttr>(notesAttr))
-    llvm::append_range(notes,
-                       llvm::map_range(earlier.getAsValueRange<StringAttr>(),
-                                       std::mem_fn(&StringRef::str)));
+  origin.ops = stringsIn(aboutNest(nest.op).getOps());
+  origin.notes = stringsIn(aboutNest(nest.op).getNotes());
 }
 
 Tiler::Axes Tiler::axesOf(Counters loops, Operation *access) const {
@@ -54,7 +53,7 @@ Tiler::Axes Tiler::axesOf(Counters loops, Operation *access) const {
     Axis &axis = axes.back();
     axis.loops.push_back(loop);
     axis.counters |= counterBit(loop);
-    axis.bound = nest.mostIterations(axis.counters);
+    axis.size = nest.extentOf(axis.counters);
   }
   return axes;
 }
@@ -66,7 +65,7 @@ void Tiler::lengthen(Axes &axes,
     Axis &axis = axes.back();
     axis.loops.append(inner.loops);
     axis.counters |= inner.counters;
-    axis.bound = nest.mostIterations(axis.counters);
+    axis.size = nest.extentOf(axis.counters);
   }
 }
 
@@ -88,25 +87,52 @@ int64_t Tiler::countTiles(ArrayRef<Axis> axes) const {
   for (const Axis &axis : axes)
     if (axis.counters & nest.parallel())
       count = std::min<int64_t>(
-          count * llvm::divideCeilSigned(axis.bound, axis.tile), INT32_MAX);
+          count * llvm::divideCeilSigned(axis.size.most, axis.tile), INT32_MAX);
   return count;
 }
 
+static std::string spelled(const Extent &size) {
+  return size.isUnknown() ? "?" : std::to_string(size.most);
+}
+
+std::string Tiler::digest() const {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  for (unsigned loop = 0; loop < nest.counters.size(); ++loop)
+    out << spelled(nest.extentOf(counterBit(loop))) << " ";
+  nest.op->getRegion(0).walk([&](Operation *op) {
+    Type type = isa<memref::StoreOp>(op)  ? op->getOperand(0).getType()
+                : op->getNumResults() > 0 ? op->getResultTypes()[0]
+                                          : Type();
+    // The strides stand for the arithmetic of indices.
+    if (!type || type.isIndex())
+      return;
+    out << op->getName() << " " << type.getIntOrFloatBitWidth()
+        << (type.isBF16() ? "b " : " ");
+    if (isa<memref::LoadOp, memref::StoreOp>(op))
+      for (const Index &stride : addresses.of(op).strides)
+        out << (stride.isConstant() ? stride.constant() : -1) << " ";
+  });
+  constexpr unsigned digits = 8;
+  return llvm::utohexstr(static_cast<uint32_t>(llvm::xxh3_64bits(text)),
+                         /*LowerCase=*/true, digits);
+}
+
 FailureOr<ScheduleOverrides> Tiler::pose(StringRef kind,
-                                         ArrayRef<int64_t> sizes) {
-  llvm::raw_string_ostream name(problem);
-  llvm::interleave(
-      sizes, name << (nest.fewRows ? "few-rows " : "") << kind << " ",
-      [&](int64_t size) {
-        name << (isUnknownSize(size) ? "?" : std::to_string(size));
-      },
-      "x");
+                                         ArrayRef<Extent> sizes) {
+  llvm::raw_string_ostream name(origin.problem);
+  llvm::interleave(llvm::map_range(sizes, spelled),
+                   name << (nest.fewRows ? "few-rows " : "") << kind << " ",
+                   "x");
   Operation *input =
       nest.reductions.empty() ? nullptr : mainLoadOf(nest.reductions.back());
   if (isa_and_nonnull<memref::LoadOp>(input))
     name << " " << input->getResultTypes()[0];
   name << " " << nest.stores.front()->getOperand(0).getType();
-  auto tuned = options.tuned.find(problem);
+  origin.key = origin.problem + " #" + digest();
+  auto tuned = options.tuned.find(origin.key);
+  if (tuned == options.tuned.end())
+    tuned = options.tuned.find(origin.problem);
   if (tuned == options.tuned.end())
     return options.schedule;
   FailureOr<ScheduleOverrides> wish =
@@ -155,18 +181,10 @@ Tiling Tiler::finish(Tiling tiling, const ScheduleOverrides &chosen,
     }
   }
   tiling.isSmall = isSmall(nest);
-  Builder builder(nest.op);
-  auto strings = [&](ArrayRef<std::string> texts) {
-    return builder.getStrArrayAttr(SmallVector<StringRef>(texts));
-  };
-  NamedAttrList &about = tiling.kernel.about;
-  about.set("problem", builder.getStringAttr(problem));
-  about.set("chosen", builder.getStringAttr(chosen.text()));
-  about.set("ops", nest.op->getAttr(sourceOpsAttr));
-  about.set("notes", strings(notes));
-  about.set("candidates",
-            strings(llvm::map_to_vector(
-                candidates, [](auto &each) { return each.text(); })));
+  origin.chosen = chosen.text();
+  for (const ScheduleOverrides &each : candidates)
+    origin.candidates.push_back(each.text());
+  tiling.kernel.origin = toAttribute(origin, nest.op->getContext());
   return tiling;
 }
 
@@ -174,7 +192,7 @@ FailureOr<Tiling> Tiler::run(bool assumeSmall) {
   if (SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
       !main.empty()) {
     const ReductionLoop &reduction = *main.front();
-    if ((reduction.isOnline() && reduction.endsInDotProduct() &&
+    if ((valueLoopsOf(nest, reduction) &&
          nest.mostIterations(nest.parallel() & ~reduction.outer) <= 1) ||
         chainOf(nest))
       return tileAttention(reduction);

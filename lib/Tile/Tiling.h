@@ -16,14 +16,12 @@ struct Axis {
   /// Outermost first.
   llvm::SmallVector<unsigned, 2> loops;
   Counters counters = 0;
-  /// The most steps that they have together.
-  int64_t bound = 1;
+  /// The steps that they have together.
+  Extent size;
   /// A tile of 1 leaves the axis out of the vectors.
   int64_t tile = 1;
   /// Whether its steps are written out, one after another.
   bool unrolled = false;
-
-  bool isUnknown() const { return isUnknownSize(bound); }
 };
 
 struct Tiling {
@@ -106,7 +104,9 @@ private:
   int64_t countTiles(llvm::ArrayRef<Axis> axes) const;
   /// Names the problem, and returns what the user and the tuner want for it.
   mlir::FailureOr<ScheduleOverrides> pose(llvm::StringRef kind,
-                                          llvm::ArrayRef<int64_t> sizes);
+                                          llvm::ArrayRef<Extent> sizes);
+  /// Of the loops, the accesses and the ops of the nest.
+  std::string digest() const;
   int64_t splitFor(const ScheduleOverrides &wish, int64_t tiles,
                    int64_t steps) const;
   Tiling finish(Tiling tiling, const ScheduleOverrides &chosen,
@@ -117,21 +117,15 @@ private:
   const Options &options;
   const Target &target;
   bool maySplit;
-  std::string problem;
-  llvm::SmallVector<std::string> notes;
+  KernelOrigin origin;
+  std::vector<std::string> &notes = origin.notes;
 };
-
-/// The longest row that a workgroup keeps in registers between its passes.
-int64_t longestRowInRegisters(const Target &target);
 
 /// Lays out the temporaries that products read, and repacks their other
 /// operands, so that each is loaded 128 bits at a time.
 void chooseLayouts(mlir::Block &block, const Target &target);
 
-/// On a grid that takes about as long as its dispatch, or only streams weights.
-constexpr llvm::StringLiteral smallAttr = "lanewise.small";
-
-/// Merges those such grids of a block that can run side by side.
+/// Merges the small grids of a block that can run side by side.
 void mergeSiblings(mlir::Block &block, const Target &target);
 
 /// Emits a tile program before the nest, which does what that does.

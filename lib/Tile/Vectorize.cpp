@@ -378,7 +378,7 @@ private:
     if (isOneTile(axis))
       return emitSteps(axes.drop_front(), carried, step, hoists);
     if (tiling.axes[axis].unrolled) {
-      for (int64_t at = 0; at < tiling.axes[axis].bound; ++at) {
+      for (int64_t at = 0; at < tiling.axes[axis].size.most; ++at) {
         tiles.places[axis].offset = at;
         carried = emitSteps(axes.drop_front(), carried, step, hoists);
       }

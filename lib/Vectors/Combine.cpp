@@ -1,6 +1,7 @@
 #include "Vectors/Combine.h"
 
 #include "Dialect/Dialect.h"
+#include "Schedule/Policy.h"
 #include "Vectors/LaneReduction.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -83,7 +84,7 @@ size_t stepsTogether(const Site &site, ArrayRef<Registers> terms,
   bool runsAlongSum = llvm::any_of(terms, [&](const Registers &factor) {
     return factor.size() > results && factor[0].value == factor[results].value;
   });
-  return runsAlongSum || !site.team.target.hardware.hidesLatency() ||
+  return runsAlongSum || policyOf(site.team.target).multipliesVectors ||
                  site.team.threads == 1
              ? nativeWidth
              : 1;

@@ -3,6 +3,7 @@
 #ifndef LANEWISE_VECTORS_LANEREDUCTION_H
 #define LANEWISE_VECTORS_LANEREDUCTION_H
 
+#include "Schedule/Policy.h"
 #include "lanewise/Target.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -13,7 +14,7 @@ namespace lanewise {
 /// through the lanes one by one.
 inline bool reducesLanes(const Target &target) {
   return target.has(Feature::SubgroupArithmetic) &&
-         !target.hardware.loadsLaneByLane();
+         policyOf(target).reducesLanes;
 }
 
 inline bool canReduceLanes(mlir::Type type, int64_t cluster) {

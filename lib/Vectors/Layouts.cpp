@@ -13,11 +13,7 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-constexpr StringLiteral layoutAttr = "lanewise.layout",
-                        spaceAttr = "lanewise.space";
-
-/// An op has one text for each result, and an `scf.while` then one for each of
-/// its first region's arguments. A single text stands without a list.
+/// Where a value's layout stands in `layoutAttr`.
 struct Slot {
   explicit Slot(Value value) {
     if (auto result = dyn_cast<OpResult>(value)) {
@@ -34,7 +30,7 @@ struct Slot {
       number += op->getNumResults();
   }
 
-  SmallVector<Attribute, 4> texts() const {
+  SmallVector<Attribute, 4> layouts() const {
     Attribute all = op->getDiscardableAttr(layoutAttr);
     auto list = dyn_cast_if_present<ArrayAttr>(all);
     return list ? SmallVector<Attribute, 4>(list.getValue())
@@ -61,14 +57,9 @@ bool isOpaque(Operation *op) {
          (op->getNumResults() == 0 || !Rearrangement::of(op->getResult(0)));
 }
 
-const Layout &Layouts::read(Attribute text, ArrayRef<int64_t> shape) {
-  if (auto string = dyn_cast_if_present<StringAttr>(text);
-      string && !string.empty()) {
-    auto [entry, isNew] = parsed.try_emplace(text.getAsOpaquePointer());
-    if (isNew)
-      entry->second = Layout::parse(string).value_or(Layout::replicated(shape));
-    return entry->second;
-  }
+const Layout &Layouts::read(Attribute given, ArrayRef<int64_t> shape) {
+  if (auto layout = dyn_cast_if_present<LayoutAttr>(given))
+    return layout.getValue();
   auto [entry, isNew] = whole.try_emplace(Shape(shape));
   if (isNew)
     entry->second = Layout::replicated(shape);
@@ -77,8 +68,8 @@ const Layout &Layouts::read(Attribute text, ArrayRef<int64_t> shape) {
 
 const Layout &Layouts::of(Value value) {
   Slot slot(value);
-  SmallVector<Attribute, 4> texts = slot.texts();
-  return read(slot.number < texts.size() ? texts[slot.number] : Attribute(),
+  SmallVector<Attribute, 4> layouts = slot.layouts();
+  return read(slot.number < layouts.size() ? layouts[slot.number] : Attribute(),
               shapeOf(value));
 }
 
@@ -92,18 +83,17 @@ const Layout &Layouts::spaceOf(Operation *op) {
 void setLayout(Value value, const Layout &layout) {
   Slot slot(value);
   Builder builder(slot.op);
-  SmallVector<Attribute, 4> texts = slot.texts();
-  if (texts.size() <= slot.number)
-    texts.resize(slot.number + 1, builder.getStringAttr(""));
-  texts[slot.number] = builder.getStringAttr(layout.text());
-  slot.op->setDiscardableAttr(layoutAttr, texts.size() == 1
-                                              ? texts.front()
-                                              : builder.getArrayAttr(texts));
+  SmallVector<Attribute, 4> layouts = slot.layouts();
+  if (layouts.size() <= slot.number)
+    layouts.resize(slot.number + 1, builder.getUnitAttr());
+  layouts[slot.number] = LayoutAttr::get(builder.getContext(), layout);
+  slot.op->setDiscardableAttr(layoutAttr, layouts.size() == 1
+                                              ? layouts.front()
+                                              : builder.getArrayAttr(layouts));
 }
 
 void setSpace(Operation *op, const Layout &layout) {
-  op->setDiscardableAttr(spaceAttr,
-                         StringAttr::get(op->getContext(), layout.text()));
+  op->setDiscardableAttr(spaceAttr, LayoutAttr::get(op->getContext(), layout));
 }
 
 void dropLayouts(Operation *op) {

@@ -1,6 +1,6 @@
 // The layouts that a tile program's ops carry, as in
 //
-//     %b = lanewise.convert %a {lanewise.layout = "90 = 3 * 8@1 * 4"}
+//     lanewise.layout = #lanewise.layout<"90 = 3 * 8@1 * 4">
 //
 // That attribute gives the layouts of an op's results, and `lanewise.space`
 // that of the work of a store or a reduction. A vector without one is whole in
@@ -9,6 +9,7 @@
 #ifndef LANEWISE_VECTORS_LAYOUTS_H
 #define LANEWISE_VECTORS_LAYOUTS_H
 
+#include "Dialect/Attributes.h"
 #include "Layout/Layout.h"
 
 #include "mlir/IR/Operation.h"
@@ -34,9 +35,8 @@ public:
   const Layout &spaceOf(mlir::Operation *op);
 
 private:
-  const Layout &read(mlir::Attribute text, llvm::ArrayRef<int64_t> shape);
+  const Layout &read(mlir::Attribute given, llvm::ArrayRef<int64_t> shape);
 
-  std::map<const void *, Layout> parsed;
   std::map<Shape, Layout> whole;
 };
 

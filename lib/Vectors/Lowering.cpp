@@ -2,6 +2,7 @@
 
 #include "Analysis/Phis.h"
 #include "Analysis/View.h"
+#include "Schedule/Policy.h"
 #include "Vectors/Cells.h"
 #include "Vectors/Combine.h"
 #include "Vectors/Generators.h"
@@ -25,7 +26,7 @@ constexpr unsigned maxDepthOnDemand = 32;
 /// to store.
 bool travelsPacked(const Phi &phi, const Layout &layout, const Team &team) {
   Type element = getElementTypeOrSelf(phi.type());
-  return team.threads > 1 && team.target.hardware.hidesLatency() &&
+  return team.threads > 1 && policyOf(team.target).packsCarriedValues &&
          !layout.fragment && element.isIntOrFloat() &&
          llvm::is_contained({8U, 16U}, element.getIntOrFloatBitWidth()) &&
          layout.numRegisters() % nativeWidth == 0 &&

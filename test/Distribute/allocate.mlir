@@ -4,12 +4,12 @@
 
 // CHECK: %[[POOL:.*]] = memref.alloca() : memref<1024xi8, #gpu.address_space<workgroup>>
 
-#runs = "128 = 32@1 * 4"
+#runs = #lanewise.layout<"128 = 32@1 * 4">
 module attributes {gpu.container_module} {
   gpu.module @kernels {
     gpu.func @kernel(%x: memref<128xf32>)
         kernel attributes {lanewise.tile_program,
-        lanewise.schedule = {matrices, prefetch, staging, threads = 32}} {
+        lanewise.schedule = #lanewise.schedule<threads = 32, staging = true, matrices = true, prefetch = true>} {
       %c0 = arith.constant 0 : index
       %v = vector.load %x[%c0] {lanewise.layout = #runs} : memref<128xf32>, vector<128xf32>
       // CHECK: memref.view %[[POOL]][%c0

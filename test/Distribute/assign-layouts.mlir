@@ -11,18 +11,18 @@ module attributes {gpu.container_module} {
   gpu.module @kernels {
     gpu.func @kernel(%a: memref<32x32xf16>, %c: memref<32x32xf32>)
         kernel attributes {lanewise.tile_program,
-        lanewise.schedule = {matrices, prefetch, staging, threads = 32}} {
+        lanewise.schedule = #lanewise.schedule<threads = 32, staging = true, matrices = true, prefetch = true>} {
       %c0 = arith.constant 0 : index
-      // CHECK: %[[X:.*]] = vector.load {{.*}}layout = "32 = 8 * 4@8, 32 = 8@1 * 4", lanewise.provisional
+      // CHECK: %[[X:.*]] = vector.load {{.*}}layout = #lanewise.layout<"32 = 8 * 4@8, 32 = 8@1 * 4">, lanewise.provisional
       %x = vector.load %a[%c0, %c0] : memref<32x32xf16>, vector<32x32xf16>
       %wide = arith.extf %x : vector<32x32xf16> to vector<32x32xf32>
       %zeros = arith.constant dense<0.0> : vector<32x32xf32>
-      // CHECK: lanewise.convert %[[X]] {{.*}}; 16x16 left"}
-      // CHECK: lanewise.convert %[[X]] {{.*}}; 16x16 right"}
-      // CHECK: vector.contract {{.*}}layout = "2 = 2 down, 2 = 2 across; 16x16 f32"
+      // CHECK: lanewise.convert %[[X]] {{.*}}; 16x16 left">}
+      // CHECK: lanewise.convert %[[X]] {{.*}}; 16x16 right">}
+      // CHECK: vector.contract {{.*}}layout = #lanewise.layout<"2 = 2 down, 2 = 2 across; 16x16 f32">
       %sum = vector.contract #product %wide, %wide, %zeros
           : vector<32x32xf32>, vector<32x32xf32> into vector<32x32xf32>
-      // CHECK-NEXT: math.tanh {{.*}}; 16x16 f32"}
+      // CHECK-NEXT: math.tanh {{.*}}; 16x16 f32">}
       // CHECK-NEXT: vector.store {{.*}}space = "2 = 2 down, 2 = 2 across; 16x16 f32"
       %active = math.tanh %sum : vector<32x32xf32>
       vector.store %active, %c[%c0, %c0] : memref<32x32xf32>, vector<32x32xf32>

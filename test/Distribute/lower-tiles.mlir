@@ -4,13 +4,13 @@
 
 // CHECK-NOT: lanewise.tile_program
 
-#runs = "128 = 32@1 * 4"
-#grid = "2 = 2 down, 1 = 1 across; 16x16 f32"
+#runs = #lanewise.layout<"128 = 32@1 * 4">
+#grid = #lanewise.layout<"2 = 2 down, 1 = 1 across; 16x16 f32">
 module attributes {gpu.container_module} {
   gpu.module @kernels {
     gpu.func @kernel(%x: memref<128xf32>, %c: memref<32x16xf32>)
         kernel attributes {lanewise.tile_program,
-        lanewise.schedule = {matrices, prefetch, staging, threads = 32}} {
+        lanewise.schedule = #lanewise.schedule<threads = 32, staging = true, matrices = true, prefetch = true>} {
       %c0 = arith.constant 0 : index
       // CHECK: gpu.lane_id
       // CHECK: vector.load {{.*}} vector<4xf32>

@@ -3,15 +3,15 @@
 // Copies to different bytes share their barriers. Only a barrier between accesses to a buffer
 // orders buffers.
 
-#runs = "128 = 32@1 * 4"
-#spread = "128 = 4 * 32@1"
+#runs = #lanewise.layout<"128 = 32@1 * 4">
+#spread = #lanewise.layout<"128 = 4 * 32@1">
 !pool = memref<1024xi8, #gpu.address_space<workgroup>>
 !tile = memref<128xf32, #gpu.address_space<workgroup>>
 module attributes {gpu.container_module} {
   gpu.module @kernels {
     gpu.func @kernel(%x: memref<128xf32>)
         kernel attributes {lanewise.tile_program,
-        lanewise.schedule = {matrices, prefetch, staging, threads = 32}} {
+        lanewise.schedule = #lanewise.schedule<threads = 32, staging = true, matrices = true, prefetch = true>} {
       %c0 = arith.constant 0 : index
       %c512 = arith.constant 512 : index
       %pool = memref.alloca() : !pool

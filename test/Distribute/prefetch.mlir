@@ -2,12 +2,12 @@
 
 // The loop carries the next step's factor, and reads it after copying this step's.
 
-#runs = "128 = 32@1 * 4"
+#runs = #lanewise.layout<"128 = 32@1 * 4">
 module attributes {gpu.container_module} {
   gpu.module @kernels {
     gpu.func @kernel(%x: memref<1024xf32>)
         kernel attributes {lanewise.tile_program,
-        lanewise.schedule = {matrices, prefetch, staging, threads = 32}} {
+        lanewise.schedule = #lanewise.schedule<threads = 32, staging = true, matrices = true, prefetch = true>} {
       %c0 = arith.constant 0 : index
       %c128 = arith.constant 128 : index
       %c1024 = arith.constant 1024 : index

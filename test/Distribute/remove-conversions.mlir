@@ -2,15 +2,15 @@
 
 // A provisional load is made in the layout that is asked for, and two conversions cancel.
 
-#runs = "128 = 32@1 * 4"
-#spread = "128 = 4 * 32@1"
+#runs = #lanewise.layout<"128 = 32@1 * 4">
+#spread = #lanewise.layout<"128 = 4 * 32@1">
 module attributes {gpu.container_module} {
   gpu.module @kernels {
     gpu.func @kernel(%x: memref<128xf32>, %y: memref<128xf32>)
         kernel attributes {lanewise.tile_program,
-        lanewise.schedule = {matrices, prefetch, staging, threads = 32}} {
+        lanewise.schedule = #lanewise.schedule<threads = 32, staging = true, matrices = true, prefetch = true>} {
       %c0 = arith.constant 0 : index
-      // CHECK:      %[[X:.*]] = vector.load {{.*}} {lanewise.layout = "128 = 4 * 32@1"}
+      // CHECK:      %[[X:.*]] = vector.load {{.*}} {lanewise.layout = #lanewise.layout<"128 = 4 * 32@1">}
       // CHECK-NEXT: %[[Y:.*]] = arith.negf %[[X]]
       // CHECK-NEXT: vector.store %[[Y]]
       %load = vector.load %x[%c0] {lanewise.layout = #runs, lanewise.provisional = true}

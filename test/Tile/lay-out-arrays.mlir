@@ -5,9 +5,9 @@
 // the eight that make 128 bits.
 
 // CHECK: %[[IMAGE:.*]] = memref.alloc() : memref<1x34x34x8xf16>
-// CHECK: } {lanewise.ops = ["repack"]}
+// CHECK: } {lanewise.nest = #lanewise.nest<ops = ["repack"]>}
 // CHECK: %[[FILTERS:.*]] = memref.alloc() : memref<64x3x3x8xf16>
-// CHECK: } {lanewise.ops = ["repack"]}
+// CHECK: } {lanewise.nest = #lanewise.nest<ops = ["repack"]>}
 // CHECK: scf.for %[[CHANNEL:[^ ]*]] = %{{.*}} to %c8
 // CHECK:   memref.load %[[IMAGE]][{{.*}}, %[[CHANNEL]]]
 // CHECK:   memref.load %[[FILTERS]][{{.*}}, %[[CHANNEL]]]

@@ -11,4 +11,4 @@ add_executable(lanewise
 target_include_directories(lanewise PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(Options.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(lanewise PRIVATE LanewiseRuntime LanewiseSimulator LanewiseCompiler StaticMLIR)
+target_link_libraries(lanewise PRIVATE LanewiseTuner LanewiseRuntime LanewiseSimulator LanewiseCompiler StaticMLIR)

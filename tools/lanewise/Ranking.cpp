@@ -1,4 +1,5 @@
 #include "Ranking.h"
+#include "Schedule/Policy.h"
 
 #include "Schedule/CostModel.h"
 #include "lanewise/Error.h"
@@ -77,7 +78,7 @@ MeteredWork::MeteredWork(const Kernel &kernel, const KernelReport &report,
   int64_t steps = std::max<int64_t>(reading.steps, 1);
   // A CPU loads what it asks for, and a GPU whole sectors.
   double sectors =
-      hardware.loadsLaneByLane() ? counts.sectorsUsed : counts.sectorsFetched;
+      !policyOf(target).coalesces ? counts.sectorsUsed : counts.sectorsFetched;
   cost = {.workgroups = workgroups,
           .threads = x * y * z,
           .registers = std::min(assumedRegisters,
@@ -107,7 +108,7 @@ MeteredWork::MeteredWork(const Kernel &kernel, const KernelReport &report,
 Part MeteredWork::busiestUnit() const {
   bool conflicts = counts.bankConflicts > notableWaste * counts.bankPasses;
   bool scatters =
-      !hardware.loadsLaneByLane() &&
+      policyOf(target).coalesces &&
       counts.sectorsUsed < (1 - notableWaste) * counts.sectorsFetched;
   return largest(
       {{cost.memoryBytes / peaksOf(target).memory, "memory bandwidth"},
@@ -122,8 +123,9 @@ Part MeteredWork::busiestUnit() const {
 double MeteredWork::nanoseconds() const {
   // The cost model is of GPUs: a CPU has no waves and no stalls to hide.
   return real(hardware.dispatchLatency) +
-         (hardware.hidesLatency() ? estimateNanoseconds(cost, target)
-                                  : busiestUnit().nanoseconds / coresInUse());
+         (policyOf(target).isModelled
+              ? estimateNanoseconds(cost, target)
+              : busiestUnit().nanoseconds / coresInUse());
 }
 
 const char *MeteredWork::bottleneck() const {

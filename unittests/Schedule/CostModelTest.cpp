@@ -19,7 +19,7 @@ const Target &ampere() {
 }
 
 Product halves(ProductSizes sizes, int64_t batch = 1) {
-  return {.sizes = sizes,
+  return {.sizes = {sizes[0], sizes[1], sizes[2]},
           .batch = batch,
           .window = sizes[2],
           .input = "f16",
@@ -45,8 +45,8 @@ ProductSchedule schedule(const Product &product,
 }
 
 double teraflops(const Product &product, const KernelCost &cost) {
-  auto [m, n, k] = product.sizes;
-  return 2 * static_cast<double>(product.batch * m * n * k) /
+  auto [m, n, k] = product.mostSizes();
+  return 2 * static_cast<double>(product.batch.most * m * n * k) /
          estimateNanoseconds(cost, ampere()) / 1000;
 }
 
@@ -62,7 +62,7 @@ TEST(CostModel, MatchesMeasuredProducts) {
   EXPECT_NEAR(teraflops(product, {.tile = {{128, 128, 64}}, .threads = 128}) /
                   248,
               1, tolerance);
-  EXPECT_NEAR(teraflops(floats(product.sizes),
+  EXPECT_NEAR(teraflops(floats(product.mostSizes()),
                         {.tile = {{128, 128, 16}}, .threads = 256}) /
                   45,
               1, tolerance);
@@ -105,7 +105,18 @@ TEST(CostModel, FillsTheDevice) {
         halves({100, 100, 64}, 64), floats({512, 512, 4096})})
     EXPECT_GE(costOf(product, schedule(product), ampere()).workgroups,
               ampere().hardware.cores * 3 / 4)
-        << product.sizes[0];
+        << product.sizes[0].most;
+}
+
+TEST(Extent, KeepsHintsApartFromProofs) {
+  Extent tokens(0, 1 << 30, 1, 1024), toy(0, 1 << 30, 1, 8), few(1, 6, 1, 0);
+  EXPECT_EQ((tokens * 8).likely(), 8192);
+  EXPECT_TRUE((tokens * 8).isUnknown() && (tokens * 8).isMultipleOf(8));
+  EXPECT_FALSE(tokens.isMultipleOf(2));
+  EXPECT_EQ(toy.likely(), largeSize);
+  EXPECT_EQ(toy.likelyAtLeast(), 8);
+  EXPECT_EQ(few.likely(), 6);
+  EXPECT_EQ((Extent(1 << 20) * (1 << 20)).most, INT32_MAX);
 }
 
 } // namespace

@@ -30,8 +30,8 @@ void KernelWriter::forWorkgroups(ArrayRef<Index> counts, int64_t threads,
                                     ValueRange(), std::nullopt);
   KernelSchedule schedule = KernelSchedule::defaults(target, options.schedule);
   schedule.threads = options.schedule.threads.value_or(threads);
-  schedule.about.set("ops",
-                     builder.getArrayAttr(op->getName().getIdentifier()));
+  schedule.origin = toAttribute({.ops = {op->getName().getStringRef().str()}},
+                                op->getContext());
   schedule.record(grid);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(grid.getBody());

@@ -1,6 +1,7 @@
 #include "Import/TMTensor/MergeSort.h"
 
 #include "Analysis/View.h"
+#include "Schedule/Policy.h"
 #include "lanewise/Program.h"
 
 using namespace mlir;
@@ -45,14 +46,14 @@ public:
     if (request.needsPositions)
       types.push_back(builder.getI32Type());
     const Target &target = writer.target;
-    bool isGpu = target.hardware.hidesLatency();
-    burst = request.isCheap && isGpu ? longBurst : shortBurst;
-    longestPart = isGpu ? burst : longestPartOnCpu;
-    threads = isGpu ? usualThreads(target) : fewestThreads(target);
+    bool waitsForLoads = policyOf(target).waitsForLoads;
+    burst = request.isCheap && waitsForLoads ? longBurst : shortBurst;
+    longestPart = waitsForLoads ? burst : longestPartOnCpu;
+    threads = policyOf(target).threads(target);
     int64_t bytes = llvm::sum_of(llvm::map_range(types, bytesOf));
     int64_t room = target.workgroupBytes - exchangeReserve(threads);
     largestTile = std::clamp(powerOfTwoBelow(room / (2 * bytes)), 2 * burst,
-                             threads * longestPart * (isGpu ? 1 : 4));
+                             threads * longestPart * (waitsForLoads ? 1 : 4));
     logKept = log2(std::clamp<int64_t>(request.wanted.value_or(maxDimension),
                                        burst, maxDimension));
   }

@@ -74,8 +74,7 @@ public:
 private:
   void chooseTile() {
     const Target &target = writer.target;
-    threads = target.hardware.hidesLatency() ? usualThreads(target)
-                                             : fewestThreads(target);
+    threads = policyOf(target).threads(target);
     int64_t perAccess = widestAccessBytes / storageBytes(combination.total);
     if (index.facts(sizes.back()).multiple % perAccess != 0)
       perAccess = 1;

@@ -4,6 +4,7 @@
 #include "Analysis/View.h"
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/Fields.h"
+#include "Schedule/Policy.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -61,7 +62,7 @@ static Type chooseWord(ArrayRef<const MemoryAccess *> accesses,
   };
   // A store can set one component, which is worth its longer address where
   // other accesses gain by their width.
-  bool mayMix = !target.hardware.loadsLaneByLane() &&
+  bool mayMix = policyOf(target).coalesces &&
                 inWorkgroupMemory(accesses.front()->root) &&
                 llvm::any_of(accesses, isWidest);
   if (llvm::all_of(accesses, [&](const MemoryAccess *access) {

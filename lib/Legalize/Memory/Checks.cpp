@@ -148,6 +148,7 @@ Value StatusBuffer::hostBuffer(gpu::LaunchFuncOp launch) {
   auto builder =
       ImplicitLocOpBuilder::atBlockBegin(host.getLoc(), &host.front());
   buffer = memref::AllocOp::create(builder, statusType(host.getContext()));
+  buffer.getDefiningOp()->setAttr(statusAttr, builder.getUnitAttr());
   Value zero = constantWord(builder, 0);
   for (int64_t word = 0; word < statusWords; ++word)
     memref::StoreOp::create(

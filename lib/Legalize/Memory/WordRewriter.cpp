@@ -2,6 +2,7 @@
 
 #include "Dialect/Dialect.h"
 #include "Legalize/Memory/Arrays.h"
+#include "Schedule/Policy.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -107,7 +108,7 @@ Type WordRewriter::wordOf(Value root, int64_t bytes) {
     return builder.getIntegerType(8 * bytes);
   // Such a device pays for each component, whatever its width. With more lanes,
   // lavapipe's compiler crashes on these words.
-  if (bytes > wordSize && target.hardware.loadsLaneByLane() &&
+  if (bytes > wordSize && !policyOf(target).coalesces &&
       target.has(Feature::Int64) && target.subgroupSize <= 8) {
     Type pair = builder.getI64Type();
     return bytes == 8 ? pair : VectorType::get(bytes / 8, pair);
@@ -187,8 +188,8 @@ Value WordRewriter::loadMasked(const Chunk &chunk, int64_t bytes, Value address,
 bool WordRewriter::loadsUnderBranch(const Chunk &chunk) const {
   Value root = chunk.first().root;
   return !arrayWordBytes(root) &&
-         (written.contains(root) ||
-          (chunk.bytes == widestAccess && target.hardware.hidesLatency()));
+         (written.contains(root) || (chunk.bytes == widestAccess &&
+                                     policyOf(target).branchesAroundLoads));
 }
 
 Fields WordRewriter::load(const Chunk &chunk) {
@@ -201,7 +202,7 @@ Fields WordRewriter::load(const Chunk &chunk) {
   };
 
   // On a GPU this saves finding the element in its word.
-  if (chunk.isUnaligned() && !target.hardware.loadsLaneByLane() &&
+  if (chunk.isUnaligned() && policyOf(target).coalesces &&
       hasNarrowAccess(chunk.first().root, chunk.bytes))
     return {
         {loadMasked(chunk, chunk.bytes,

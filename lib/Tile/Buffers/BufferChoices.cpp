@@ -6,6 +6,7 @@
 #include "Analysis/Levels.h"
 #include "Analysis/Phis.h"
 #include "Analysis/View.h"
+#include "Dialect/Attributes.h"
 #include "Tile/Buffers/Buffers.h"
 #include "Tile/Nest.h"
 

@@ -12,11 +12,7 @@ namespace lanewise {
 /// afterwards, and else writes to a copy.
 void bufferize(mlir::func::FuncOp entry);
 
-/// On the cast of a whole buffer that control flow passes on: the launch plan
-/// copies it, so what arrives is a buffer of its own, of any size.
-constexpr llvm::StringLiteral byValueAttr = "lanewise.by_value";
-
-/// A copy of `memref`, marked so.
+/// A copy of `memref`, marked with `byValueAttr`.
 mlir::Value passedByValue(mlir::OpBuilder &builder, mlir::Value memref);
 
 /// For an array that a loop in a kernel carries.

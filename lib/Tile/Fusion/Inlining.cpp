@@ -277,19 +277,6 @@ LogicalResult replace(scf::ParallelOp reader, memref::LoadOp load,
 
 } // namespace
 
-void addSources(Operation *reader, Operation *producer) {
-  Builder builder(reader);
-  for (StringRef list : {sourceOpsAttr, notesAttr}) {
-    llvm::SetVector<Attribute> entries;
-    for (Operation *op : {producer, reader})
-      if (auto own = op->getAttrOfType<ArrayAttr>(list))
-        entries.insert_range(own);
-    if (!entries.empty())
-      reader->setAttr(list, builder.getArrayAttr(entries.getArrayRef()));
-  }
-  reader->setLoc(builder.getFusedLoc({producer->getLoc(), reader->getLoc()}));
-}
-
 bool coversMemref(const Nest &nest, memref::StoreOp store) {
   // The op's own rule makes a dimension as long as the loops that index it.
   auto digits = distinctDigits(

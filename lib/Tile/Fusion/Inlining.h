@@ -23,9 +23,6 @@ struct Inlining {
   mlir::LogicalResult into(mlir::scf::ParallelOp reader);
 };
 
-/// Gives `reader` the ops, notes and location of a nest that it took over.
-void addSources(mlir::Operation *reader, mlir::Operation *producer);
-
 /// Whether the store writes every element of its memref.
 bool coversMemref(const Nest &nest, mlir::memref::StoreOp store);
 

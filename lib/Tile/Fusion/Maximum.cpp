@@ -11,10 +11,13 @@ using vector::CombiningKind;
 
 namespace lanewise {
 
+bool isMaximum(const Fold &fold) {
+  return fold.kind == CombiningKind::MAXIMUMF ||
+         fold.kind == CombiningKind::MAXNUMF;
+}
+
 bool isMaximum(const ReductionLoop &reduction) {
-  return reduction.folds.size() == 1 &&
-         (reduction.folds[0].kind == CombiningKind::MAXIMUMF ||
-          reduction.folds[0].kind == CombiningKind::MAXNUMF);
+  return reduction.folds.size() == 1 && isMaximum(reduction.folds[0]);
 }
 
 bool runOverSameKeys(const Nest &nest) {
@@ -46,7 +49,9 @@ Value withNan(ImplicitLocOpBuilder &builder, Value maximum, Value hasNoNan) {
 }
 
 bool findsMaximum(const Nest &nest) {
-  return llvm::any_of(nest.reductions, isMaximum);
+  return llvm::any_of(nest.reductions, [](const ReductionLoop &each) {
+    return isMaximum(each);
+  });
 }
 
 void cheapenMaximum(const Nest &nest) {

@@ -7,6 +7,7 @@
 
 namespace lanewise {
 
+bool isMaximum(const Fold &fold);
 bool isMaximum(const ReductionLoop &reduction);
 bool findsMaximum(const Nest &nest);
 

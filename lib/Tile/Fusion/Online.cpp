@@ -46,6 +46,23 @@ bool onlyShifts(Value maximum) {
   });
 }
 
+/// `exp(rate * (value - maximum))`, where an infinite maximum counts as 0.
+Value emitPower(ImplicitLocOpBuilder &builder, Value value, Value maximum,
+                double rate) {
+  Type type = value.getType();
+  Value isInfinite = arith::CmpFOp::create(
+      builder, CmpFPredicate::OEQ, math::AbsFOp::create(builder, maximum),
+      floatConstant(builder, type, INFINITY));
+  Value exponent = arith::SubFOp::create(
+      builder, value,
+      arith::SelectOp::create(builder, isInfinite,
+                              floatConstant(builder, type, 0), maximum));
+  if (rate != 1)
+    exponent = arith::MulFOp::create(builder, exponent,
+                                     floatConstant(builder, type, rate));
+  return math::ExpOp::create(builder, exponent);
+}
+
 /// One of the values that the old sums carried.
 struct Part {
   const ReductionLoop *reduction;
@@ -255,7 +272,6 @@ private:
     }
     starts.front() = convertFloat(builder, starts.front(), wide);
     loop = createReductionLoop(builder, loc, all.getUpperBound(), starts);
-    loop->setAttr(onlineAttr, builder.getF64FloatAttr(rate));
     builder.setInsertionPointToStart(loop.getBody());
     copies.map(all.getInductionVar(), loop.getInductionVar());
 
@@ -408,22 +424,6 @@ bool hasExponential(const Nest &nest) {
       .wasInterrupted();
 }
 
-Value emitPower(ImplicitLocOpBuilder &builder, Value value, Value maximum,
-                double rate) {
-  Type type = value.getType();
-  Value isInfinite = arith::CmpFOp::create(
-      builder, CmpFPredicate::OEQ, math::AbsFOp::create(builder, maximum),
-      floatConstant(builder, type, INFINITY));
-  Value exponent = arith::SubFOp::create(
-      builder, value,
-      arith::SelectOp::create(builder, isInfinite,
-                              floatConstant(builder, type, 0), maximum));
-  if (rate != 1)
-    exponent = arith::MulFOp::create(builder, exponent,
-                                     floatConstant(builder, type, rate));
-  return math::ExpOp::create(builder, exponent);
-}
-
 StringRef makeOnline(scf::ParallelOp op) {
   std::optional<Nest> nest = Nest::of(op);
   if (!nest || !findsMaximum(*nest) || !runOverSameKeys(*nest))
@@ -448,7 +448,7 @@ StringRef makeAttention(scf::ParallelOp op) {
   Counters values =
       reduction.outer & ~nest.countersOf(reduction.folds.front().term);
   if (llvm::count_if(reduction.folds, std::mem_fn(&Fold::isDotProduct)) != 1 ||
-      !reduction.folds.back().isRescaled() || !values)
+      !reduction.folds.back().isRelative() || !values)
     return "it does not end in one product of its weights with values";
   if (nest.mostIterations(values) > widestResult)
     return "a value has more than 256 elements, or a dynamic number of them";

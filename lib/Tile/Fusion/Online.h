@@ -27,10 +27,6 @@ llvm::StringRef makeOnline(mlir::scf::ParallelOp nest);
 /// The same, for sums that end in one product that fits registers.
 llvm::StringRef makeAttention(mlir::scf::ParallelOp nest);
 
-/// `exp(rate * (value - maximum))`, where an infinite maximum counts as 0.
-mlir::Value emitPower(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
-                      mlir::Value maximum, double rate);
-
 } // namespace lanewise
 
 #endif // LANEWISE_TILE_FUSION_ONLINE_H

@@ -5,6 +5,7 @@
 #include "Analysis/Levels.h"
 #include "Analysis/Polynomial.h"
 #include "Analysis/View.h"
+#include "Schedule/Policy.h"
 #include "Tile/Fusion/Inlining.h"
 #include "Tile/Fusion/Scores.h"
 
@@ -329,7 +330,7 @@ bool allows(Round round, const Nest &producer, const Nest &reader,
             reader.mostIterations(counterBit(reader.counters.size()) - 1) <=
                 fewSteps);
   case Round::Norms:
-    return target.hardware.hidesLatency() && llvm::all_of(loads, isFactor) &&
+    return policyOf(target).repeatsNorms && llvm::all_of(loads, isFactor) &&
            reader.mostIterations(reader.parallel()) <= mostResultsAfterNorm;
   }
   llvm_unreachable("all rounds are handled");

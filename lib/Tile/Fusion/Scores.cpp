@@ -42,6 +42,13 @@ std::optional<Chain> chainOf(const Nest &nest) {
   return chain.rows ? std::optional(chain) : std::nullopt;
 }
 
+Counters valueLoopsOf(const Nest &nest, const ReductionLoop &reduction) {
+  return reduction.isOnline() && reduction.endsInDotProduct() &&
+                 isMaximum(reduction.folds.front())
+             ? reduction.outer & ~nest.countersOf(reduction.folds.front().term)
+             : 0;
+}
+
 bool makesScores(const Nest &nest) {
   return nest.stores.size() == 1 && nest.reductions.size() == 1 &&
          nest.reductions[0].loops.size() == 1 &&

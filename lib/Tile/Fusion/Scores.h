@@ -30,6 +30,10 @@ struct Chain {
 /// None unless each score is computed once, by a product of matrices.
 std::optional<Chain> chainOf(const Nest &nest);
 
+/// Of an online softmax that ends in a product, the loops along the values that
+/// it weighs. None for any other reduction.
+Counters valueLoopsOf(const Nest &nest, const ReductionLoop &reduction);
+
 /// Whether the nest is a product that is shallow enough to be part of a chain.
 bool makesScores(const Nest &nest);
 

@@ -1,12 +1,9 @@
 #include "Tile/Fusion/SharedLoads.h"
 
-#include "Analysis/CleanUp.h"
 #include "Analysis/Polynomial.h"
-#include "Tile/Fusion/Inlining.h"
 #include "Tile/Fusion/Rules.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -86,28 +83,14 @@ bool addRowMap(scf::ParallelOp nest, const Nest &map, const Nest &rows) {
 void mergeSiblingReductions(const Nest &nest) {
   SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
   auto isLike = [&](const ReductionLoop *reduction) {
-    return reduction->outer == main.front()->outer &&
-           !reduction->folds.empty() &&
-           llvm::all_of_zip(reduction->loops, main.front()->loops,
-                            [](scf::ForOp a, scf::ForOp b) {
-                              return a.getUpperBound() == b.getUpperBound();
-                            });
+    return !reduction->folds.empty() &&
+           haveSameLoops(*reduction, *main.front());
   };
   if (main.size() < 2 || !llvm::all_of(main, isLike))
     return;
   scf::ForOp merged = mergeReductions(main);
-  llvm::SetVector<Value> needed(merged->operand_begin(), merged->operand_end());
-  getUsedValuesDefinedAbove(merged->getRegions(), needed);
-  Operation *first = main.front()->op();
-  auto isMovable = [](Operation *op) {
-    return wouldOpBeTriviallyDead(op) &&
-           (!op->hasAttr(reductionAttr) || op->hasAttr(prologueAttr));
-  };
-  if (!llvm::all_of(needed, [&](Value value) {
-        return hoistBefore(value, first, isMovable);
-      }))
+  if (!hoistReduction(merged, main.front()->op()))
     return merged.erase();
-  merged->moveBefore(first);
   ValueRange results = merged.getResults();
   for (const ReductionLoop *reduction : main) {
     size_t count = reduction->folds.size();

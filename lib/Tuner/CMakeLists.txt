@@ -1,0 +1,1 @@
+add_library(LanewiseTuner STATIC Tuner.cpp)
