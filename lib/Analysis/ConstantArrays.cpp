@@ -83,4 +83,15 @@ TypedAttr rearranged(ElementsAttr values, ShapedType type,
   return result.finish(resources);
 }
 
+TypedAttr withLongerRows(ElementsAttr values, ShapedType type,
+                         const APInt &fill, int64_t &resources) {
+  Elements from(values);
+  NewConstant result(type);
+  int64_t length = values.getShapedType().getShape().back(),
+          padded = type.getShape().back();
+  for (int64_t at = 0, next = 0; at < type.getNumElements(); ++at)
+    result.set(at, at % padded < length ? from[next++] : fill);
+  return result.finish(resources);
+}
+
 } // namespace lanewise

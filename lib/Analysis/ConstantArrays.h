@@ -49,6 +49,10 @@ private:
 mlir::TypedAttr rearranged(mlir::ElementsAttr values, mlir::ShapedType type,
                            llvm::ArrayRef<int64_t> strides, int64_t &resources);
 
+/// `values` as a `type` with longer rows, which end in `fill`.
+mlir::TypedAttr withLongerRows(mlir::ElementsAttr values, mlir::ShapedType type,
+                               const llvm::APInt &fill, int64_t &resources);
+
 } // namespace lanewise
 
 #endif // LANEWISE_ANALYSIS_CONSTANTARRAYS_H

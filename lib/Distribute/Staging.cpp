@@ -195,8 +195,22 @@ void copy(OpBuilder &builder, Value value, Value memory,
     storeWhole(builder, value, memory);
 }
 
+/// The workgroup memory of one loop.
+struct Room {
+  int64_t budget;
+  /// The factors that it holds, which another contraction may take too.
+  struct Copy {
+    Reduction::Operand factor;
+    Block *block;
+    const MatrixShape *matrices;
+    Source source;
+    Value memory;
+  };
+  SmallVector<Copy, 0> copies;
+};
+
 void stage(vector::ContractionOp op, const TileProgram &program,
-           int64_t mostInRegisters, int64_t &budget) {
+           int64_t mostInRegisters, Room &room) {
   const KernelSchedule &schedule = program.schedule;
   Reduction reduction = *Reduction::of(op);
   const MatrixShape *matrices = findMatrixShape(reduction, program.target());
@@ -208,6 +222,18 @@ void stage(vector::ContractionOp op, const TileProgram &program,
   IndexBuilder index(builder, op.getLoc(), facts);
   SmallVector<std::tuple<size_t, Source, Value>, 2> staged;
   for (auto [i, factor] : llvm::enumerate(reduction.factors)) {
+    if (const Room::Copy *same =
+            llvm::find_if(room.copies,
+                          [&](const Room::Copy &each) {
+                            return each.factor.value == factor.value &&
+                                   each.factor.dims == factor.dims &&
+                                   each.block == op->getBlock() &&
+                                   each.matrices == matrices;
+                          });
+        same != room.copies.end()) {
+      staged.emplace_back(i, same->source, same->memory);
+      continue;
+    }
     Source source(factor);
     SmallVector<Operation *> reads = source.reads();
     // What lanes have computed must move anyway, and padded rows suit them
@@ -230,15 +256,16 @@ void stage(vector::ContractionOp op, const TileProgram &program,
       shapeForLanes(copier, source, reduction, program.target());
     MemRefType type = source.stagedType();
     int64_t bytes = type.getNumElements() * source.elementBytes();
-    if (dim == noDim && bytes > budget)
+    if (dim == noDim && bytes > room.budget)
       continue;
-    budget -= bytes;
+    room.budget -= bytes;
     Value memory = memref::AllocaOp::create(copier, op.getLoc(), type);
     copy(copier, source.value, memory, program, mostInRegisters);
     for (Operation *read : reads)
       if (read->getParentOfType<scf::ForOp>())
         read->setDiscardableAttr(stagedReadAttr, builder.getUnitAttr());
     staged.emplace_back(i, source, memory);
+    room.copies.push_back({factor, op->getBlock(), matrices, source, memory});
   }
   Indices origin(reduction.space.size());
   if (dim != noDim) {
@@ -265,7 +292,7 @@ void stageFactors(TileProgram &program) {
     return;
   // The copies of one loop are all live at once, and those of different loops
   // never.
-  DenseMap<Operation *, int64_t> budgets;
+  DenseMap<Operation *, Room> rooms;
   int64_t mostInRegisters = program.mostInRegisters();
   for (Operation *op : teamOps(program.body()))
     if (auto product = dyn_cast<vector::ContractionOp>(op)) {
@@ -275,7 +302,7 @@ void stageFactors(TileProgram &program) {
       int64_t whole = program.target().workgroupBytes -
                       exchangeReserve(program.team.threads);
       stage(product, program, mostInRegisters,
-            budgets.try_emplace(outermost, whole).first->second);
+            rooms.try_emplace(outermost, Room{whole}).first->second);
     }
 }
 

@@ -228,25 +228,6 @@ KernelCost costOf(const Attention &attention, const AttentionSchedule &schedule,
   return cost;
 }
 
-bool recomputes(const Scores &scores, const Target &target) {
-  // With shorter sides, the scores are hardly larger than their factors.
-  constexpr int64_t sideOverDepth = 4;
-  // So many would take more memory than the rest of a layer, whatever the time.
-  constexpr int64_t tooMany = 1 << 24;
-  if (scores.shortestSide < sideOverDepth * scores.depth)
-    return false;
-  if (scores.isCountKnown && scores.count >= tooMany)
-    return true;
-  const Hardware &hardware = target.hardware;
-  double storing =
-      real(scores.bytes * (1 + scores.readers)) / real(hardware.memoryRate);
-  double repeating =
-      real(2 * scores.depth * (scores.readers - 1)) /
-      real(scores.onMatrices ? hardware.matrixRate : hardware.laneRate);
-  return policyOf(target).recomputesScores &&
-         (repeating < storing || !scores.isCountKnown);
-}
-
 AttentionSchedule scheduleAttention(const Attention &attention,
                                     const Target &target,
                                     const ScheduleOverrides &user) {

@@ -21,19 +21,6 @@ struct Attention {
   int64_t scoreProducts = 1;
 };
 
-/// A product that reductions read, and could compute for themselves.
-struct Scores {
-  /// Upper bounds.
-  int64_t count, shortestSide, depth;
-  /// Of one score, if it is stored.
-  int64_t bytes;
-  int64_t readers;
-  bool isCountKnown, onMatrices;
-};
-
-/// Whether each reader should compute the scores, so that none are stored.
-bool recomputes(const Scores &scores, const Target &target);
-
 struct AttentionSchedule : ProductSchedule {
   /// How much of that sum one step takes.
   int64_t depth;

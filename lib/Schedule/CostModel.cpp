@@ -98,6 +98,25 @@ double estimateNanoseconds(const KernelCost &cost, const Target &target) {
          per(partials, hardware.cacheRate * hardware.cores);
 }
 
+Effort &Effort::operator+=(const Effort &other) {
+  dispatches += other.dispatches;
+  bytes += other.bytes;
+  cachedBytes += other.cachedBytes;
+  instructions += other.instructions;
+  matrixOperations += other.matrixOperations;
+  return *this;
+}
+
+double Effort::nanoseconds(const Target &target) const {
+  const Hardware &hardware = target.hardware;
+  double onOneCore = per(bytes, hardware.memoryRate) +
+                     per(cachedBytes, hardware.cacheRate) +
+                     per(2 * instructions, hardware.laneRate) +
+                     per(matrixOperations, hardware.matrixRate);
+  return dispatches * static_cast<double>(hardware.dispatchLatency) +
+         per(onOneCore, hardware.cores);
+}
+
 std::vector<int64_t> doublings(int64_t least, int64_t most) {
   std::vector<int64_t> sizes = {least};
   while (2 * sizes.back() <= most)

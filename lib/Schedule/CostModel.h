@@ -47,6 +47,19 @@ int64_t residentWorkgroups(int64_t threads, int64_t registers,
 
 double estimateNanoseconds(const KernelCost &cost, const Target &target);
 
+/// Work that fills the device, or with negative amounts, work that is spared.
+/// It is what fusion weighs, before any kernel has a schedule.
+struct Effort {
+  double dispatches = 0;
+  /// Those that come from memory, and those that a cache serves again.
+  double bytes = 0, cachedBytes = 0;
+  /// Of single lanes.
+  double instructions = 0, matrixOperations = 0;
+
+  Effort &operator+=(const Effort &other);
+  double nanoseconds(const Target &target) const;
+};
+
 /// Keeps the cheapest of the choices that it is offered, and the first of
 /// equals.
 template <typename Choice>

@@ -31,11 +31,18 @@ constexpr double usualLoads = 8, stallPerLoad = 0.02;
 /// The instructions that a gather spends on each 16 bytes.
 constexpr int64_t gatherInstructions = 24;
 
+/// A pair of products takes what one with a side twice as long does.
+ProductSizes withBoth(ProductSizes sizes, const Product &product) {
+  if (product.pairedSide)
+    sizes[*product.pairedSide] *= 2;
+  return sizes;
+}
+
 int64_t stagedBytes(const Product &product, const ProductSchedule &schedule,
                     const Target &target) {
   if (!schedule.kernel.staging)
     return 0;
-  auto [m, n, k] = schedule.tile;
+  auto [m, n, k] = withBoth(schedule.tile, product);
   bool staysNarrow =
       schedule.kernel.matrices ||
       (product.inputBytes == 1 && target.has(Feature::IntegerDotProduct));
@@ -156,7 +163,7 @@ private:
         shape ? kernel.threads / target.subgroupSize : kernel.threads;
     int64_t results = tile[0] / least[0] * (tile[1] / least[1]);
     return (results >= sharers || kernel.threads == fewestThreads(target)) &&
-           results * (tile[2] / least[2]) <=
+           (product.pairedSide ? 2 : 1) * results * (tile[2] / least[2]) <=
                sharers * (shape ? usualMatrixProducts : usualLaneProducts);
   }
 
@@ -283,8 +290,8 @@ const MatrixShape *Product::matrixShape(const Target &target,
 
 KernelCost costOf(const Product &product, const ProductSchedule &schedule,
                   const Target &target) {
-  auto [m, n, k] = schedule.tile;
-  auto [rows, columns, length] = product.likelySizes();
+  auto [m, n, k] = withBoth(schedule.tile, product);
+  auto [rows, columns, length] = withBoth(product.likelySizes(), product);
   int64_t threads = schedule.kernel.threads, lanes = fewestThreads(target),
           split = std::max<int64_t>(schedule.split, 1);
   int64_t batch = product.batch.likelyAtLeast();

@@ -29,6 +29,9 @@ struct Product {
   int64_t epilogueOperands = 0;
   /// Whether a factor's address is no linear function of the loops.
   bool gathers = false;
+  /// For a pair of products that share a factor: 0 if each has rows of its own,
+  /// and 1 if columns.
+  std::optional<size_t> pairedSide;
   /// Whether the sum may be split among workgroups.
   bool maySplit = false;
 

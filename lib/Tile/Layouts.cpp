@@ -327,7 +327,8 @@ private:
   }
 
   /// Null unless the memref is a constant that the file holds.
-  Value repackedConstant(OpBuilder &builder, Value memref, int64_t dim) {
+  Value repackedConstant(OpBuilder &builder, Value memref, int64_t dim,
+                         int64_t multiple, TypedAttr fill) {
     auto use = memref.getDefiningOp<memref::GetGlobalOp>();
     auto global = use ? symbols.lookupNearestSymbolFrom<memref::GlobalOp>(
                             use, use.getNameAttr())
@@ -338,9 +339,19 @@ private:
     SmallVector<int64_t> shape(use.getType().getShape());
     ShapedType type = values.getShapedType().clone(withLast(shape, dim));
     auto copy = cast<memref::GlobalOp>(global->clone());
+    TypedAttr packed = rearranged(
+        values, type, withLast(computeStrides(shape), dim), resources);
+    if (multiple > 1) {
+      shape[dim] = static_cast<int64_t>(llvm::alignTo(shape[dim], multiple));
+      type = type.clone(withLast(shape, dim));
+      packed = withLongerRows(
+          cast<ElementsAttr>(packed), type,
+          fill ? cast<FloatAttr>(fill).getValue().bitcastToAPInt()
+               : APInt(64, 0),
+          resources);
+    }
     copy.setType(use.getType().clone(type.getShape()));
-    copy.setInitialValueAttr(rearranged(
-        values, type, withLast(computeStrides(shape), dim), resources));
+    copy.setInitialValueAttr(packed);
     symbols.getSymbolTable(global->getParentOp())
         .insert(copy, global->getIterator());
     return memref::GetGlobalOp::create(builder, use.getLoc(), copy.getType(),
@@ -353,8 +364,7 @@ private:
     auto reader = load->getParentOfType<scf::ParallelOp>();
     OpBuilder builder(reader);
     Value memref = load.getMemRef();
-    if (Value constant =
-            multiple == 1 ? repackedConstant(builder, memref, dim) : Value())
+    if (Value constant = repackedConstant(builder, memref, dim, multiple, fill))
       return redirect(load, constant, dim);
 
     Location loc = load.getLoc();

@@ -5,6 +5,7 @@
 #include "Analysis/Evaluate.h"
 #include "Analysis/Simplify.h"
 #include "Tile/Extents.h"
+#include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -279,16 +280,30 @@ bool Nest::defines(Value value) const {
   return op->isAncestor(value.getParentBlock()->getParentOp());
 }
 
-std::optional<Factors> Nest::factorsOf(const ReductionLoop &reduction) const {
-  if (!reduction.endsInDotProduct() ||
-      (reduction.folds.size() > 1 && !reduction.isOnline()))
-    return std::nullopt;
-  Operation *product = reduction.folds.back().term.getDefiningOp();
-  Value a = product->getOperand(0), b = product->getOperand(1);
+Factors Nest::factorsOf(const Fold &product) const {
+  Operation *multiply = product.term.getDefiningOp();
+  Value a = multiply->getOperand(0), b = multiply->getOperand(1);
   Counters left = countersOf(a), right = countersOf(b);
-  Factors factors{{a, b}, {left & ~right, right & ~left}};
+  return {{a, b}, {left & ~right, right & ~left}};
+}
+
+std::optional<Factors> Nest::factorsOf(const ReductionLoop &reduction) const {
+  ArrayRef<Fold> products = reduction.products();
+  if (products.empty() || products.size() > 2 ||
+      !llvm::all_of(products, std::mem_fn(&Fold::isDotProduct)))
+    return std::nullopt;
+  Factors factors = factorsOf(products.back()),
+          other = factorsOf(products.front());
+  auto [a, b] = factors.values;
   if (!(factors.alone[0] & ~fewRows) || !(factors.alone[1] & ~fewRows) ||
-      (reduction.own & ~(left & right)))
+      (reduction.own & ~(countersOf(a) & countersOf(b))))
+    return std::nullopt;
+  auto isAlike = [&](Value x, Value y) {
+    return countersOf(x) == countersOf(y) &&
+           beforeWidening(x).getType() == beforeWidening(y).getType();
+  };
+  if ((a != other.values[0] && b != other.values[1]) ||
+      !llvm::all_of_zip(factors.values, other.values, isAlike))
     return std::nullopt;
   return factors;
 }

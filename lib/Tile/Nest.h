@@ -79,6 +79,10 @@ struct ReductionLoop {
   bool endsInDotProduct() const {
     return !folds.empty() && folds.back().isDotProduct();
   }
+  /// The folds that are products, if `Nest::factorsOf` finds any.
+  llvm::ArrayRef<Fold> products() const {
+    return llvm::ArrayRef(folds).take_back(isOnline() ? 1 : folds.size());
+  }
 };
 
 /// A sum of products whose factors each serve many results.
@@ -109,7 +113,10 @@ public:
   /// Those that are in `reduction`, as the sums for attention's scores are.
   llvm::SmallVector<const ReductionLoop *, 2>
   reductionsIn(const ReductionLoop &reduction) const;
+  /// Of its last fold, if it is a product, a pair of products that share a
+  /// factor, or an online softmax that ends in one.
   std::optional<Factors> factorsOf(const ReductionLoop &reduction) const;
+  Factors factorsOf(const Fold &product) const;
   /// Whether the reduction is so long that the order of its loads counts for
   /// more than that of the stores.
   bool readsFarMore(const ReductionLoop &reduction) const;

@@ -5,167 +5,13 @@
 #include "Vectors/Reduction.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/Matchers.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
-using arith::CmpIPredicate;
 using vector::CombiningKind;
 
 namespace lanewise {
 namespace {
-
-/// Sums of a few such numbers cannot wrap.
-constexpr int64_t modest = int64_t{1} << 40;
-
-/// `sign * key + sum(terms)`.
-struct Linear {
-  int64_t sign = 0;
-  SmallVector<std::pair<Value, int64_t>, 2> terms;
-};
-
-/// A score is masked unless `sign * key + sum(terms) + constant <= 0`.
-struct Inequality : Linear {
-  int64_t constant = 0;
-};
-
-struct Mask {
-  SmallVector<Inequality, 2> bounds;
-  /// What is added to minus infinity, and so must not be NaN or infinite.
-  SmallVector<Value, 2> summands;
-};
-
-class MaskFinder {
-public:
-  MaskFinder(const Nest &nest, const ReductionLoop &reduction)
-      : nest(nest), reduction(reduction) {}
-
-  /// Adds the bounds outside which `score` is minus infinity.
-  void visitScore(Value score) {
-    Operation *op = score.getDefiningOp();
-    if (!op || !variesWithKey(score))
-      return;
-    auto isMasked = [&](unsigned i) {
-      return matchPattern(op->getOperand(i), m_NegInfFloat());
-    };
-    std::optional<APFloat> factor = op->getNumOperands() == 2
-                                        ? constantFloat(op->getOperand(1))
-                                        : std::nullopt;
-    if (isa<arith::ExtFOp, arith::TruncFOp>(op) ||
-        (isa<arith::MulFOp, arith::DivFOp>(op) && factor &&
-         factor->isFiniteNonZero() && !factor->isNegative())) {
-      visitScore(op->getOperand(0));
-    } else if (isa<arith::SelectOp>(op) && (isMasked(1) || isMasked(2))) {
-      visitCondition(op->getOperand(0), isMasked(2));
-      visitScore(op->getOperand(isMasked(2) ? 1 : 2));
-    } else if (isa<arith::AddFOp>(op)) {
-      for (unsigned side : {0, 1}) {
-        size_t before = mask.bounds.size();
-        visitScore(op->getOperand(side));
-        if (mask.bounds.size() > before)
-          mask.summands.push_back(op->getOperand(1 - side));
-      }
-    }
-  }
-
-  Mask mask;
-
-private:
-  bool variesWithKey(Value value) const {
-    return nest.countersOf(value) & reduction.own;
-  }
-
-  /// Scores are kept only where `condition` is `kept`.
-  void visitCondition(Value condition, bool kept) {
-    Operation *op = condition.getDefiningOp();
-    if (!op || !variesWithKey(condition))
-      return;
-    if (kept ? isa<arith::AndIOp>(op) : isa<arith::OrIOp>(op))
-      for (Value part : op->getOperands())
-        visitCondition(part, kept);
-    if (isa<arith::XOrIOp>(op) && matchPattern(op->getOperand(1), m_One()))
-      visitCondition(op->getOperand(0), !kept);
-    auto compare = dyn_cast<arith::CmpIOp>(op);
-    if (!compare)
-      return;
-    using enum CmpIPredicate;
-    CmpIPredicate predicate =
-        kept ? compare.getPredicate()
-             : arith::invertPredicate(compare.getPredicate());
-    Value low = compare.getLhs(), high = compare.getRhs();
-    // A mask of zeros and ones in a wider type.
-    if (auto widening = low.getDefiningOp<arith::ExtUIOp>();
-        widening && widening.getIn().getType().isInteger(1) &&
-        matchPattern(high, m_Zero()) && (predicate == eq || predicate == ne))
-      return visitCondition(widening.getIn(), predicate == ne);
-    if (predicate == eq || predicate == ne ||
-        (llvm::is_contained({ult, ule, ugt, uge}, predicate) &&
-         (facts.of(low).min < 0 || facts.of(high).min < 0)))
-      return;
-    if (llvm::is_contained({sgt, sge, ugt, uge}, predicate))
-      std::swap(low, high);
-    Inequality bound;
-    bound.constant = llvm::is_contained({slt, sgt, ult, ugt}, predicate);
-    if (add(bound, low, 1) && add(bound, high, -1) && std::abs(bound.sign) == 1)
-      mask.bounds.push_back(bound);
-  }
-
-  bool add(Linear &form, Value value, int64_t sign) {
-    if (!variesWithKey(value)) {
-      form.terms.emplace_back(value, sign);
-      return true;
-    }
-    if (value == reduction.op().getInductionVar()) {
-      form.sign += sign;
-      return true;
-    }
-    // A result that may have wrapped has the whole range of its type.
-    Operation *op = value.getDefiningOp();
-    Facts range = facts.of(value);
-    if (!op || !range.within(-modest, modest) ||
-        range.min == llvm::minIntN(bitWidth(value.getType())))
-      return false;
-    if (isa<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op))
-      return add(form, op->getOperand(0), sign);
-    return isa<arith::AddIOp, arith::SubIOp>(op) &&
-           add(form, op->getOperand(0), sign) &&
-           add(form, op->getOperand(1), isa<arith::AddIOp>(op) ? sign : -sign);
-  }
-
-  const Nest &nest;
-  const ReductionLoop &reduction;
-  FactCache facts;
-};
-
-bool isPower(Value weight) {
-  while (
-      isa_and_nonnull<arith::ExtFOp, arith::TruncFOp>(weight.getDefiningOp()))
-    weight = weight.getDefiningOp()->getOperand(0);
-  return weight.getDefiningOp<math::ExpOp>() != nullptr;
-}
-
-/// What the weights are multiplied by, if a zero weight leaves no other trace.
-Value valuesOf(const Nest &nest, const ReductionLoop &reduction) {
-  if (llvm::any_of(nest.checks,
-                   [&](cf::AssertOp check) {
-                     return reduction.op()->isAncestor(check);
-                   }) ||
-      !llvm::all_of(ArrayRef(reduction.folds).drop_front().drop_back(),
-                    [](const Fold &fold) {
-                      return fold.isRelative() && isPower(fold.term);
-                    }))
-    return {};
-  Operation *product = reduction.folds.back().term.getDefiningOp();
-  bool first = isPower(product->getOperand(0)),
-       second = isPower(product->getOperand(1));
-  return first != second ? product->getOperand(first) : Value();
-}
-
-Mask maskOf(const Nest &nest, const ReductionLoop &reduction) {
-  MaskFinder finder(nest, reduction);
-  finder.visitScore(reduction.folds.front().term);
-  return finder.mask;
-}
 
 class Skipper {
 public:
@@ -176,25 +22,28 @@ public:
         count(index.ceilDiv(tiles.places[axis].size, tile)), end(count) {}
 
   std::optional<std::pair<Index, Index>> run() {
-    Mask mask = maskOf(nest, reduction);
-    for (const Inequality &bound : mask.bounds)
-      if (Index edge = edgeOf(bound); bound.sign > 0)
-        end = index.min(end, index.ceilDiv(edge, tile));
+    for (const KeyBound &bound : mask.bounds)
+      if (bound.sign > 0)
+        end = index.min(
+            end, index.ceilDiv(edgeOf(bound, CombiningKind::MAXSI), tile));
       else
-        first = index.max(first, index.floorDiv(edge, tile));
+        first = index.max(
+            first, index.floorDiv(edgeOf(bound, CombiningKind::MINSI), tile));
     end = index.max(end, first);
-    if (emitter.tiling.assumesFinite)
+    if (emitter.tiling.assumesFinite && !mask.isFinite())
       return std::pair(first, end);
 
-    Value largest = magnitudeOf(valuesOf(nest, reduction));
+    Value values = magnitudeOf(mask.values), sum = number(0);
     for (Value summand : mask.summands)
-      largest = both<arith::AddFOp>(largest, magnitudeOf(summand));
-    if (!largest)
+      sum = both<arith::AddFOp>(sum, magnitudeOf(summand));
+    if (!values || !sum)
       return std::nullopt;
-    Predicate isFinite(Value(arith::CmpFOp::create(
-        here(), arith::CmpFPredicate::OLT, largest, number(INFINITY))));
-    return std::pair(index.select(isFinite, first, 0),
-                     index.select(isFinite, end, count));
+    Predicate skips =
+        index.both(isBelow(values, INFINITY), isBelow(sum, mask.largestSum));
+    if (mask.isFinite())
+      skips = index.both(skips, allRowsSeeAKey());
+    return std::pair(index.select(skips, first, 0),
+                     index.select(skips, end, count));
   }
 
 private:
@@ -223,26 +72,70 @@ private:
         kind);
   }
 
-  /// The first key that any query of the tile keeps, or the end of those keys.
-  Index edgeOf(const Inequality &bound) {
+  Predicate isBelow(Value value, double limit) {
+    Value end = number(limit);
+    return Predicate(Value(
+        arith::CmpFOp::create(here(), arith::CmpFPredicate::OLT, value, end)));
+  }
+
+  /// Looks only in the tile of keys that all rows are likely to see.
+  Predicate allRowsSeeAKey() {
+    const KeyBound &bound = *llvm::max_element(
+        mask.bounds,
+        [](const KeyBound &a, const KeyBound &b) { return a.sign < b.sign; });
+    Index key = bound.sign > 0 ? edgeOf(bound, CombiningKind::MINSI) - 1
+                               : edgeOf(bound, CombiningKind::MAXSI);
+    tiles.places[axis].offset =
+        index.max(index.min(index.floorDiv(key, tile), count - 1), 0) * tile;
+    auto word = [&](int64_t value) {
+      return TileValue{arith::ConstantIntOp::create(here(), value, 32)};
+    };
+    auto step = [&](TileValue seen) {
+      for (auto [condition, isKept] : mask.conditions) {
+        TileValue holds = emitter.get(condition), no = word(0);
+        seen = tiles.create<arith::SelectOp>(holds, isKept ? seen : no,
+                                             isKept ? no : seen);
+      }
+      if (TileValue inside = tiles.inside({axis}); inside.value)
+        seen = tiles.create<arith::SelectOp>(inside, seen, word(0));
+      DimMap rows = seen.axes;
+      llvm::erase(rows, axis);
+      Value none = tiles.spreadTo(word(0), rows);
+      seen = {vector::MultiDimReductionOp::create(
+                  here(), CombiningKind::MAXSI, seen.value, none,
+                  ArrayRef<int64_t>{positionsIn({axis}, seen.axes).front()}),
+              rows};
+      TileValue inside = tiles.inside(rows);
+      return inside.value ? tiles.create<arith::SelectOp>(inside, seen, word(1))
+                          : seen;
+    };
+    Value all =
+        reduceAll(CombiningKind::MINSI, emitter.sweep(0, word(1), step));
+    return index.less(0, index.of(OpFoldResult(all)));
+  }
+
+  /// Where the keys that a query keeps begin or end, for the query of the tile
+  /// that `kind` picks.
+  Index edgeOf(const KeyBound &bound, CombiningKind kind) {
     // Written for one query, beside the nest's own ops.
     OpBuilder inNest(reduction.op());
     FactCache facts;
     IndexBuilder scalar(inNest, index.loc, facts);
     Index rest = bound.constant;
     for (auto [value, sign] : bound.terms)
-      rest += scalar.max(scalar.min(scalar.of(OpFoldResult(value)), 4 * modest),
-                         -4 * modest) *
+      rest += scalar.max(
+                  scalar.min(scalar.of(OpFoldResult(value)), 4 * modestNumber),
+                  -4 * modestNumber) *
               sign;
     Index edge = bound.sign > 0 ? Index(1) - rest : rest;
-    edge = scalar.max(scalar.min(edge, scalar.of(OpFoldResult(
-                                           reduction.op().getUpperBound()))),
-                      0);
+    edge = scalar.max(
+        scalar.min(edge,
+                   scalar.of(OpFoldResult(
+                       scf::ForOp(reduction.loops.back()).getUpperBound()))),
+        0);
     Value narrow = arith::IndexCastOp::create(
         inNest, index.loc, inNest.getI32Type(), scalar.emit(edge));
-    Value extreme =
-        reduceAll(bound.sign > 0 ? CombiningKind::MAXSI : CombiningKind::MINSI,
-                  emitter.get(narrow));
+    Value extreme = reduceAll(kind, emitter.get(narrow));
     return index.max(
         index.min(index.of(OpFoldResult(extreme)), tiles.places[axis].size), 0);
   }
@@ -278,17 +171,19 @@ private:
       axes = tiles.tiledAxes(loops);
     }
     TileValue most{tiles.spreadTo(constant(0), axes), axes};
-    Counters inner = loops & ~nest.parallel() & ~reduction.own;
-    if (!(loops & reduction.own)) {
+    Counters keys = emitter.tiling.axes[axis].counters;
+    Counters inner = loops & ~nest.parallel() & ~keys;
+    if (!(loops & keys)) {
       most = emitter.sweep(inner, most, step);
     } else {
-      SmallVector<Value> bounds = index.emitAll({0, count - end + first, 1});
+      // The score that outweighs a finite mask lies in another tile.
+      Index passed = mask.isFinite() ? Index(0) : end - first;
+      SmallVector<Value> bounds = index.emitAll({0, count - passed, 1});
       auto loop = scf::ForOp::create(here(), bounds[0], bounds[1], bounds[2],
                                      most.value);
       index.builder.setInsertionPointToStart(loop.getBody());
       Index number(loop.getInductionVar());
-      number =
-          index.select(index.less(number, first), number, number + end - first);
+      number = index.select(index.less(number, first), number, number + passed);
       tiles.places[axis].offset =
           index.max(index.min(number, count - 1), 0) * tile;
       Value next =
@@ -330,7 +225,7 @@ private:
   /// Scanning such a value would cost as much as not skipping it.
   bool variesWithQueriesAndKeys(Value value) const {
     Counters loops = nest.countersOf(value);
-    Counters scores = nest.countersOf(reduction.folds.front().term);
+    Counters scores = nest.countersOf(mask.weight);
     return (loops & reduction.own) &&
            !tiles.tiledAxes(loops & scores & nest.parallel()).empty();
   }
@@ -357,7 +252,8 @@ private:
     }
     if (!op->hasAttr(reductionAttr))
       return {};
-    const ReductionLoop &scores = nest.reductions.back();
+    const ReductionLoop &scores =
+        *nest.reductionAround(op->getRegion(0).front().getTerminator());
     Value term = magnitudeOf(scores.folds.front().term);
     Value all = both<arith::MulFOp>(
         term, number(static_cast<double>(nest.mostIterations(scores.own))));
@@ -373,19 +269,14 @@ private:
   const ReductionLoop &reduction;
   int axis;
   int64_t tile;
+  KeyMask mask = KeyMask::of(nest, reduction);
   /// In tiles.
   Index count, first, end;
   /// Whether only additions lie between the value at hand and the score.
-  bool mayBeMasked = true;
+  bool mayBeMasked = !mask.isFinite();
 };
 
 } // namespace
-
-bool masksKeys(const Nest &nest, const ReductionLoop &reduction) {
-  return reduction.isOnline() && reduction.endsInDotProduct() &&
-         reduction.loops.size() == 1 && valuesOf(nest, reduction) &&
-         !maskOf(nest, reduction).bounds.empty();
-}
 
 std::optional<std::pair<Index, Index>>
 stepsWithKeys(const TileEmitter &emitter, const ReductionLoop &reduction,

@@ -3,16 +3,18 @@
 // zero times a value that is not finite is NaN, and so is an infinite score
 // plus the mask. A workgroup therefore first reads what it would skip, which is
 // far cheaper than multiplying it, and skips only if all of it is harmless.
+//
+// A mask that is finite, such as the lowest float, gives weights of zero only
+// in a row that has a key that it does not hide. The workgroup looks for one
+// too.
 
 #ifndef LANEWISE_TILE_SKIPPEDKEYS_H
 #define LANEWISE_TILE_SKIPPEDKEYS_H
 
+#include "Tile/KeyMasks.h"
 #include "Tile/TileBuilder.h"
 
 namespace lanewise {
-
-/// Whether the mask of an online reduction bounds its keys by a comparison.
-bool masksKeys(const Nest &nest, const ReductionLoop &reduction);
 
 /// What it takes to emit the tiles of a nest's values.
 struct TileEmitter {

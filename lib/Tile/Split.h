@@ -6,15 +6,17 @@
 #define LANEWISE_TILE_SPLIT_H
 
 #include "Tile/Nest.h"
+#include "lanewise/Target.h"
 
 namespace lanewise {
 
 bool canSplit(const Nest &nest);
 
-/// Leaves the nest to combine partial results. Returns a new nest before it for
-/// each of its passes, which computes about `parts` of them.
+/// Leaves the nest to combine partial results. Returns the new nests before
+/// it, which compute about `parts` of them for each of its passes.
 llvm::SmallVector<mlir::scf::ParallelOp, 2>
-splitReductions(mlir::scf::ParallelOp nest, int64_t parts);
+splitReductions(mlir::scf::ParallelOp nest, int64_t parts,
+                const Target &target);
 
 } // namespace lanewise
 

@@ -127,7 +127,8 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
     builder.setInsertionPoint(op);
   }
   if (tiling->split > 1) {
-    for (scf::ParallelOp parts : splitReductions(op, tiling->split))
+    for (scf::ParallelOp parts :
+         splitReductions(op, tiling->split, options.target))
       if (failed(tileNest(parts, options, /*maySplit=*/false)))
         return failure();
     return tileNest(op, options, /*maySplit=*/false);

@@ -3,7 +3,7 @@
 
 #include "Schedule/AttentionSchedule.h"
 #include "Tile/Fusion/Scores.h"
-#include "Tile/SkippedKeys.h"
+#include "Tile/KeyMasks.h"
 #include "Tile/Tiling.h"
 #include "Vectors/Matrices.h"
 #include "lanewise/Program.h"
@@ -116,9 +116,16 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
     return !addresses.of(load).isLinear;
   });
   product.isSmall = assumeSmall;
+  if (ArrayRef<Fold> pair = reduction.products(); pair.size() > 1) {
+    bool differs = nest.factorsOf(pair.front()).values[1] != factors.values[1];
+    product.pairedSide =
+        (factors.alone[differs] & columns.back().counters) != 0;
+  }
   product.maySplit = maySplit;
   FailureOr<ScheduleOverrides> wish =
-      pose(assumeSmall ? "small product" : "product", product.sizes);
+      pose(std::string(assumeSmall ? "small " : "") +
+               (product.pairedSide ? "paired " : "") + "product",
+           product.sizes);
   if (failed(wish))
     return failure();
   FailureOr<ProductSchedule> schedule =
@@ -197,7 +204,8 @@ FailureOr<Tiling> Tiler::tileAttention(const ReductionLoop &reduction) {
       nest.parallel() &
       ~(valueLoops | (queries.empty() ? 0 : queries.back().counters)));
   attention.product.maySplit = maySplit;
-  attention.masksKeys = masksKeys(nest, reduction);
+  KeyMask mask = KeyMask::of(nest, reduction);
+  attention.masksKeys = !mask.bounds.empty();
   FailureOr<ScheduleOverrides> wish =
       pose("attention", attention.product.sizes);
   if (failed(wish))
@@ -227,8 +235,10 @@ FailureOr<Tiling> Tiler::tileAttention(const ReductionLoop &reduction) {
   tiling.assumesFinite = options.fastMath;
   // Making sure that the keys and values are finite reads them, which is all
   // that a few queries spend their time on.
-  tiling.skipsKeys = steps > 2 && attention.masksKeys &&
-                     (options.fastMath || queryCount >= fewQueries);
+  tiling.skipsKeys =
+      steps > 2 && attention.masksKeys &&
+      ((options.fastMath && !mask.isFinite()) || queryCount >= fewQueries);
+  tiling.startsAtEnd = tiling.skipsKeys && mask.hidesLast();
   if (factors && reduction.isOnline() && !wish->tile)
     tiling.rowsSide = sideOfUnknownRows(*factors, queryLoops);
   tiling.split = schedule.split ? schedule.split

@@ -43,6 +43,8 @@ struct Tiling {
   /// Whether attention passes over tiles of keys that its mask empties, and
   /// whether it may take their values to be finite.
   bool skipsKeys = false, assumesFinite = false;
+  /// Whether the last tiles have the most work, and so start first.
+  bool startsAtEnd = false;
   /// Whether windows read patches in shared memory, and whether those are
   /// widened first. Each axis then has one loop.
   bool stagesPatches = false, widensPatches = false;

@@ -117,8 +117,7 @@ private:
     for (auto [axis, counter, count] :
          llvm::zip(axes, grid.getInductionVars(), counts)) {
       Index number = index.of(OpFoldResult(counter));
-      // Under a causal mask later queries see more keys, so they start first.
-      if (tiling.skipsKeys && tiling.axes[axis].tile > 1)
+      if (tiling.startsAtEnd && tiling.axes[axis].tile > 1)
         number = index.max(index.of(count) - 1 - number, 0);
       tiles.places[axis].offset = number * tiling.axes[axis].tile;
     }
@@ -257,6 +256,10 @@ private:
   /// Past the end of the reduction it is zero, and -0 if `negative`.
   TileValue emitFactor(Value factor, const ReductionLoop &reduction,
                        ArrayRef<int> reduced, bool negative) {
+    if (auto shared = factorsOfStep.find({factor, negative});
+        shared != factorsOfStep.end())
+      return shared->second;
+    std::pair<Value, unsigned> key(factor, negative);
     llvm::SaveAndRestore restore(tiles.order);
     for (memref::LoadOp load : nest.loads)
       if (nest.reductionAround(load) == &reduction && !known.contains(load) &&
@@ -278,7 +281,7 @@ private:
       tile = masked(get(narrow), reduced, zero);
     if (narrow != factor)
       tile = tiles.apply(factor.getDefiningOp(), tile).front();
-    return tile;
+    return factorsOfStep[key] = tile;
   }
 
   TileValue emitProduct(const ReductionLoop &reduction, const Factors &factors,
@@ -338,9 +341,10 @@ private:
     if (reduced.empty())
       return tiles.apply(fold.op, getAll(fold.op->getOperands())).front();
     TileValue start = get(fold.partial);
-    if (std::optional<Factors> factors = nest.factorsOf(reduction);
-        factors && fold.op == reduction.folds.back().op)
-      return emitProduct(reduction, *factors, start, reduced);
+    if (nest.factorsOf(reduction) &&
+        llvm::any_of(reduction.products(),
+                     [&](const Fold &each) { return each.op == fold.op; }))
+      return emitProduct(reduction, nest.factorsOf(fold), start, reduced);
     TileValue terms =
         masked(get(fold.term), reduced,
                emitIdentity(builder, loc, fold.kind, fold.term.getType()));
@@ -352,6 +356,8 @@ private:
   }
 
   Tiles emitStep(const ReductionLoop &reduction, Tiles carried) {
+    llvm::SaveAndRestore outer(factorsOfStep);
+    factorsOfStep.clear();
     for (auto [argument, tile] :
          llvm::zip_equal(reduction.body().getArguments().drop_front(), carried))
       known[argument] = tile;
@@ -453,8 +459,9 @@ private:
     // Each element of a tile keeps a reduction of its own until the loops end.
     bool defers = loops && !reduced.empty() && !nest.factorsOf(reduction) &&
                   !reduction.isOnline();
-    if (reduction.isOnline() && tiling.skipsKeys && loops)
-      skipKeys(reduction, axes.front());
+    if (tiling.skipsKeys && !nest.reductionAround(reduction.op()) &&
+        !isOneTile(axes.back()))
+      skipKeys(reduction, axes.back());
     Tiles starts = getAll(reduction.op().getInitArgs()), carried;
     for (auto [i, result] : llvm::enumerate(reduction.op().getResults())) {
       DimMap space = tiles.tiledAxes(nest.countersOf(result) |
@@ -486,6 +493,9 @@ private:
   IndexBuilder index;
   TileBuilder tiles;
   DenseMap<Value, TileValue> known;
+  /// A pair of products shares one. They are found by the sign of their padding
+  /// too.
+  DenseMap<std::pair<Value, unsigned>, TileValue> factorsOfStep;
   /// Each with its memory.
   SmallVector<std::pair<Patch, Value>, 2> patches;
 };

@@ -23,7 +23,7 @@ module attributes {gpu.container_module} {
       %sum = vector.contract #product %wide, %wide, %zeros
           : vector<32x32xf32>, vector<32x32xf32> into vector<32x32xf32>
       // CHECK-NEXT: math.tanh {{.*}}; 16x16 f32">}
-      // CHECK-NEXT: vector.store {{.*}}space = "2 = 2 down, 2 = 2 across; 16x16 f32"
+      // CHECK-NEXT: vector.store {{.*}}space = #lanewise.layout<"2 = 2 down, 2 = 2 across; 16x16 f32">
       %active = math.tanh %sum : vector<32x32xf32>
       vector.store %active, %c[%c0, %c0] : memref<32x32xf32>, vector<32x32xf32>
       gpu.return

@@ -33,6 +33,7 @@ void KernelWriter::forWorkgroups(ArrayRef<Index> counts, int64_t threads,
   schedule.origin = toAttribute({.ops = {op->getName().getStringRef().str()}},
                                 op->getContext());
   schedule.record(grid);
+  grid->setAttr(streamsAttr, builder.getUnitAttr());
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(grid.getBody());
   Indices group = index.delinearize(Index(grid.getInductionVar(0)), counts);
@@ -47,6 +48,7 @@ void KernelWriter::forThreads(ArrayRef<Index> counts, Body body) {
       ones(counts.size(), index.emit(Index(1)));
   auto loop =
       scf::ParallelOp::create(builder, zeros, index.emitAll(counts), ones);
+  loop->setAttr(streamsAttr, builder.getUnitAttr());
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(loop.getBody());
   body(index.of(ValueRange(loop.getInductionVars())));

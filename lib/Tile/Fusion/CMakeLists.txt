@@ -1,3 +1,3 @@
 lanewise_compiler_part(LanewiseTileFusion
-  Digits.cpp Factors.cpp Fusion.cpp Inlining.cpp Maximum.cpp Online.cpp Rules.cpp Scores.cpp
-  SharedLoads.cpp)
+  Attention.cpp Candidates.cpp Digits.cpp Factors.cpp Fusion.cpp Graph.cpp Grids.cpp Inlining.cpp
+  Legality.cpp Maximum.cpp Online.cpp Savings.cpp Scores.cpp SharedLoads.cpp)

@@ -3,6 +3,7 @@
 #include "Analysis/Evaluate.h"
 #include "Analysis/Narrowing.h"
 #include "Analysis/View.h"
+#include "Tile/Fusion/Maximum.h"
 #include "Vectors/Matrices.h"
 #include "Vectors/Reduction.h"
 
@@ -95,8 +96,8 @@ bool isOnlyUsedAs(Value value, Type type, DenseSet<Operation *> &seen) {
   });
 }
 
-void narrowFactors(const ReductionLoop &reduction, FloatType type) {
-  Operation *product = reduction.folds.back().term.getDefiningOp();
+void narrowFactors(const ReductionLoop &reduction, Operation *product,
+                   FloatType type) {
   Type wide = product->getResultTypes()[0];
   FactCache facts;
   // As PyTorch's kernels do, where the attention's result is no more precise.
@@ -258,62 +259,68 @@ Peeled peelFactors(const Fold &fold, function_ref<bool(Value)> wanted,
   return {term, peeler.steps};
 }
 
+/// Gives the users of a sum what `finish` makes of it. With `movesStart`, the
+/// loop starts from nothing, and its start is added last.
+static void
+finishSum(const ReductionLoop &reduction, size_t number, bool movesStart,
+          function_ref<Value(ImplicitLocOpBuilder &, Value)> finish) {
+  scf::ForOp loop = reduction.op();
+  Value result = loop.getResult(number);
+  auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop->getNextNode());
+  Value total = finish(builder, result);
+  if (movesStart) {
+    OpOperand &start = loop.getInitArgsMutable()[number];
+    total = addToStart(builder, reduction, start.get(), total);
+    builder.setInsertionPoint(loop);
+    start.set(emitIdentity(builder, loop.getLoc(), vector::CombiningKind::ADD,
+                           result.getType()));
+  }
+  for (OpOperand *use : uses)
+    use->set(total);
+}
+
 static void hoistScalars(const ReductionLoop &reduction) {
   scf::ForOp loop = reduction.op();
   auto isInvariant = [&](Value value) {
     return !loop->isAncestor(value.getParentBlock()->getParentOp());
   };
-  for (auto [fold, start, result] : llvm::zip(
-           reduction.folds, loop.getInitArgsMutable(), loop.getResults())) {
+  for (auto [number, fold] : llvm::enumerate(reduction.folds)) {
     if (!fold.isDotProduct())
       continue;
     auto [term, steps] = peelFactors(fold, isInvariant, /*loosely=*/false);
     if (steps.empty())
       continue;
     fold.op->replaceUsesOfWith(fold.term, term);
-
-    auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
-    ImplicitLocOpBuilder builder(loop.getLoc(), loop->getNextNode());
-    Type type = result.getType();
     std::optional<double> scale = constantScale(steps);
-    Value total = scale ? arith::MulFOp::create(
-                              builder, result,
-                              arith::ConstantOp::create(
-                                  builder, builder.getFloatAttr(type, *scale)))
-                        : applySteps(builder, steps, result);
     // A zero times a positive number is that zero.
-    if (!scale || !matchPattern(start.get(), m_AnyZeroFloat())) {
-      total = addToStart(builder, reduction, start.get(), total);
-      builder.setInsertionPoint(loop);
-      start.set(emitIdentity(builder, loop.getLoc(), fold.kind, type));
-    }
-    for (OpOperand *use : uses)
-      use->set(total);
+    bool keepsStart =
+        scale && matchPattern(loop.getInitArgs()[number], m_AnyZeroFloat());
+    finishSum(reduction, number, !keepsStart,
+              [&](ImplicitLocOpBuilder &builder, Value sum) -> Value {
+                if (!scale)
+                  return applySteps(builder, steps, sum);
+                return arith::MulFOp::create(
+                    builder, sum,
+                    floatConstant(builder, sum.getType(), *scale));
+              });
   }
 }
 
 /// RADV spills matrices that are loaded before a loop and carried through it.
 static void loadStartLast(const Nest &nest, const Target &target) {
   const ReductionLoop &reduction = nest.reductions.front();
-  scf::ForOp loop = reduction.op();
-  OpOperand &start = loop.getInitArgsMutable()[reduction.folds.size() - 1];
-  auto load = start.get().getDefiningOp<memref::LoadOp>();
+  auto load =
+      reduction.op().getInitArgs().back().getDefiningOp<memref::LoadOp>();
   Value factor = reduction.folds.back().term.getDefiningOp()->getOperand(0);
   if (!load || !load->hasOneUse() || reduction.isOnline() ||
       nest.countersOf(load.getResult()) != nest.parallel() ||
-      !start.get().getType().isF32() ||
+      !load.getType().isF32() ||
       !target.findMatrix(matrixElementName(factor), "f32"))
     return;
-  Value result = loop.getResults().back();
-  auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
-  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
-  start.set(emitIdentity(builder, loop.getLoc(), reduction.folds.back().kind,
-                         result.getType()));
-  load->moveAfter(loop);
-  builder.setInsertionPointAfter(load);
-  Value total = addToStart(builder, reduction, load, result);
-  for (OpOperand *use : uses)
-    use->set(total);
+  finishSum(reduction, reduction.folds.size() - 1, /*movesStart=*/true,
+            [](ImplicitLocOpBuilder &, Value sum) { return sum; });
+  load->moveAfter(reduction.op());
   tidy(nest.op);
 }
 
@@ -339,11 +346,13 @@ void simplifyProducts(scf::ParallelOp op, const Options &options) {
           return shape.input == (type.isF16() ? "f16" : "bf16");
         }))
       forEachProduct([&](const ReductionLoop &reduction) {
-        Operation *product = reduction.folds.back().term.getDefiningOp();
-        if (!llvm::all_of(product->getOperands(), [](Value factor) {
-              return beforeWidening(factor).getType().isF16();
-            }))
-          narrowFactors(reduction, type);
+        for (const Fold &fold : reduction.products())
+          if (Operation *product = fold.term.getDefiningOp();
+              fold.isDotProduct() &&
+              !llvm::all_of(product->getOperands(), [](Value factor) {
+                return beforeWidening(factor).getType().isF16();
+              }))
+            narrowFactors(reduction, product, type);
       });
   if (std::optional<Nest> nest = Nest::of(op);
       nest && nest->reductions.size() == 1 &&

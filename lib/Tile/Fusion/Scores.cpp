@@ -1,11 +1,8 @@
 #include "Tile/Fusion/Scores.h"
 
-#include "Analysis/View.h"
-#include "Schedule/AttentionSchedule.h"
 #include "Tile/Fusion/Inlining.h"
 #include "Tile/Fusion/Maximum.h"
 #include "Tile/Fusion/Online.h"
-#include "Vectors/Matrices.h"
 
 using namespace mlir;
 
@@ -71,23 +68,6 @@ bool takesScores(const Nest &reader, ArrayRef<memref::LoadOp> loads) {
   return loads.size() == 1 && factors &&
          llvm::is_contained(factors->alone, values) &&
          reader.mostIterations(values) <= widestResult;
-}
-
-bool recomputingPays(const Nest &scores, int64_t readers,
-                     const Target &target) {
-  const ReductionLoop &sum = scores.reductions.front();
-  Factors factors = *scores.factorsOf(sum);
-  std::string input = matrixElementName(factors.values[0]);
-  Scores asked{
-      .count = scores.mostIterations(scores.parallel()),
-      .shortestSide = std::min(scores.mostIterations(factors.alone[0]),
-                               scores.mostIterations(factors.alone[1])),
-      .depth = scores.mostIterations(sum.own),
-      .bytes = storageBytes(scores.stores.front()->getOperand(0).getType()),
-      .readers = readers,
-      .isCountKnown = !scores.unknownAmong(scores.parallel()),
-      .onMatrices = target.findMatrix(input, "f32") != nullptr};
-  return recomputes(asked, target);
 }
 
 } // namespace lanewise

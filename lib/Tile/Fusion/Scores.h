@@ -12,7 +12,6 @@
 #define LANEWISE_TILE_FUSION_SCORES_H
 
 #include "Tile/Nest.h"
-#include "lanewise/Target.h"
 
 namespace lanewise {
 
@@ -41,9 +40,6 @@ bool makesScores(const Nest &nest);
 /// that could be a chain or become one. It is `loads` that read them.
 bool takesScores(const Nest &reader,
                  llvm::ArrayRef<mlir::memref::LoadOp> loads);
-
-/// Whether computing the scores in each of their readers beats storing them.
-bool recomputingPays(const Nest &scores, int64_t readers, const Target &target);
 
 } // namespace lanewise
 

@@ -1,7 +1,7 @@
 #include "Tile/Fusion/SharedLoads.h"
 
 #include "Analysis/Polynomial.h"
-#include "Tile/Fusion/Rules.h"
+#include "Tile/Fusion/Legality.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -78,6 +78,20 @@ bool addRowMap(scf::ParallelOp nest, const Nest &map, const Nest &rows) {
   }
   addBody(nest, map, at);
   return true;
+}
+
+void pairProducts(scf::ParallelOp op) {
+  std::optional<Nest> nest = Nest::of(op);
+  if (!nest || nest->mainReductions().size() != 2 ||
+      !llvm::all_of(nest->reductions, [&](const ReductionLoop &each) {
+        return each.folds.size() == 1 && nest->factorsOf(each);
+      }))
+    return;
+  Draft draft(op);
+  mergeSiblingReductions(*Nest::of(draft.copy));
+  if (Nest both = *Nest::of(draft.copy);
+      both.reductions.size() == 1 && both.factorsOf(both.reductions.front()))
+    mergeSiblingReductions(*nest);
 }
 
 void mergeSiblingReductions(const Nest &nest) {

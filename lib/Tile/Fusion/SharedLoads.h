@@ -23,6 +23,9 @@ void addBody(mlir::scf::ParallelOp nest, const Nest &other,
 /// them too. A softmax's logsumexp so comes out of its attention.
 bool addRowMap(mlir::scf::ParallelOp nest, const Nest &map, const Nest &rows);
 
+/// Gives two products one loop, if they share a factor, as a gated layer's do.
+void pairProducts(mlir::scf::ParallelOp nest);
+
 /// Gives the nest's reductions one loop, if they are alike and independent.
 void mergeSiblingReductions(const Nest &nest);
 

@@ -8,7 +8,7 @@ import math
 from ..._ir.arrays import Array, apply, compute, reduce, reduce_axes
 from ..._ir.builder import Unsupported
 from ..._ir.control import settled
-from ..._ir.elements import BOOL
+from ..._ir.elements import BOOL, Element
 from ..._ir.indices import Size, Sizes, less
 from ..._ir.scalars import Operand, Scalar, call, constant, convert, equal, where
 from ..._ir.shapes import move_axis, reshape
@@ -72,6 +72,13 @@ class _Attention:
         )
 
 
+def _as_factor(x: Array, is_causal: bool, element: Element) -> Array:
+    """Plainly zero for a hidden key, which lets the compiler skip whole tiles of them."""
+    if is_causal:
+        return compute(x.shape, lambda at: where(less(at[3], at[4]), 0, x.at(at)).to(element))
+    return compute(x.shape, lambda at: x.at(at).to(element))
+
+
 @primitive("_scaled_dot_product_flash_attention_for_cpu")
 def attention(
     outs: Specs,
@@ -115,9 +122,10 @@ def attention_backward(
     weights = apply(lambda s, t: call("exp", s - t), parts.scores(is_causal, attn_mask), logarithms)
     of_weights = multiply(gradient, move_axis(parts.v, -1, -2), parts.wide)
     means = reduce_axes("add", [4], gradient, seen, term=Scalar.__mul__)
-    of_scores = apply(lambda w, g, mean: (w * (g - mean)).to(q.element), weights, of_weights, means)
+    of_scores = apply(lambda w, g, mean: w * (g - mean), weights, of_weights, means)
+    of_scores, weights = (_as_factor(x, is_causal, q.element) for x in (of_scores, weights))
     of_q, of_k = multiply(of_scores, parts.k, parts.wide), parts.over_queries(of_scores, parts.q)
     return [
         *(apply(lambda each: each * parts.scale, x) for x in (of_q, of_k)),
-        parts.over_queries(weights.to(q.element), gradient),
+        parts.over_queries(weights, gradient),
     ]
