@@ -1,5 +1,6 @@
 // The device's `exp` errs by a few units of an `f32`, which rounding to 16 bits
-// hides, and takes a tenth of the instructions of an exact one.
+// hides, and takes a tenth of the instructions of an exact one. `erf` and
+// `tanh` can be made from it.
 
 #include "Analysis/Phis.h"
 #include "Distribute/Steps.h"
@@ -16,14 +17,16 @@ static bool roundsTo16Bits(Operation *op) {
          getElementTypeOrSelf(op->getResult(0)).getIntOrFloatBitWidth() <= 16;
 }
 
-void allowApproximations(Block &kernel) {
+void allowApproximations(Block &kernel, const Target &target) {
   SmallVector<Operation *> exponentials;
   // Everything that an effect or the flow of control depends on at full width.
   llvm::SetVector<Value> exact;
   DenseMap<Value, SmallVector<OpOperand *, 2>> sources;
   DenseSet<OpOperand *> carried;
   kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (isa<math::ExpOp, math::Exp2Op>(op) &&
+    if ((isa<math::ExpOp, math::Exp2Op>(op) ||
+         (isa<math::ErfOp, math::TanhOp>(op) &&
+          policyOf(target).hasFastPowers)) &&
         getElementTypeOrSelf(op->getResult(0)).isF32())
       exponentials.push_back(op);
     for (const Phi &phi : phisOf(op)) {

@@ -50,7 +50,7 @@ LogicalResult prepare(TileProgram &program) {
   decomposeVectors(function);
   widenSums(function);
   eraseDeadOps(function);
-  allowApproximations(program.body());
+  allowApproximations(program.body(), program.target());
   return success();
 }
 

@@ -26,7 +26,7 @@ struct TileProgram {
 
 /// Lets `exp` be the device's own where only results that are rounded to 16
 /// bits depend on it.
-void allowApproximations(mlir::Block &kernel);
+void allowApproximations(mlir::Block &kernel, const Target &target);
 
 int64_t chooseThreads(mlir::gpu::GPUFuncOp kernel, const Target &target,
                       bool usesMatrices);

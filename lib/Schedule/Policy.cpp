@@ -41,6 +41,7 @@ constexpr Policy forGpus = {
     .packsCarriedValues = true,
     .multipliesVectors = false,
     .reducesLanes = true,
+    .hasFastPowers = true,
     .branchesAroundLoads = true,
     .hintsUnrolling = true,
 };
@@ -83,6 +84,7 @@ constexpr Policy forCpus = {
     .packsCarriedValues = false,
     .multipliesVectors = true,
     .reducesLanes = false,
+    .hasFastPowers = false,
     .branchesAroundLoads = false,
     .hintsUnrolling = false,
 };

@@ -72,6 +72,8 @@ struct Policy {
   bool multipliesVectors;
   /// Whether a subgroup's own reductions beat shuffles.
   bool reducesLanes;
+  /// Whether `exp2` is one instruction.
+  bool hasFastPowers;
   /// Whether a masked 128-bit load stands under a branch.
   bool branchesAroundLoads;
   /// Whether the driver is told which loops to unroll.

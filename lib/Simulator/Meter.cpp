@@ -38,19 +38,29 @@ Reading read(const Kernel &kernel, const Grid &grid,
     shares = {mean.workgroups};
   Counts loops;
   double steps = 0;
-  for (int64_t first = 0; int64_t count : shares) {
-    // The one in the middle is least likely to touch an edge.
-    Reading one =
-        readOne(shader, kernel, grid, pushConstants, first + (count - 1) / 2);
-    first += count;
-    double weight =
-        static_cast<double>(count) / static_cast<double>(mean.workgroups);
+  auto add = [&](const Reading &one, double count) {
+    double weight = count / static_cast<double>(mean.workgroups);
     steps += weight * static_cast<double>(one.steps);
     loops.add(one.step, weight * static_cast<double>(one.steps));
     mean.rest.add(one.rest, weight);
     mean.askedBytes.resize(one.askedBytes.size());
     for (size_t i = 0; i < one.askedBytes.size(); ++i)
       mean.askedBytes[i] += weight * one.askedBytes[i];
+  };
+  for (int64_t first = 0; int64_t count : shares) {
+    Reading one =
+        readOne(shader, kernel, grid, pushConstants, first + (count - 1) / 2);
+    // Loops may grow along an axis of the grid, as under a causal mask. The two
+    // in the middle mirror each other along every axis, and so even that out.
+    Reading mirror =
+        count % 2 == 0 && one.steps > 0
+            ? readOne(shader, kernel, grid, pushConstants, first + count / 2)
+            : one;
+    bool differ =
+        mirror.steps != one.steps || mirror.step.barriers != one.step.barriers;
+    add(one, static_cast<double>(count) / 2);
+    add(differ ? mirror : one, static_cast<double>(count) / 2);
+    first += count;
   }
   if (steps > 0) {
     mean.steps = std::max<int64_t>(std::llround(steps), 1);

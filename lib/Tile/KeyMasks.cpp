@@ -110,6 +110,13 @@ private:
         visitCondition(part, kept);
     if (isa<arith::XOrIOp>(op) && matchPattern(op->getOperand(1), m_One()))
       visitCondition(op->getOperand(0), !kept);
+    // An arm that is the wrong constant is not taken.
+    for (unsigned side : {1, 2})
+      if (isa<arith::SelectOp>(op) &&
+          constantBits(op->getOperand(side)) == APInt(1, !kept)) {
+        visitCondition(op->getOperand(0), side == 2);
+        visitCondition(op->getOperand(3 - side), kept);
+      }
     auto compare = dyn_cast<arith::CmpIOp>(op);
     if (!compare)
       return;

@@ -407,15 +407,30 @@ private:
     std::tie(copy, lastReader) = std::pair(load.getMemRef(), reader);
   }
 
+  /// Whether they are not aligned, and padding would add little.
+  static bool hasOddRows(Value memref) {
+    ArrayRef<int64_t> shape = cast<MemRefType>(memref.getType()).getShape();
+    int64_t word = elementsInWord(memref);
+    return shape.size() > 1 && shape.back() >= 8 * word &&
+           shape.back() % word != 0;
+  }
+
   void alignRows(ArrayRef<Use> uses) {
+    if (uses.empty())
+      return;
+    // Such as the logits for a vocabulary.
+    for (memref::StoreOp store : uses.front().nest.stores)
+      if (Value result = store.getMemRef();
+          hasOddRows(result) && canLayOut(result))
+        layOut(result, store.getMemRefType().getRank() - 1,
+               2 * elementsInWord(result));
     for (const Use &use : uses) {
       memref::LoadOp load = use.load;
       MemRefType type = load.getMemRefType();
       int64_t word = elementsInWord(load.getMemRef()),
               last = type.getRank() - 1;
-      // Padding should add little, and a window is not aligned anyway.
-      if (last < 1 || type.getShape().back() < 8 * word ||
-          type.getShape().back() % word == 0 ||
+      // A window is not aligned anyway.
+      if (!hasOddRows(load.getMemRef()) ||
           !llvm::is_contained(use.nest.counters, load.getIndices().back()) ||
           runOf(use) != type.getShape().back())
         continue;

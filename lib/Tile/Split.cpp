@@ -1,7 +1,6 @@
 #include "Tile/Split.h"
 
 #include "Analysis/Index.h"
-#include "Schedule/CostModel.h"
 #include "Vectors/Reduction.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -38,23 +37,17 @@ Operation *cloneWithInputs(OpBuilder &builder, Operation *op,
   return builder.clone(*op, values);
 }
 
-/// A new array, to which each iteration of the nest stores this value.
-Value keep(scf::ParallelOp nest, Value value) {
-  ImplicitLocOpBuilder builder(nest.getLoc(), nest);
-  Value array = memref::AllocOp::create(
-      builder, getAsOpFoldResult(nest.getUpperBound()), value.getType());
-  builder.setInsertionPoint(nest.getBody()->getTerminator());
-  memref::StoreOp::create(builder, value, array, nest.getInductionVars());
-  return array;
-}
-
 /// A new nest before `nest` that runs parts of its reduction, and stores
 /// nothing yet.
 struct Parts {
   Parts(const Nest &nest, const ReductionLoop &whole, int64_t wanted);
 
+  /// A new array, to which each part stores this value.
+  Value keep(Value value);
   /// What a part has kept in the array, for the whole nest.
   Value load(OpBuilder &builder, Value array, Value part);
+  template <typename T>
+  SmallVector<T> inOrder(SmallVector<T> partFirst) const;
 
   scf::ParallelOp op;
   /// Starts from the values that the whole reduction starts from.
@@ -62,6 +55,9 @@ struct Parts {
   int64_t count;
   /// The whole nest's loops that the reduction varies with.
   SmallVector<Value> counters;
+  /// Whether the parts of a row lie side by side, for a workgroup that merges
+  /// only those.
+  bool areLast = false;
 };
 
 /// Moves a state of a reduction to other pivots, by the ops of its step.
@@ -146,10 +142,27 @@ Parts::Parts(const Nest &nest, const ReductionLoop &whole, int64_t wanted)
   counter.replaceAllUsesExcept(moved, moved);
 }
 
+template <typename T>
+SmallVector<T> Parts::inOrder(SmallVector<T> partFirst) const {
+  if (areLast)
+    std::rotate(partFirst.begin(), partFirst.begin() + 1, partFirst.end());
+  return partFirst;
+}
+
+Value Parts::keep(Value value) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  Value array = memref::AllocOp::create(
+      builder, inOrder(getAsOpFoldResult(op.getUpperBound())), value.getType());
+  builder.setInsertionPoint(op.getBody()->getTerminator());
+  memref::StoreOp::create(builder, value, array,
+                          inOrder(op.getInductionVars()));
+  return array;
+}
+
 Value Parts::load(OpBuilder &builder, Value array, Value part) {
   SmallVector<Value> at = {part};
   at.append(counters);
-  return memref::LoadOp::create(builder, op.getLoc(), array, at);
+  return memref::LoadOp::create(builder, op.getLoc(), array, inOrder(at));
 }
 
 bool canSplit(const Nest &nest) {
@@ -164,6 +177,7 @@ static scf::ParallelOp splitFirst(const Nest &nest, int64_t count,
                                   bool isOnePass) {
   const ReductionLoop &reduction = *nest.mainReductions().front();
   Parts parts(nest, reduction, count);
+  parts.areLast = !isOnePass;
   Location loc = nest.op->getLoc();
   ImplicitLocOpBuilder builder(loc, parts.reduction);
   SmallVector<Value> arrays;
@@ -173,7 +187,7 @@ static scf::ParallelOp splitFirst(const Nest &nest, int64_t count,
     // Other folds may be relative to an extreme's start.
     if (!reduction.isOnline() || !isIdempotent(fold.kind))
       start.set(emitIdentity(builder, loc, fold.kind, result.getType()));
-    arrays.push_back(keep(parts.op, result));
+    arrays.push_back(parts.keep(result));
   }
   tidy(parts.op);
 
@@ -216,50 +230,8 @@ static scf::ParallelOp splitFirst(const Nest &nest, int64_t count,
   return parts.op;
 }
 
-/// Gives the first reduction a nest of its own, whose results `nest` loads.
-static scf::ParallelOp moveOut(const Nest &nest) {
-  const ReductionLoop &reduction = *nest.mainReductions().front();
-  ImplicitLocOpBuilder builder(nest.op->getLoc(), nest.op);
-  SmallVector<Value> rows, sizes;
-  for (unsigned loop : loopsIn(reduction.outer & nest.parallel())) {
-    rows.push_back(nest.counters[loop]);
-    sizes.push_back(nest.sizes[loop]);
-  }
-  if (rows.empty()) {
-    rows = {arith::ConstantIndexOp::create(builder, 0)};
-    sizes = {arith::ConstantIndexOp::create(builder, 1)};
-  }
-  scf::ParallelOp own = createNest(builder, nest.op, sizes);
-  IRMapping values;
-  values.map(rows, own.getInductionVars());
-  builder.setInsertionPointToStart(own.getBody());
-  Operation *copy = cloneWithInputs(builder, reduction.op(), values);
-  builder.setInsertionPoint(reduction.op());
-  for (auto [result, computed] :
-       llvm::zip_equal(reduction.op().getResults(), copy->getResults()))
-    if (!result.use_empty())
-      result.replaceAllUsesWith(
-          memref::LoadOp::create(builder, keep(own, computed), rows));
-  reduction.op().erase();
-  tidy(own);
-  tidy(nest.op);
-  return own;
-}
-
-/// Whether it takes longer for every workgroup to merge the parts than for one
-/// more dispatch to do it.
-static bool mergesApart(const Nest &nest, const Target &target) {
-  constexpr int64_t instructionsPerValue = 4;
-  const ReductionLoop &reduction = *nest.mainReductions().front();
-  auto repeated = static_cast<double>(
-      nest.extentOf(nest.parallel()).likely() * instructionsPerValue *
-      std::ssize(reduction.folds) * (reduction.isOnline() ? 2 : 1));
-  return nest.checks.empty() &&
-         Effort{-1, 0, 0, repeated}.nanoseconds(target) > 0;
-}
-
-SmallVector<scf::ParallelOp, 2>
-splitReductions(scf::ParallelOp op, int64_t parts, const Target &target) {
+SmallVector<scf::ParallelOp, 2> splitReductions(scf::ParallelOp op,
+                                                int64_t parts) {
   Nest nest = *Nest::of(op);
   SmallVector<const ReductionLoop *, 2> main = nest.mainReductions();
   if (main.size() == 1 &&
@@ -267,13 +239,7 @@ splitReductions(scf::ParallelOp op, int64_t parts, const Target &target) {
     return {splitFirst(nest, parts, /*isOnePass=*/true)};
   SmallVector<scf::ParallelOp, 2> passes;
   for (; !nest.mainReductions().empty(); nest = *Nest::of(op))
-    if (mergesApart(nest, target)) {
-      scf::ParallelOp own = moveOut(nest);
-      passes.append(
-          {splitFirst(*Nest::of(own), parts, /*isOnePass=*/true), own});
-    } else {
-      passes.push_back(splitFirst(nest, parts, /*isOnePass=*/false));
-    }
+    passes.push_back(splitFirst(nest, parts, /*isOnePass=*/false));
   return passes;
 }
 

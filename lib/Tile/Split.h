@@ -6,7 +6,6 @@
 #define LANEWISE_TILE_SPLIT_H
 
 #include "Tile/Nest.h"
-#include "lanewise/Target.h"
 
 namespace lanewise {
 
@@ -15,8 +14,7 @@ bool canSplit(const Nest &nest);
 /// Leaves the nest to combine partial results. Returns the new nests before
 /// it, which compute about `parts` of them for each of its passes.
 llvm::SmallVector<mlir::scf::ParallelOp, 2>
-splitReductions(mlir::scf::ParallelOp nest, int64_t parts,
-                const Target &target);
+splitReductions(mlir::scf::ParallelOp nest, int64_t parts);
 
 } // namespace lanewise
 

@@ -127,8 +127,7 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
     builder.setInsertionPoint(op);
   }
   if (tiling->split > 1) {
-    for (scf::ParallelOp parts :
-         splitReductions(op, tiling->split, options.target))
+    for (scf::ParallelOp parts : splitReductions(op, tiling->split))
       if (failed(tileNest(parts, options, /*maySplit=*/false)))
         return failure();
     return tileNest(op, options, /*maySplit=*/false);

@@ -100,6 +100,7 @@ struct Work {
       reduction = main.front();
       shared = nest.parallel() & ~reduction->outer;
     }
+    hasPrologue = nest.reductions.size() > main.size();
     results = nest.mostIterations(nest.parallel() & ~shared);
     if (!reduction)
       return;
@@ -113,8 +114,13 @@ struct Work {
     alongRows = nearest(reduction->own) < nearest(reduction->outer);
     hasOnePass = main.size() == 1 && !reduction->isOnline() &&
                  nest.mostIterations(shared) <= 1;
-    if (isOrdered() ||
-        (hasOnePass && results >= manyResults && isShort(nest, target)))
+    // Several passes wait for each other, which only a full device hides.
+    int64_t fewest = manyResults * (hasOnePass ? 1 : enoughWorkgroups(target));
+    bool areAlike = llvm::all_of(main, [&](const ReductionLoop *each) {
+      return nest.mostIterations(each->own) == length;
+    });
+    if (isOrdered() || (areAlike && nest.mostIterations(shared) <= 1 &&
+                        results >= fewest && isShort(nest, target)))
       kind = Kind::Window;
     else if (!alongRows)
       kind = Kind::Columns;
@@ -143,6 +149,8 @@ struct Work {
   /// Elements for each thread.
   int64_t items(const Policy &policy) const {
     auto [map, window, rows, columns, passesOverColumns, passes] = policy.items;
+    if (kind == Kind::Map && hasPrologue)
+      return passes;
     return std::array{map, window, rows,
                       hasOnePass ? columns : passesOverColumns,
                       passes}[llvm::to_underlying(kind)];
@@ -174,6 +182,8 @@ struct Work {
   /// Whether the reduction follows memory.
   bool alongRows = false;
   bool hasOnePass = true;
+  /// Its exchanges are paid once a tile, as those of a pass are.
+  bool hasPrologue = false;
 };
 
 /// Shares a workgroup's `budget` of elements out among the axes.
@@ -219,7 +229,8 @@ struct Cutter {
   }
 
   int64_t cutWindow() {
-    unroll(nest, passes.front());
+    for (Axes &pass : passes.drop_back())
+      unroll(nest, pass);
     if (work.isOrdered() && work.alongRows)
       budget = threads;
     if (!policy.sharesLoadsInThread || !passes.front().back().unrolled ||

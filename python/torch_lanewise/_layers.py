@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._attention import attention
 from ._forms import Leaf, Target, Work
 from ._kernels import Kernel, work_for
 from ._results import like
@@ -33,41 +34,6 @@ def _plan_batch_norm(
 
 
 _batch_norm = Kernel(_plan_batch_norm)
-
-
-def _is_flash(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, is_grouped: bool) -> bool:
-    """What is left over, and what is wrong, goes to PyTorch's attention in plain ops."""
-    return bool(
-        q.ndim == k.ndim == v.ndim == 4
-        and q.dtype == k.dtype == v.dtype
-        and q.is_floating_point()
-        and k.shape == v.shape
-        and (q.shape[0], q.shape[3]) == (k.shape[0], k.shape[3])
-        and q.numel() > 0
-        and k.numel() > 0
-        and (q.shape[1] % k.shape[1] == 0 if is_grouped else q.shape[1] == k.shape[1])
-        and (mask is None or (mask.ndim <= 4 and not mask.requires_grad))
-        and (mask is None or mask.dtype in (torch.bool, torch.float32, q.dtype))
-    )
-
-
-def attention(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: Tensor | None = None,
-    dropout: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Any:
-    if dropout or (is_causal and mask is not None) or not _is_flash(q, k, v, mask, enable_gqa):
-        return aten.scaled_dot_product_attention.default._op_dk(
-            _COMPOSITE, q, k, v, mask, dropout, is_causal, scale=scale, enable_gqa=enable_gqa
-        )
-    flash = aten._scaled_dot_product_flash_attention_for_cpu.default
-    return flash(q, k, v, 0.0, is_causal, attn_mask=mask, scale=scale)[0]
 
 
 def _split_at(x: Tensor, places: Tensor, dim: int = 0) -> Any:

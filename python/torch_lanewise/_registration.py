@@ -15,6 +15,7 @@ from torch.library import Library, fallthrough_kernel
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from . import (
+    _attention,
     _autocast,
     _copies,
     _fallback,
@@ -137,6 +138,8 @@ def register() -> None:
     }.items():
         for op, kernel in kernels.items():
             ops.impl(op, _hidden_from_dynamo(kernel), key)
+    for op in _attention.OPS:
+        _attention.library.impl(op, _hidden_from_dynamo(kernel_for(op)), _KEY)
     _storages.extend_storages()
     _printing.print_from_host()
     _profiler.extend_profiler()

@@ -64,6 +64,16 @@ inline constexpr std::array erfFarF64{
     -1.6179554412203788e-18, 5.9989659382056367e-20,  1.8570302162136926e-20};
 inline constexpr Table erfFar{erfFarF32, erfFarF64};
 
+/// erfc(x) = 2^(x P(x)) from 1/8 to 4, to a few units of 2^-24.
+inline constexpr std::array erfExponentF32{
+    -1.62792492,    -0.918221712,    -0.149324730,  0.0300192200,
+    -0.00274814595, -0.000292020064, 7.55709480e-05};
+inline constexpr std::array erfExponentF64{
+    -1.6279248895982115,   -0.91822169944568888,   -0.14932473179362576,
+    0.030019219113288354,  -0.0027481459054397557, -0.00029202007702169343,
+    7.5570947458255199e-05};
+inline constexpr Table erfExponent{erfExponentF32, erfExponentF64};
+
 /// erfc(x) = exp(-x^2) P((x - 3) / (x + 3)) / (1 + 2 x) until it underflows.
 inline constexpr std::array erfcScaledF32{
     1.25300801,    -0.135621145,    -0.0475623310,  0.129646763,

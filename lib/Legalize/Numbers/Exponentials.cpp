@@ -110,7 +110,23 @@ Num cosh(Num x) {
   return keepNan(x, half + 0.25 / half);
 }
 
+/// Below this, 1 minus a power would lose too many digits.
+constexpr double endOfSeries = 0.125;
+
+/// `first x + second x^3 + third x^5` for a small `x` or NaN, else `magnitude`
+/// with the sign of `x`.
+static Num oddFunction(Num x, double first, double second, double third,
+                       Num magnitude) {
+  Num square = x * x;
+  Num series = x * mulAdd(square, mulAdd(square, third, second), first);
+  return select(abs(x) >= endOfSeries, copySign(magnitude, x), series);
+}
+
 Num tanh(Num x) {
+  if (mayApproximate(x)) {
+    Num power = (min(abs(x), swamped) * (-2 * log2e)).apply<math::Exp2Op>();
+    return oddFunction(x, 1, -1.0 / 3, 2.0 / 15, (1 - power) / (1 + power));
+  }
   Num a = abs(x);
   Num t = exponential(min(a + a, swamped)).minusOne();
   // A device's t / t need not be exactly one.
@@ -122,6 +138,12 @@ Num tanh(Num x) {
 Num erf(Num x) {
   double end = tables::erfEnd.of(x)[0];
   Num a = abs(x);
+  if (mayApproximate(x)) {
+    constexpr double slope = 2 * std::numbers::inv_sqrtpi;
+    a = min(a, end);
+    Num tail = (a * polynomial(a, tables::erfExponent)).apply<math::Exp2Op>();
+    return oddFunction(x, slope, -slope / 3, slope / 10, 1 - tail);
+  }
   Num near = mulAdd(a, polynomial(a * a, tables::erfNear), a);
   Num far = 1 - polynomial(a - (1 + end) / 2, tables::erfFar);
   // A NaN fails both tests and passes through the polynomial.

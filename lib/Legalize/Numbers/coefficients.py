@@ -79,6 +79,14 @@ def scaled_erfc(u: Real) -> Real:
     return mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
 
 
+def erf_exponent() -> list[Real]:
+    """By least squares, weighted by what an error does to erf."""
+    terms, points = 7, [mp.mpf(step) / 50 for step in range(6, 201)]
+    rows = [[x * mp.erfc(x) * x**power for power in range(terms)] for x in points]
+    wanted = [mp.erfc(x) * mp.log(mp.erfc(x), 2) for x in points]
+    return list(mp.qr_solve(mp.matrix(rows), mp.matrix(wanted))[0])
+
+
 def exponentials() -> None:
     half = mp.log(2) / 2 * 1.001
     table(
@@ -104,6 +112,11 @@ def exponentials() -> None:
         return fit(lambda t: mp.erfc(1 + radius + t), -radius, radius, 1, bits)
 
     table("erfFar", "erfc(x) = P(x - (1 + end) / 2) from 1 to that end.", erf_far)
+    table(
+        "erfExponent",
+        "erfc(x) = 2^(x P(x)) from 1/8 to 4, to a few units of 2^-24.",
+        lambda _: erf_exponent(),
+    )
     table(
         "erfcScaled",
         "erfc(x) = exp(-x^2) P((x - 3) / (x + 3)) / (1 + 2 x) until it underflows.",

@@ -101,6 +101,13 @@ double packedBytes(const Nest &nest, const Target &target) {
   return llvm::sum_of(ArrayRef(sizes).drop_back(target.maxBuffers - 1));
 }
 
+Value withoutReshapes(Value memref) {
+  while (isa_and_nonnull<memref::ExpandShapeOp, memref::CollapseShapeOp,
+                         memref::CastOp>(memref.getDefiningOp()))
+    memref = viewSource(memref);
+  return memref;
+}
+
 bool isProduct(const Nest &nest) {
   return llvm::any_of(nest.reductions, [&](const ReductionLoop &reduction) {
     return nest.factorsOf(reduction).has_value();
@@ -185,8 +192,8 @@ bool canStoreAgain(const Nest &reader, Value memref) {
     return bufferOf(load.getMemRef()) == bufferOf(memref);
   });
   if (loads.size() != 1 || reader.stores.empty() ||
-      loads[0].getMemRef() != memref || loads[0]->getParentOp() != reader.op ||
-      !readsAll(reader, loads[0]))
+      withoutReshapes(loads[0].getMemRef()) != withoutReshapes(memref) ||
+      loads[0]->getParentOp() != reader.op || !readsAll(reader, loads[0]))
     return false;
   // If one of the other loops had no step, nothing would be stored.
   FactCache facts;
@@ -198,8 +205,8 @@ bool canStoreAgain(const Nest &reader, Value memref) {
 void storeAgain(scf::ParallelOp reader, Value memref) {
   auto builder = OpBuilder::atBlockTerminator(reader.getBody());
   for (memref::LoadOp load : reader.getOps<memref::LoadOp>())
-    if (load.getMemRef() == memref)
-      memref::StoreOp::create(builder, load.getLoc(), load, memref,
+    if (bufferOf(load.getMemRef()) == bufferOf(memref))
+      memref::StoreOp::create(builder, load.getLoc(), load, load.getMemRef(),
                               load.getIndices());
 }
 

@@ -62,13 +62,15 @@ bool addRowMap(scf::ParallelOp nest, const Nest &map, const Nest &rows) {
     return false;
   Value memref = memref::StoreOp(rows.stores.front()).getMemRef();
   auto loadIn = [&](const Nest &each) {
-    return *llvm::find_if(each.loads, [&](memref::LoadOp load) {
+    const auto *found = llvm::find_if(each.loads, [&](memref::LoadOp load) {
       return load.getMemRef() == memref;
     });
+    return found == each.loads.end() ? nullptr : *found;
   };
-  if (!canStoreAgain(*reader, memref) || !canStoreAgain(map, memref))
-    return false;
   memref::LoadOp own = loadIn(map), theirs = loadIn(*reader);
+  if (!own || !theirs || !canStoreAgain(*reader, memref) ||
+      !canStoreAgain(map, memref))
+    return false;
   SmallVector<Value> at;
   for (Value counter : ArrayRef(map.counters)) {
     auto place = llvm::find(own.getIndices(), counter);

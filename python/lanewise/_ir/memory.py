@@ -42,12 +42,26 @@ def _written(name: str, kind: str, shape: Sizes, element: Element) -> Memory:
 
 
 class Dense:
-    """A new argument in row-major order. `static` has None for each dynamic size."""
+    """A new argument in row-major order.
 
-    def __init__(self, static: Sequence[int | None], element: Element, is_written: bool) -> None:
+    `static` has None for each dynamic size, and `usual` is a shape for schedules to plan for.
+    """
+
+    def __init__(
+        self,
+        static: Sequence[int | None],
+        element: Element,
+        is_written: bool,
+        usual: Sequence[int] = (),
+    ) -> None:
         self._element, self._dialect = element, "memref" if is_written else "tensor"
         self._type = self._dialect + _memref_type(static, element).removeprefix("memref")
-        self._name = current().argument(self._type)
+        self._name = current().argument(
+            self._type,
+            f"{{lanewise.usual_shape = array<i64: {listed(usual)}>}}"
+            if usual and None in static
+            else "",
+        )
 
     def size_name(self, dim: int) -> str:
         return current().pure(f"{self._dialect}.dim {self._name}, {scalar_of(dim)} : {self._type}")

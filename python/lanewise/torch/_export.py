@@ -196,6 +196,8 @@ def compile(
     state. `dynamic_shapes` is `torch.export`'s, by method if there are `methods`.
     """
     settings = Settings.of(options)
+    if settings.tune:
+        raise Error("only `torch.compile` can `tune`; give the file that it writes to `tuning`")
     exporter = _exporter_for(module, example_inputs, dynamic_shapes, methods, settings.checks)
     compiled = settings.compile(
         exporter.source(), exporter.needs_f64, entry=exporter.names, external_weights=True

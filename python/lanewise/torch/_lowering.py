@@ -40,7 +40,7 @@ from ._held import Held, whole_storage
 from ._layouts import bytes_of, inverse
 from ._primitives.table import Spec, conformed, element_of, lower, lowering_of
 from ._primitives.views import read_strided, write_strided
-from ._symbols import Symbols, expression_of
+from ._symbols import Symbols, expression_of, hint_of
 from ._tensors import Passing
 from ._triton import lower_launch
 
@@ -100,7 +100,8 @@ class Lowerer:
                 offset = named(current().argument("index"))
                 argument: Dense | Strided = Strided(element, offset, passing.is_written)
             else:
-                argument = Dense([*map(_static_or_none, shape)], element, passing.is_written)
+                static, usual = [*map(_static_or_none, shape)], [*map(_usual, shape)]
+                argument = Dense(static, element, passing.is_written, usual)
                 sizes += [
                     (size, argument.size(place), f"dimension {dim} of '{node.name}'")
                     for place, (dim, size) in enumerate(zip(passing.order, shape, strict=True))
@@ -238,6 +239,12 @@ class Lowerer:
 def _static_or_none(size: Any) -> Any:
     expression = expression_of(size)
     return int(expression) if expression.is_Integer else None
+
+
+def _usual(size: Any) -> int:
+    """A power of two, so that similar examples find one program in the cache."""
+    hint = hint_of(size)
+    return 1 << (hint - 1).bit_length() if hint else 0
 
 
 class _Decomposer(TorchDispatchMode):  # type: ignore[misc]  # The checker has no PyTorch.

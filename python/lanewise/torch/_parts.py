@@ -14,6 +14,7 @@ from .._ir.builder import Module, Unsupported
 from .._ir.elements import I64
 from .._ir.scalars import convert
 from .._ir.shapes import broadcast, permute
+from .._program import _Instance
 from ._compiler import Settings, needs_f64
 from ._device_tensors import DeviceFunction
 from ._devices import generators, is_on_device
@@ -26,6 +27,7 @@ from ._primitives.random import Key, drawing_by
 from ._primitives.table import element_of
 from ._symbols import Symbols, expression_of, hint_of, on_host
 from ._tensors import Passing, Result, TensorFunction
+from ._tuning import Call, Tuned
 
 Numbers = dict[str, Any]
 """The values of the symbols in one call."""
@@ -53,7 +55,7 @@ class Part:
     inputs: list[Node]
     """The tensors that it takes. The numbers that it asks for follow them."""
     outputs: list[Node]
-    function: TensorFunction | DeviceFunction
+    function: Call
     asked: list[sympy.Basic]
     reserve: Callable[[], tuple[int, int]] | None = None
     """Gives the seed and the first number of its random draws."""
@@ -154,13 +156,18 @@ def compile_part(
         for memory, array in stores:
             memory.store(array)
         function.finish(typed)
-    instance = settings.instance_of(str(module), needs_f64([*inputs, *nodes]))
-    numbers = [None] * len(asked)
-    if index is None:
-        orders = [each.order for each in passings.values()]
-        return Part(
-            inputs, list(outputs), TensorFunction(instance, [*orders, *numbers], results), asked
-        )
-    call = DeviceFunction(instance, index, [*passings.values(), *numbers], results)
-    reserve = (lambda: generators[index].reserve(draws.count)) if draws.count else None
-    return Part(inputs, list(outputs), call, asked, reserve)
+    program = str(module), needs_f64([*inputs, *nodes])
+    arguments = [*passings.values(), *[None] * len(asked)]
+
+    def call_of(instance: _Instance) -> Call:
+        if index is None:
+            return TensorFunction(instance, [x.order if x else None for x in arguments], results)
+        return DeviceFunction(instance, index, arguments, results)
+
+    if settings.tune:
+        call: Call = Tuned(settings, program, arguments, call_of)
+    else:
+        call = call_of(settings.instance_of(*program))
+    if index is None or not draws.count:
+        return Part(inputs, list(outputs), call, asked)
+    return Part(inputs, list(outputs), call, asked, lambda: generators[index].reserve(draws.count))

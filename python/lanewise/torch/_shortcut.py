@@ -34,7 +34,7 @@ def key_for(module: GraphModule, inputs: Sequence[Any], settings: Settings) -> s
     is_plain = all(type(x) in (torch.Tensor, torch.nn.Parameter) for x in inputs) and not any(
         getattr(example, "_has_symbolic_sizes_strides", True) for example in examples
     )
-    if not (settings.cache and is_plain and all(map(_is_pytorchs, nodes))):
+    if settings.tune or not (settings.cache and is_plain and all(map(_is_pytorchs, nodes))):
         return None
     state = (
         torch.is_grad_enabled(),

@@ -8,7 +8,7 @@ import math
 from ..._ir.arrays import Array, apply, compute, reduce, reduce_axes
 from ..._ir.builder import Unsupported
 from ..._ir.control import settled
-from ..._ir.elements import BOOL, Element
+from ..._ir.elements import BOOL, U32, Element
 from ..._ir.indices import Size, Sizes, less
 from ..._ir.scalars import Operand, Scalar, call, constant, convert, equal, where
 from ..._ir.shapes import move_axis, reshape
@@ -16,13 +16,25 @@ from .layers import exponentials, shares
 from .products import multiply
 from .table import Specs, primitive
 
+# 2^32 over the golden ratio, and the constants with which MurmurHash3 (Appleby) ends.
+_GOLDEN, _MIXES = 0x9E3779B9, ((16, 0x85EBCA6B), (13, 0xC2B2AE35))
+
 
 class _Attention:
     """Arrays are batch, head of keys, query head among those that share it, row and column."""
 
-    def __init__(self, q: Array, k: Array, v: Array, dropout: float, scale: Operand | None) -> None:
-        if dropout != 0:
+    def __init__(
+        self,
+        q: Array,
+        k: Array,
+        v: Array,
+        seeds: Array | None,
+        dropout: float,
+        scale: Operand | None,
+    ) -> None:
+        if dropout != 0 and seeds is None:
             raise Unsupported("its dropout draws random numbers")
+        self._seeds, self._dropout = seeds, dropout
         self.wide = q.element.wide
         self.heads: Size = k.shape[1]
         self.group = settled(q.shape[1] // self.heads)
@@ -57,6 +69,25 @@ class _Attention:
 
         return compute(products.shape, score)
 
+    def dropped(self, weights: Array) -> Array:
+        """A hash of its query's seed and its key says which weight goes, so no mask is stored."""
+        if (seeds := self._seeds) is None:
+            return weights
+
+        def weight(at: Sizes) -> Scalar:
+            seed = seeds.at([at[0], at[1] * self.group + at[2], at[3]]).to(U32)
+            bits = seed ^ convert(at[4], U32) * _GOLDEN
+            for shift, factor in _MIXES:
+                bits = (bits ^ bits >> shift) * factor
+            return where(bits >= int(self._dropout * 2**32), weights.at(at), 0)
+
+        return Array(weights.shape, weights.element, weight)
+
+    def made_up_for(self, x: Array) -> Array:
+        if self._seeds is None:
+            return x
+        return apply(lambda each: each * (1 / (1 - self._dropout)), x)
+
     def over_queries(self, weights: Array, x: Array) -> Array:
         """For each key, the weighted sum of `x` over all queries that see it."""
         batch, heads, group, queries, keys = weights.shape
@@ -79,8 +110,63 @@ def _as_factor(x: Array, is_causal: bool, element: Element) -> Array:
     return compute(x.shape, lambda at: x.at(at).to(element))
 
 
-@primitive("_scaled_dot_product_flash_attention_for_cpu")
+@primitive("lanewise.attention")
 def attention(
+    outs: Specs,
+    q: Array,
+    k: Array,
+    v: Array,
+    mask: Array | None,
+    seeds: Array | None,
+    dropout: float,
+    is_causal: bool,
+    scale: Operand | None,
+) -> list[Array]:
+    """A row that is masked as a whole gives zeros."""
+    parts, may_be_empty = _Attention(q, k, v, seeds, dropout, scale), mask is not None
+    powers, totals, largest = exponentials(parts.scores(is_causal, mask), [4], may_be_empty)
+    weights = shares(parts.dropped(powers), totals, may_be_empty, v.element)
+    logarithms = apply(
+        lambda t, most: where(equal(t, 0), 0, most + call("log", t)), totals, largest
+    )
+    return [parts.made_up_for(multiply(weights, parts.v, parts.wide)), logarithms]
+
+
+@primitive("lanewise.attention_backward")
+def attention_backward(
+    outs: Specs,
+    gradient: Array,
+    seen: Array,
+    logarithms: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    mask: Array | None,
+    seeds: Array | None,
+    dropout: float,
+    is_causal: bool,
+    scale: Operand | None,
+) -> list[Array]:
+    parts = _Attention(q, k, v, seeds, dropout, scale)
+    gradient, seen = (parts.grouped(x.widened()) for x in (gradient, seen))
+    logarithms = parts.grouped(reshape(logarithms.to(parts.wide), [*logarithms.shape, 1]))
+    weights = apply(lambda s, t: call("exp", s - t), parts.scores(is_causal, mask), logarithms)
+    of_weights = multiply(gradient, move_axis(parts.v, -1, -2), parts.wide)
+    of_weights = parts.made_up_for(parts.dropped(of_weights))
+    means = reduce_axes("add", [4], gradient, seen, term=Scalar.__mul__)
+    of_scores = apply(lambda w, g, mean: w * (g - mean), weights, of_weights, means)
+    of_scores, weights = (
+        _as_factor(x, is_causal, q.element) for x in (of_scores, parts.dropped(weights))
+    )
+    of_q, of_k = multiply(of_scores, parts.k, parts.wide), parts.over_queries(of_scores, parts.q)
+    return [
+        *(apply(lambda each: each * parts.scale, x) for x in (of_q, of_k)),
+        parts.made_up_for(parts.over_queries(weights, gradient)),
+    ]
+
+
+@primitive("_scaled_dot_product_flash_attention_for_cpu")
+def attention_for_cpu(
     outs: Specs,
     q: Array,
     k: Array,
@@ -91,18 +177,11 @@ def attention(
     attn_mask: Array | None,
     scale: Operand | None,
 ) -> list[Array]:
-    """A row that is masked as a whole gives zeros."""
-    parts, may_be_empty = _Attention(q, k, v, dropout, scale), attn_mask is not None
-    powers, totals, largest = exponentials(parts.scores(is_causal, attn_mask), [4], may_be_empty)
-    seen = multiply(shares(powers, totals, may_be_empty, v.element), parts.v, parts.wide)
-    logarithms = apply(
-        lambda t, most: where(equal(t, 0), 0, most + call("log", t)), totals, largest
-    )
-    return [seen, logarithms]
+    return attention(outs, q, k, v, attn_mask, None, dropout, is_causal, scale)
 
 
 @primitive("_scaled_dot_product_flash_attention_for_cpu_backward")
-def attention_backward(
+def attention_for_cpu_backward(
     outs: Specs,
     gradient: Array,
     q: Array,
@@ -116,16 +195,6 @@ def attention_backward(
     attn_mask: Array | None,
     scale: Operand | None,
 ) -> list[Array]:
-    parts = _Attention(q, k, v, dropout, scale)
-    gradient, seen = (parts.grouped(x.widened()) for x in (gradient, seen))
-    logarithms = parts.grouped(reshape(logarithms.to(parts.wide), [*logarithms.shape, 1]))
-    weights = apply(lambda s, t: call("exp", s - t), parts.scores(is_causal, attn_mask), logarithms)
-    of_weights = multiply(gradient, move_axis(parts.v, -1, -2), parts.wide)
-    means = reduce_axes("add", [4], gradient, seen, term=Scalar.__mul__)
-    of_scores = apply(lambda w, g, mean: w * (g - mean), weights, of_weights, means)
-    of_scores, weights = (_as_factor(x, is_causal, q.element) for x in (of_scores, weights))
-    of_q, of_k = multiply(of_scores, parts.k, parts.wide), parts.over_queries(of_scores, parts.q)
-    return [
-        *(apply(lambda each: each * parts.scale, x) for x in (of_q, of_k)),
-        parts.over_queries(weights, gradient),
-    ]
+    return attention_backward(
+        outs, gradient, seen, logarithms, q, k, v, attn_mask, None, dropout, is_causal, scale
+    )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._ir.arrays import Array, apply, compute, full, reduce_axes
-from ..._ir.elements import I64, Element
+from ..._ir.elements import I32, I64, Element
 from ..._ir.indices import Size, Sizes
 from ..._ir.scalars import (
     Operand,
@@ -339,7 +339,9 @@ def nll_loss_backward(
     def element(at: Sizes) -> Scalar:
         row = [*at[:dim], *at[dim + 1 :]]
         label = labels.at(row).to(I64)
-        is_label = equal(label, convert(at[dim], I64)) & unequal(label, convert(ignored, I64))
+        counts = unequal(label, convert(ignored, I64)) & equal(label, label.to(I32).to(I64))
+        # Once for each row, so that each element compares only 32 bits.
+        is_label = equal(where(counts, label.to(I32), -1), convert(at[dim], I32))
         share = -scale.broadcast_at(row).to(wide) * (weight.at([at[dim]]).to(wide) if weight else 1)
         return where(is_label, share, 0)
 

@@ -82,7 +82,7 @@ def primitive(names: str) -> Callable[[Lowering], Lowering]:
 
     def declare(lowering: Lowering) -> Lowering:
         for name in names.split():
-            _TABLE[name if name.startswith("prims.") else f"aten.{name}"] = lowering
+            _TABLE[name if name.startswith(("prims.", "lanewise.")) else f"aten.{name}"] = lowering
         return lowering
 
     return declare
