@@ -118,6 +118,9 @@ struct Hardware {
   /// which Vulkan does not promise.
   bool exp2TakesInfinity = false;
 
+  /// Whether a core needs many threads, to run some while others wait.
+  bool hidesLatency() const { return subgroupsPerCore > 1; }
+  bool loadsLaneByLane() const { return lanesPerLoad == 1; }
   /// Whether reading workgroup memory beats reading a cached buffer.
   bool stagingPays() const { return workgroupMemoryRate > cacheRate; }
 };

@@ -1,5 +1,5 @@
 // Lowering emits each op for a whole tile before the next, and drivers keep all
-// that in registers: every factor of a step, or every matrix of a residual.
+// that in registers: every factor of a step, or every step of an epilogue.
 // Made as they are needed, few are live.
 
 #include "Analysis/Effects.h"
@@ -23,13 +23,22 @@ bool shouldSink(Operation &op) {
   return isa<ReadMatrixOp>(op);
 }
 
+/// Whether it is the loop of a product, and in no other.
+bool multipliesInLanes(Operation &op) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  return loop && !op.getParentOfType<scf::ForOp>() &&
+         !loop.getOps<vector::FMAOp>().empty();
+}
+
 class Sinker {
 public:
   explicit Sinker(const Effects &kernel) : kernel(kernel) {}
 
   void run(Block &block) {
+    bool isEpilogue = false;
     for (Operation &op : llvm::make_early_inc_range(block)) {
-      if (shouldSink(op)) {
+      isEpilogue |= multipliesInLanes(op);
+      if (shouldSink(op) || (isEpilogue && isElementwise(&op))) {
         waiting.insert(&op);
         if (readsWrittenMemory(&op))
           exposed.push_back(&op);

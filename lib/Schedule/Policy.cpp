@@ -91,8 +91,8 @@ constexpr Policy forCpus = {
 
 const Policy &policyOf(const Target &target) {
   const Hardware &hardware = target.hardware;
-  return hardware.subgroupsPerCore > 1 && hardware.lanesPerLoad > 1 ? forGpus
-                                                                    : forCpus;
+  return hardware.hidesLatency() && !hardware.loadsLaneByLane() ? forGpus
+                                                                : forCpus;
 }
 
 } // namespace lanewise

@@ -15,7 +15,7 @@ namespace {
 using Axes = SmallVector<Axis, 4>;
 
 /// The most loads of a window that a thread has written out, for each result.
-constexpr int64_t mostUnrolled = 9;
+constexpr int64_t mostUnrolled = 16;
 /// The 32-bit elements in the widest load.
 constexpr int64_t wideLoad = 4;
 /// More elements than this do not fit a thread's registers.
@@ -23,10 +23,13 @@ constexpr int64_t mostItems = 128;
 /// From so many results on, giving each thread its own fills a workgroup.
 constexpr int64_t manyResults = 256;
 
-/// Whether the last tile would add more than a fifth to the work.
+/// Whether the last tile would add more than a fifth to the work, or a tenth
+/// where tiles are so large that halves are as good.
 bool padsTooMuch(const Axis &axis) {
-  auto padded = static_cast<int64_t>(llvm::alignTo(axis.size.most, axis.tile));
-  return 5 * (padded - axis.size.most) > axis.size.most;
+  constexpr int64_t largeTile = 8192;
+  int64_t size = axis.size.most;
+  auto padded = static_cast<int64_t>(llvm::alignTo(size, axis.tile));
+  return (axis.tile >= largeTile ? 10 : 5) * (padded - size) > size;
 }
 
 /// Gives the axes, last first, what they can use of `budget` elements, and

@@ -14,6 +14,7 @@ import pytest
 sys.path.append(str(harness.ROOT / "benchmarks"))
 
 import workloads
+from problem import Problem
 from workloads import Builder
 
 NCHW = ("conv_2d_nchw_fchw", "nchw,fcyx->nfhw")
@@ -189,3 +190,69 @@ def test_lanes_share_a_search_and_keep_its_order(element, predicate, update):
         x[0, 0] = x[1, 17] = x[1, 200] = x[2] = start[8] = np.nan
     harness.run(source, x, start, np.full(9, -7), flags=["--check"])
     assert "OpGroupNonUniform" in harness.compile_for(source, "nvidia").text
+
+
+def notes_of(problem):
+    command = "explain", "-", "--json", "--target", "nvidia-ampere"
+    report = json.loads(harness.lanewise(*command, stdin=problem.source, device=None).stdout)
+    return [" ".join(kernel["notes"]) for kernel in report["kernels"]]
+
+
+@pytest.mark.parametrize("columns, kernels", [(64, 1), (8192, 2)])
+def test_a_factor_is_computed_in_its_product_only_where_that_saves_time(columns, kernels):
+    f = Builder()
+    x = f.map("math.tanh", f.input(2048, 256))
+    y = f.named("matmul", [x, f.input(256, columns)], f.zeros([2048, columns]))
+    notes = notes_of(f.finish(y, lambda *_: 0, []))
+    assert len(notes) == kernels
+    assert ("would take longer than storing it" in notes[0]) == (kernels == 2)
+
+
+def test_a_near_miss_has_its_reason():
+    f = Builder()
+    y = f.named("matmul", [f.input(64, 512), f.input(512, 64)], f.zeros([64, 64]))
+    product, _ = notes_of(f.finish(f.sum(y, "i"), lambda *_: 0, []))
+    assert "not fused into what reads it: its reduction would lie inside another" in product
+
+
+def test_odd_rows_of_a_constant_are_padded_once(tmp_path):
+    w = np.random.default_rng(0).integers(-4, 5, (8, 37)).astype(np.float32)
+    x, y = "tensor<600x8xf32>", "tensor<600x37xf32>"
+    source = f"""func.func @main(%x: {x}, %y: {y}) -> {y} {{
+      %w = arith.constant dense<{w.tolist()}> : tensor<8x37xf32>
+      %r = linalg.matmul ins(%x, %w : {x}, tensor<8x37xf32>) outs(%y : {y}) -> {y}
+      return %r : {y}
+    }}"""
+    a = np.random.default_rng(1).integers(-4, 5, (600, 8)).astype(np.float32)
+    problem = Problem(source, [a, np.zeros((600, 37), np.float32)], a @ w, "")
+    manifest = simulate(problem, tmp_path, "nvidia")
+    assert dispatches(manifest) == 1
+    assert [each["bytes"] for each in manifest["buffers"] if "bytes" in each] == [8 * 40 * 4]
+
+
+@pytest.mark.parametrize("update", ["maximumf %v, %best", "select %wins, %v, %best"])
+@pytest.mark.parametrize("predicate", ["ogt", "oge"])
+def test_a_long_search_is_split(predicate, update):
+    types = "tensor<3xf32>, tensor<3xi64>"
+    source = f"""func.func @main(%x: tensor<3x?xf32>, %start: tensor<3xf32>, %none: tensor<3xi64>)
+        -> ({types}) {{
+      %r:2 = linalg.generic {{iterator_types = ["parallel", "reduction"], indexing_maps = [
+          affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>]}}
+          ins(%x : tensor<3x?xf32>) outs(%start, %none : {types}) {{
+      ^bb0(%v: f32, %best: f32, %at: i64):
+        %j = linalg.index 1 : index
+        %here = arith.index_cast %j : index to i64
+        %wins = arith.cmpf {predicate}, %v, %best : f32
+        %next = arith.{update} : f32
+        %place = arith.select %wins, %here, %at : i64
+        linalg.yield %next, %place : f32, i64
+      }} -> ({types})
+      return %r#0, %r#1 : {types}
+    }}"""
+    x = np.random.default_rng(0).integers(-40, 41, (3, 20011)).astype(np.float32)
+    x[0, [9000, 15000]], x[0, 12000], x[1, 0] = np.nan, 99, np.nan
+    inputs = x, np.array([0, 0, 40], np.float32), np.full(3, -7)
+    harness.run(source, *inputs, flags=["--check"])
+    emulated = replace(harness.LANES8, target="nvidia")
+    harness.run(source, *inputs, device=emulated, flags=["--check", "--emulate"])
+    assert json.dumps(harness.compile_for(source, "nvidia").manifest).count('"dispatch"') >= 2

@@ -61,3 +61,16 @@ def test_a_shared_kernel_names_the_first_op_that_fails(broken, tmp_path):
     assert len(harness.compile_for(source, "nvidia").kernels) == 2
     inputs = [np.full(64, name not in broken, np.int32) for name in "abcd"]
     assert f"{broken[0]}.py:7" in failure_of(source, inputs, tmp_path)
+
+
+def test_independent_kernels_stand_side_by_side_and_report_apart():
+    """Each argument has two layers, and the program finishes one before it starts the next."""
+    program = layers("abc")
+    start, end = program.index("scf.parallel"), program.rindex("return")
+    each = ["scf.parallel" + text for text in program[start:end].split("scf.parallel")[1:]]
+    twice = program[:start] + "".join(text * 2 for text in each) + program[end:]
+    manifest = harness.compile_for(twice, "nvidia").manifest
+    bound = [step["buffers"] for step in manifest["plan"] if step["step"] == "dispatch"]
+    arguments = [argument["buffer"] for argument in manifest["arguments"]]
+    assert [buffers[0] for buffers in bound] == arguments * 2
+    assert len({buffers[-1] for buffers in bound[:3]}) == 3

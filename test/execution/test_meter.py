@@ -113,6 +113,26 @@ def test_a_pointwise_convolution_loads_whole_sectors_across_short_rows():
     assert step["sectors_fetched"] == step["sectors_used"]
 
 
+def test_a_loop_that_grows_along_the_grid_counts_by_its_mean():
+    source = """func.func @main(%x: memref<64x32xf32>) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c32 = arith.constant 32 : index
+      %c40 = arith.constant 40 : index
+      gpu.launch blocks(%bx, %by, %bz) in (%gx = %c40, %gy = %c32, %gz = %c1)
+                 threads(%t, %ty, %tz) in (%sx = %c32, %sy = %c1, %sz = %c1) {
+        %steps = arith.addi %bx, %c1 : index
+        scf.for %k = %c0 to %steps step %c1 {
+          %one = arith.constant 1.0 : f32
+          memref.store %one, %x[%k, %t] : memref<64x32xf32>
+        }
+        gpu.terminator
+      }
+      return
+    }"""
+    assert explained(source)[0]["meter"]["steps"] in (20, 21)
+
+
 def test_each_op_of_a_shared_kernel_counts():
     def moved(*lengths):
         types = [(f"memref<256x{n}xf32>", f"memref<{n}xf32>") for n in lengths]

@@ -61,6 +61,27 @@ def test_the_file_overrides_the_default_and_the_flag_the_file(tmp_path):
     assert "tile=8x8x8" in both and "staging=on" in both
 
 
+def test_a_key_names_one_kernel_and_a_problem_all_of_its_kind(tmp_path):
+    square = "tensor<64x64xf32>"
+    plain = f"""func.func @main(%a: {square}, %b: {square}, %c: {square}) -> {square} {{
+      %d = linalg.matmul ins(%a, %b : {square}, {square}) outs(%c : {square}) -> {square}
+      return %d : {square}
+    }}"""
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({at})>" for at in ("m, k", "n, k", "m, n"))
+    transposed = plain.replace("matmul", f"matmul indexing_maps = [{maps}]")
+    file = with_schedule(tmp_path / "tuning.json", "tile=16x8x2")
+
+    def kernel_of(source):
+        done = lanewise("explain", "-", "--json", "--tuning", file, stdin=source)
+        return json.loads(done.stdout)["kernels"][0]
+
+    saved = json.loads(file.read_text())
+    saved["schedules"].append({"problem": kernel_of(plain)["key"], "schedule": "tile=8x8x8"})
+    file.write_text(json.dumps(saved))
+    assert "tile=8x8x8" in kernel_of(plain)["schedule"]
+    assert "tile=16x8x2" in kernel_of(transposed)["schedule"]
+
+
 def test_a_second_search_keeps_what_the_file_holds(tmp_path):
     file = with_schedule(tmp_path / "tuning.json", "tile=16x8x2")
     lanewise("tune", harness.ROOT / "examples/embedding/product.mlir", "--budget", 0, "-o", file)

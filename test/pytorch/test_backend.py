@@ -1,6 +1,7 @@
 """`torch.compile(backend="lanewise")` against eager PyTorch."""
 
 import copy
+import json
 import re
 import warnings
 
@@ -190,3 +191,25 @@ def test_views_of_dynamic_shapes():
     for shape in [(3, 5, 4), (7, 3, 6)]:
         x = torch.randn(shape)
         assert_close(compiled(x), function(x))
+
+
+@pytest.mark.parametrize("device", ["cpu", "lanewise"])
+def test_tuning(device, tmp_path, capfd):
+    import torch_lanewise  # noqa: F401
+
+    file, a, b = tmp_path / "tuning.json", torch.randn(65, 40), torch.randn(40, 48)
+    inputs = a.to(device)[1:], b.to(device)
+    tuned = fast(lambda a, b: a @ b, options={"tuning": file, "tune": 0.5})
+    assert_close(tuned(*inputs).cpu(), a[1:] @ b)
+    key = re.search(r"product 64x48x40 f32 f32 #\w+", capfd.readouterr().err)[0]
+
+    entry = {"problem": key, "schedule": "tile=4096x4096x4096"}
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"schedules": [entry]}))
+    torch._dynamo.reset()
+    with pytest.raises(Exception, match="4096x4096x4096"):
+        fast(lambda a, b: a @ b, options={"tuning": file})(*inputs)
+
+
+def test_tuning_needs_a_file():
+    with pytest.raises(Exception, match="'tune' needs 'tuning'"):
+        fast(torch.sin, options={"tune": 1})(torch.ones(3))

@@ -238,3 +238,47 @@ def test_the_profiler_has_each_kernel_with_its_op_and_layer(wrap, tmp_path):
     assert sorted(e["name"] for e in trace if e.get("cat") == "kernel") == sorted(
         e.name for e in kernels
     )
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+@pytest.mark.parametrize(
+    "options", [{}, {"is_causal": True}, {"attn_mask": torch.arange(48) % 5 > 0}]
+)
+def test_attention_with_dropout(options, compiles):
+    """Values that are the identity show which weights stayed, so the CPU can drop the same."""
+    share, q, k = 0.25, torch.randn(2, 4, 37, 48), torch.randn(2, 2, 48, 48)
+    v, seed = torch.eye(48).repeat(2, 2, 1, 1), torch.randn(2, 4, 37, 48)
+    moved = {name: x.to(D) if torch.is_tensor(x) else x for name, x in options.items()}
+
+    def attend(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, dropout_p=share, enable_gqa=True, **moved)
+
+    def gradients(function, device):
+        inputs = [x.to(device).requires_grad_() for x in (q, k, v)]
+        seen = function(*inputs)
+        return [
+            x.detach().cpu() for x in (seen, *torch.autograd.grad(seen, inputs, seed.to(device)))
+        ]
+
+    function = fast(attend, fullgraph=True) if compiles else attend
+    got = gradients(function, D)
+    stays = got[0] != 0
+
+    def on_cpu(q, k, values):
+        weights = F.scaled_dot_product_attention(q, k, v.detach(), enable_gqa=True, **options)
+        return weights * stays / (1 - share) @ values.repeat_interleave(2, 1)
+
+    assert_same(got, gradients(on_cpu, "cpu"))
+    seen = F.scaled_dot_product_attention(q, k, v, enable_gqa=True, **options) != 0
+    assert abs(stays[seen].float().mean() - (1 - share)) < 0.03
+    assert (gradients(function, D)[0] != got[0]).any()
+
+
+def test_attention_with_dropout_stores_nothing_quadratic():
+    q, k, v = (torch.randn(1, 4, 2048, 8, device=D, requires_grad=True) for _ in "qkv")
+    torch.lanewise.synchronize()
+    torch.lanewise.reset_peak_memory_stats()
+    before = torch.lanewise.memory_allocated()
+    F.scaled_dot_product_attention(q, k, v, dropout_p=0.1).sum().backward()
+    assert q.grad.isfinite().all()
+    assert torch.lanewise.max_memory_allocated() - before < 2048 * 2048

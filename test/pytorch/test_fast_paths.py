@@ -58,6 +58,17 @@ def gated(x, scale, gate, up):
     return F.silu(F.linear(y, gate / 8)) * F.linear(y, up / 8)
 
 
+def hidden_by_the_lowest(q, k, v):
+    places = torch.arange(q.shape[2])
+    lowest = torch.finfo(torch.float16).min
+    return (q @ k.mT / 4).masked_fill(places > places[:, None], lowest).softmax(-1) @ v
+
+
+def running_totals(x, y):
+    return (x * y).cumsum(-1).tanh()
+
+
+LONG = (1, 1, 401, 16)
 QUERIES, KEYS, SHARED_KEYS = (1, 2, 71, 16), (1, 2, 83, 16), (1, 1, 71, 16)
 # A function, its inputs' shapes, and the most dispatches for nvidia-ampere.
 WORK = {
@@ -95,13 +106,20 @@ WORK = {
     ),
     "layer_norm_backward": (backward(layer_norm), [(67, 50), (67, 50), (50,), (50,)], 3),
     "cross_entropy": (cross_entropy, [(5, 9001)], 5),
-    "gated": (gated, [(3, 64), (64,), (75, 64), (75, 64)], 3),
+    "gated": (gated, [(3, 64), (64,), (75, 64), (75, 64)], 2),
+    "gated_rows": (gated, [(71, 64), (64,), (75, 64), (75, 64)], 2),
+    "long_causal_backward": (backward(lambda *x: attention(*x, is_causal=True)), [LONG] * 4, 5),
+    "lowest_mask": (hidden_by_the_lowest, [LONG] * 3, 1),
+    "long_variance": (lambda x: torch.var_mean(x + 9, 1), [(3, 40001)], 1),
+    "long_search": (lambda x: tuple(y.float() for y in x.round().max(1)), [(3, 40001)], 1),
+    "scan": (running_totals, [(5, 131), (5, 131)], 1),
+    "sort": (lambda x: (x.abs() + 1).sort(-1)[0] * 2, [(5, 131)], 1),
 }
 
 
 def exported(function, inputs, dynamic=False):
-    """With `dynamic`, the first input's size of 3, 5, 67 or 71 is dynamic wherever it occurs."""
-    size = next(n for n in inputs[0].shape if n in (3, 5, 67, 71))
+    """With `dynamic`, the first input's first such size is dynamic wherever it occurs."""
+    size = next(n for n in inputs[0].shape if n in (3, 5, 67, 71, 401))
     free = torch.export.Dim.AUTO
     shapes = tuple({i: free for i, n in enumerate(x.shape) if n == size} for x in inputs)
     mode = "symbolic" if dynamic else "fake"
@@ -160,6 +178,72 @@ def test_a_logsumexp_of_infinite_scores(target):
     k[0, 0, :, 0], k[0, 1, :, 1] = k[0, 0, :, 0].abs() + 1, -k[0, 1, :, 1].abs() - 1
     q[0, 0, 3, 0], q[0, 1, 4, 1], q[0, 1, 5, 2] = torch.inf, torch.inf, torch.nan
     check(with_logsumexp, (q, k, v), target)
+
+
+@pytest.mark.parametrize("target", ["native", "nvidia-ampere", "amd-rdna3"])
+@pytest.mark.parametrize("fault", ["padding", "large", "nan"])
+def test_a_finite_mask_hides_only_what_weighs_nothing(fault, target):
+    """A row that sees no key weighs all alike, and a large score outweighs the mask."""
+
+    def function(q, k, v, is_padding):
+        places = torch.arange(q.shape[2])
+        seen = (places <= places[:, None]) & (is_padding == 0)
+        return ((q @ k.mT).float() + torch.where(seen, 0, -1e4)).softmax(-1).to(v.dtype) @ v
+
+    q, k, v = (x.round() for x in drawn([LONG] * 3))
+    is_padding = (torch.arange(401) < 150 * (fault == "padding")).half()
+    if fault == "large":
+        q[..., 0], k[..., 0], k[..., 399, 0] = 128, 0, 128
+    v[..., 400, 3] = torch.nan if fault == "nan" else 1
+    check(function, (q, k, v, is_padding), target)
+
+
+@pytest.mark.parametrize("name", ["long_causal_backward", "lowest_mask"])
+def test_hidden_tiles_are_skipped(name):
+    function, shapes, _ = WORK[name]
+    report = explained(function, [(1, 8, 2048, 16)] * len(shapes))
+    products = 2 if name == "lowest_mask" else 10
+    assert sum(each["flops"] for each in report["ranking"]) < products * 2 * 8 * 2048**2 * 16 * 0.8
+
+
+@pytest.mark.parametrize("flags", [[], ["--schedule", "split=1"]])
+def test_the_first_nan_of_a_long_row_wins(flags):
+    (x,) = drawn([(3, 40001)])
+    x[0, [20000, 30000]], x[1], x[2, [9000, 39000]] = torch.nan, -torch.inf, 99
+    check(
+        lambda x: (x.argmax(1) - 20000).remainder(997).float(), (x,), "nvidia-ampere", flags=flags
+    )
+
+
+def test_a_long_variance_beside_a_large_mean():
+    x = torch.randn(3, 40001) + 3000
+    source = exported(lambda x: x.var(1), (x,))
+    (got,) = places.simulate(source, [x.numpy()], "nvidia-ampere", []).results
+    assert_same(torch.from_numpy(got), x.double().var(1).float())
+
+
+@pytest.mark.parametrize("function", [torch.erf, torch.tanh, F.gelu])
+def test_functions_that_are_rounded_to_16_bits(function):
+    x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.float16).repeat(3, 1)
+    source = exported(lambda x: function(x.float()).half(), (x,))
+    (got,) = places.simulate(source, [x.numpy()], "nvidia-ampere", []).results
+    finite = x.isfinite() | (function is not F.gelu)
+    wanted = function(x.double()).half()
+    torch.testing.assert_close(
+        torch.from_numpy(got)[finite], wanted[finite], atol=4e-7, rtol=1e-3, equal_nan=True
+    )
+
+
+def test_an_example_size_reaches_the_scheduler():
+    def tiles(rows):
+        inputs = torch.empty(rows, 512).half(), torch.empty(512, 512).half()
+        free = ({0: torch.export.Dim.AUTO}, None)
+        source = lanewise.torch.to_mlir(lambda *x: F.linear(*x), inputs, (free,))[0]
+        command = "explain", "-", "--json", "--target", "nvidia-ampere"
+        report = json.loads(harness.lanewise(*command, stdin=source, device=None).stdout)
+        return [kernel["schedule"] for kernel in report["kernels"]]
+
+    assert tiles(300) != tiles(30000)
 
 
 def test_an_image_that_changes_is_repacked_again():

@@ -48,7 +48,7 @@ TEST(Profile, WithoutNumbersGetsThoseOfItsFamily) {
   };
   EXPECT_EQ(without("NVIDIA H200", Json::array()).hardware.cores, 132);
   Target lavapipe = without("llvmpipe", {"cheap_uniform_loads"});
-  EXPECT_EQ(lavapipe.hardware.lanesPerLoad, 1);
+  EXPECT_TRUE(lavapipe.hardware.loadsLaneByLane());
   EXPECT_TRUE(lavapipe.has(Quirk::SlowCompiler));
 }
 

@@ -23,8 +23,7 @@ constexpr int64_t nowhere = -1;
 /// With an associative body and more entries than this, each chunk of them that
 /// has one place is first combined by a thread of its own.
 constexpr int64_t mostEntriesInOrder = 1024;
-/// Near the square root of a large count, which makes the longest loop short.
-constexpr int64_t entriesPerChunk = 256;
+constexpr int64_t longestChunk = 256;
 
 std::optional<arith::AtomicRMWKind> atomicFor(const Combination &combination,
                                               const Target &target) {
@@ -57,6 +56,10 @@ public:
     for (auto [dim, extent] : llvm::enumerate(window))
       (isIndexed(dim) ? entries : slice).push_back(extent);
     count = writer.product(entries);
+    // Near the square root, which makes the longest loop short.
+    entriesPerChunk =
+        std::min(powerOfTwoBelow(std::llround(std::sqrt(writer.most(count)))),
+                 longestChunk);
   }
 
   void run() {
@@ -285,6 +288,7 @@ private:
   /// product is `count`; and the window along the others.
   Indices entries, slice;
   Index count;
+  int64_t entriesPerChunk = 1;
 };
 
 } // namespace

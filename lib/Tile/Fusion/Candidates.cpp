@@ -183,8 +183,10 @@ private:
   }
 
   void offerInlining() {
-    if (isLegal() && !offer(Way::Inline, sparedByInlining(),
-                            readers.size() > 1 ? sparedByKeeping() : Effort()))
+    if (isLegal() &&
+        !offer(Way::Inline, sparedByInlining(),
+               readers.size() > 1 && firstReaderCanKeep() ? sparedByKeeping()
+                                                          : Effort()))
       found.objection = "computing it again for each use would take longer "
                         "than storing it";
   }
@@ -236,18 +238,20 @@ private:
     offer(Way::Softmax, spared);
   }
 
-  void findKeeper() {
-    if (nest.stores.size() != 1)
-      return;
-    readers = graph.readersOf(number, /*firstOnly=*/true).value_or(Nodes());
-    if (readers.empty() || graph.isDisturbed(number, *readers.begin()))
-      return;
+  bool firstReaderCanKeep() {
     const Nest &reader = graph.nest(*readers.begin());
     Loads loads = loadsFrom(nest, reader);
-    if (canStoreAgain(reader, nest.stores.front()->getOperand(1)) &&
-        (!isBroadcast(reader, loads.front()) ||
-         isStatistic(nest, reader, loads.front())) &&
-        objectionToInlining(nest, reader, loads, target).empty())
+    return nest.stores.size() == 1 &&
+           canStoreAgain(reader, nest.stores.front()->getOperand(1)) &&
+           (!isBroadcast(reader, loads.front()) ||
+            isStatistic(nest, reader, loads.front())) &&
+           objectionToInlining(nest, reader, loads, target).empty();
+  }
+
+  void findKeeper() {
+    readers = graph.readersOf(number, /*firstOnly=*/true).value_or(Nodes());
+    if (!readers.empty() && !graph.isDisturbed(number, *readers.begin()) &&
+        firstReaderCanKeep())
       offer(Way::Keep, sparedByKeeping());
   }
 

@@ -48,7 +48,9 @@ class Settings:
         if unknown := sorted(set(options) - set(known)):
             raise Error(f"there is no option '{unknown[0]}'; the options are {', '.join(known)}")
         if options.get("tune") and not options.get("tuning"):
-            raise Error("the option 'tune' needs 'tuning', the file for the schedules that it finds")
+            raise Error(
+                "the option 'tune' needs 'tuning', the file for the schedules that it finds"
+            )
         return cls(**options)
 
     def _tuning_file(self) -> AnyPath | None:

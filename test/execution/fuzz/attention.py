@@ -17,7 +17,7 @@ class Attention(Export):
             self.choose(1, 1, 2),
             self.choose(1, 1, 1, 2),
         )
-        self.keys = self.choose(1, 3, 7, 16, 19, 33, 70)
+        self.keys = self.choose(1, 3, 7, 16, 19, 33, 70, 70, 300)
         self.queries = self.choose(1, 1, 2, 5, 16, min(self.keys, 19), min(self.keys, 19))
         depth = self.choose(3, 4, 8, 16)
         self.choose_types(self.queries, self.keys)
@@ -108,7 +108,7 @@ def visible(p):
 
 def mask(p, scores):
     seen = visible(p)
-    hidden = p.splat(p.choose(-math.inf, -math.inf, -10000.0), scores.element)
+    hidden = p.splat(p.choose(-math.inf, -math.inf, -10000.0, -65504.0), scores.element)
     if p.chance():
         return p.where(seen, scores, hidden)
     return p.arith("addf", scores, p.where(seen, p.splat(0, scores.element), hidden))

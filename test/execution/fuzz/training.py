@@ -2,8 +2,8 @@
 
 import math
 
-from . import linalg
-from .attention import mask, product
+from . import linalg, numbers
+from .attention import mask, product, visible
 from .exports import Export
 from .layers import activation
 
@@ -12,7 +12,7 @@ class Training(Export):
     needs_float_controls = True
 
     def compose(self):
-        self.choose(attention, attention, norm, norm, loss, windows, windows)(self)
+        self.choose(attention, attention, norm, norm, loss, search, windows, windows)(self)
 
 
 def flipped(p, x):
@@ -22,7 +22,10 @@ def flipped(p, x):
 def attention(p):
     """Its logsumexp, and some of its gradients, which compute the scores again."""
     p.batch, heads = p.choose(1, 1, 2), p.choose(1, 2)
-    p.queries, p.keys, depth = p.choose(16, 19, 33), p.choose(16, 17, 40), p.choose(2, 4, 4, 8)
+    p.queries, p.keys, depth = (
+        *p.choose((16, 16), (19, 17), (33, 40), (19, 40), (70, 67)),
+        p.choose(2, 4, 4, 8),
+    )
     p.choose_types(p.queries, p.keys)
     q, k, v = (p.input((p.batch, heads, n, depth), p.narrow) for n in (p.queries, p.keys, p.keys))
     is_masked = p.chance(0.3)
@@ -50,7 +53,11 @@ def attention(p):
     weights = p.unary("math.exp", p.arith("subf", again, logarithms))
     means = p.reduce("addf", p.arith("mulf", seen, gradient), 0.0)
     centered = p.arith("subf", product(p, gradient, flipped(p, v)), means)
-    of_scores = p.to(p.arith("mulf", weights, centered), p.narrow)
+    of_scores = p.arith("mulf", weights, centered)
+    if p.chance(0.4):
+        seen, zero = visible(p), p.splat(0, "f32")
+        of_scores, weights = (p.where(seen, x, zero) for x in (of_scores, weights))
+    of_scores = p.to(of_scores, p.narrow)
     gradients = [
         lambda: product(p, of_scores, k),
         lambda: product(p, flipped(p, of_scores), q),
@@ -62,6 +69,8 @@ def attention(p):
 
 def rows(p):
     shape = p.choose((1, 300), (2, 517), (3, 64), (19, 20), (33, 7), (70, 16))
+    # Longer than any profile keeps in registers.
+    shape = (p.choose(1, 2), 8300) if p.chance(0.06) else shape
     p.choose_types(*shape)
     return p.to(p.input(shape, p.narrow), "f32")
 
@@ -98,6 +107,19 @@ def loss(p):
     p.give(p.mean(p.arith("mulf", logits, wanted)), *[logarithm] * p.chance(0.3))
     if p.chance():
         p.give(p.to(p.arith("subf", p.unary("math.exp", logits), wanted), p.narrow))
+
+
+def search(p):
+    """An extreme and its first or last place, as two passes."""
+    x = rows(p)
+    best = p.reduce(*p.choose(("maximumf", x, -math.inf), ("minimumf", x, 9.0)))
+    none, kind = p.choose((2**63 - 1, "minsi"), (-(2**63), "maxsi"))
+    places = p.map(
+        lambda is_best, at: numbers.select(p, is_best, at, p.scalar(none, "i64")),
+        p.compare("oeq", x, best),
+        p.iota(x.shape[1]),
+    )
+    p.give(p.reduce(kind, places, none), *[best] * p.chance())
 
 
 def windows(p):
