@@ -50,6 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--against-flags", type=shlex.split, help="other --flags, to time in the same turns")
     add("--no-iree", action="store_true", help="leave out IREE")
     add("--no-pytorch", action="store_true", help="leave PyTorch out of --gpu")
+    add("--no-inductor", action="store_true", help="leave `torch.compile` out of --gpu")
     add(
         "--no-models",
         action="store_true",

@@ -18,6 +18,7 @@ from processes import Failure
 START_SECONDS = 180
 # cuDNN tries many kernels for each convolution of a model.
 REQUEST_SECONDS = 60
+COMPILE_SECONDS = 300
 
 
 def find_python() -> str:
@@ -65,21 +66,25 @@ class PyTorch:
         self._process.kill()
         self._process.communicate()
 
-    def _measure(self, case: str, problem: Problem, folder: Path, graph: bool) -> float:
+    def _measure(
+        self, case: str, problem: Problem, folder: Path, graph: bool, compiles: bool
+    ) -> float:
         if self._process.poll() is not None:
             self._start()
         files = {"inputs": problem.input_files(folder), "result": folder / "pytorch.npy"}
-        request = json.dumps({"case": case, "graph": graph, **files}, default=os.path.abspath)
+        request = json.dumps(
+            {"case": case, "graph": graph, "compiles": compiles, **files}, default=os.path.abspath
+        )
         assert self._process.stdin
         with suppress(BrokenPipeError):
             self._process.stdin.write(f"{request}\n".encode())
-        return float(self._reply(REQUEST_SECONDS)["ms"])
+        return float(self._reply(COMPILE_SECONDS if compiles else REQUEST_SECONDS)["ms"])
 
-    def wall_ms(self, case: str, problem: Problem, folder: Path) -> float:
-        ms = self._measure(case, problem, folder, graph=False)
+    def wall_ms(self, case: str, problem: Problem, folder: Path, compiles: bool = False) -> float:
+        ms = self._measure(case, problem, folder, graph=False, compiles=compiles)
         check(np.load(folder / "pytorch.npy"), problem.answer)
         return ms
 
-    def graph_ms(self, case: str, problem: Problem, folder: Path) -> float:
+    def graph_ms(self, case: str, problem: Problem, folder: Path, compiles: bool = False) -> float:
         """In a CUDA graph, which counts no launch."""
-        return self._measure(case, problem, folder, graph=True)
+        return self._measure(case, problem, folder, graph=True, compiles=compiles)

@@ -1,5 +1,6 @@
 """Each workload's function, inputs and work."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,8 @@ class Case:
     """Zero where memory is the limit, rather than arithmetic."""
     options: dict[str, int] = field(default_factory=dict)
     dynamic: bool = False
+    by_lanewise: bool = False
+    """Whether Lanewise's front end exports it, and not torch-mlir."""
 
 
 def _draws(element: str, *shapes: Shape) -> list[Draw]:
@@ -100,17 +103,66 @@ def resnet50(batch: int, side: int) -> Case:
     return Case("resnet50", [image, *weights.resnet50("f16")], image.shape, work)
 
 
-def bert(element: str, batch: int, tokens: int, layers: int, width: int) -> Case:
+def bert(element: str, batch: int, tokens: int, layers: int, width: int, depth: int = 64) -> Case:
     ids = Draw("i64", (batch, tokens), integers=range(weights.BERT_VOCABULARY))
     mask = Draw(element, (batch, 1, tokens, tokens), deviation=0)
     work = batch * tokens * layers * (12 * width**2 + 2 * tokens * width)
-    return Case("bert", [ids, mask, *weights.bert(element, layers, width)], ids.shape, work)
+    return Case(
+        "bert",
+        [ids, mask, *weights.bert(element, layers, width)],
+        ids.shape,
+        work,
+        {"depth": depth},
+    )
 
 
-def llama_step(layers: int, vocabulary: int, cached: int) -> Case:
+def llama_step(sizes: tuple[int, int, int], layers: int, vocabulary: int, cached: int) -> Case:
     token = Draw("i64", (1,), integers=range(vocabulary))
-    inputs = [token, *weights.llama("f16", layers, vocabulary, cached)]
+    inputs = [token, *weights.llama("f16", layers, vocabulary, cached, sizes)]
     return Case("llama_step", inputs, (1, cached + 1))
+
+
+def _network(function: str, inputs: list[Draw], own: list[Draw], work: int) -> Case:
+    return Case(function, [*inputs, *own], inputs[0].shape, work, by_lanewise=True)
+
+
+def convnext(batch: int, side: int) -> Case:
+    work = batch * weights.CONVNEXT_MULTIPLY_ADDS * side**2 // 224**2
+    image = Draw("f16", (batch, 3, side, side))
+    return _network("convnext", [image], weights.convnext("f16"), work)
+
+
+def efficientnet(batch: int, side: int) -> Case:
+    work = batch * weights.EFFICIENTNET_MULTIPLY_ADDS * side**2 // 224**2
+    image = Draw("f16", (batch, 3, side, side))
+    return _network("efficientnet", [image], weights.efficientnet("f16"), work)
+
+
+def gpt2(trains: bool, batch: int, tokens: int, layers: int, width: int, vocabulary: int) -> Case:
+    ids = Draw("i64", (batch, tokens), integers=range(vocabulary))
+    work = batch * tokens * width * (layers * (12 * width + tokens) + vocabulary)
+    own = weights.gpt2("bf16" if trains else "f16", layers, width, vocabulary)
+    if trains:
+        return _network("train_gpt2", [ids, ids], own, 3 * work)
+    return _network("gpt2", [ids], own, work)
+
+
+def diffusion_block(batch: int, width: int, side: int) -> Case:
+    inputs = _draws("f16", (batch, width, side, side), (batch, 77, weights.DIFFUSION_CONTEXT))
+    work = batch * side**2 * width * (36 * width + 2 * (side**2 + 77))
+    return _network("diffusion_block", inputs, weights.diffusion_block("f16", width), work)
+
+
+def upscaler(width: int, side: int) -> Case:
+    image, work = Draw("f16", (1, width, side, side)), side**2 * width * (68 * width + 216)
+    return _network("upscaler", [image], weights.upscaler("f16", width), work)
+
+
+def train_cnn(batch: int, side: int) -> Case:
+    inputs = [Draw("f32", (batch, 3, side, side)), Draw("i64", (batch,), integers=range(10))]
+    stages = enumerate(itertools.pairwise(weights.CNN_CHANNELS))
+    work = sum(9 * outs * (ins + outs // 4) * (side >> stage) ** 2 for stage, (ins, outs) in stages)
+    return _network("train_cnn", inputs, weights.cnn("f32", side), 3 * batch * work)
 
 
 _f16_product = partial(product, "f16")
@@ -160,7 +212,20 @@ _GPU_SIZES: dict[str, tuple[Callable[..., Case], Shape, Shape]] = {
     "top_k": (partial(on_rows, "top_50", "f32"), (64, 32000), (8, 2000)),
     "model_resnet50": (resnet50, (32, 224), (1, 32)),
     "model_bert": (partial(bert, "f16"), (8, 512, 12, 768), (2, 32, 2, 128)),
-    "model_llama_step": (llama_step, (30, 49152, 511), (2, 1024, 63)),
+    "model_llama_step": (
+        partial(llama_step, weights.SMOLLM2_135M),
+        (30, 49152, 511),
+        (2, 1024, 63),
+    ),
+    "model_convnext": (convnext, (32, 224), (1, 32)),
+    "model_efficientnet": (efficientnet, (32, 224), (1, 32)),
+    "model_minilm": (partial(bert, "f32"), (1, 128, 6, 384, 32), (1, 32, 2, 64, 32)),
+    "model_gpt2_prompt": (partial(gpt2, False), (4, 1024, 12, 768, 50257), (1, 32, 2, 64, 257)),
+    "model_llama_1b_step": (partial(llama_step, weights.LLAMA_1B), (16, 128256, 1023), (1, 64, 63)),
+    "model_diffusion_block": (diffusion_block, (2, 320, 64), (1, 64, 8)),
+    "model_upscaler": (upscaler, (256, 128), (32, 8)),
+    "model_train_gpt2": (partial(gpt2, True), (8, 1024, 2, 768, 50257), (2, 32, 1, 64, 257)),
+    "model_train_cnn": (train_cnn, (128, 32), (2, 8)),
 }
 FOR_GPU = {name: make(*large) for name, (make, large, _) in _GPU_SIZES.items()}
 SMALL = "small_"

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from exported.cases import Case
 from exported.draws import Array
+from exported.networks import NETWORKS
 from exported.weights import HEAD_DEPTH, resnet50_blocks
 
 attend = functional.scaled_dot_product_attention
@@ -53,13 +54,19 @@ def _groups(weights: Sequence[Tensor], size: int) -> Iterator[Sequence[Tensor]]:
 
 
 def bert(
-    ids: Tensor, mask: Tensor, words: Tensor, places: Tensor, segments: Tensor, *weights: Tensor
+    ids: Tensor,
+    mask: Tensor,
+    words: Tensor,
+    places: Tensor,
+    segments: Tensor,
+    *weights: Tensor,
+    depth: int,
 ) -> Tensor:
     def norm(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         return functional.layer_norm(x, scale.shape, scale, shift, eps=1e-12)
 
     def heads(x: Tensor) -> Tensor:
-        return x.view(*ids.shape, -1, HEAD_DEPTH).transpose(1, 2)
+        return x.view(*ids.shape, -1, depth).transpose(1, 2)
 
     x = functional.embedding(ids, words) + functional.embedding(torch.zeros_like(ids), segments)
     positions = torch.arange(ids.shape[1], device=ids.device).unsqueeze(0)
@@ -125,6 +132,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "resnet50": resnet50,
     "bert": bert,
     "llama_step": llama_step,
+    **NETWORKS,
 }
 
 

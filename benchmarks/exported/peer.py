@@ -1,9 +1,10 @@
-"""usage: -m exported.peer [DEVICE]   Times cases in eager PyTorch, for pytorch_rival.py.
+"""usage: -m exported.peer [DEVICE]   Times cases in PyTorch, for pytorch_rival.py.
 
 It says what its device is, and then answers each line of JSON with one. An error ends it, since
 CUDA does not recover from one.
 """
 
+import functools
 import json
 import os
 import statistics
@@ -74,12 +75,20 @@ def graph_ms(call: Callable[[], object]) -> float:
     return _median(sample)
 
 
+@functools.lru_cache(1)
+def _compiled(case: str) -> Any:
+    """By Inductor."""
+    torch.compiler.reset()
+    function = function_of(CASES[case])
+    return torch.compile(lambda *inputs: function(*inputs), dynamic=False)
+
+
 def measure(request: dict[str, Any], device: torch.device) -> float:
     case = CASES[request["case"]]
     inputs = tensors(case, [np.load(file) for file in request["inputs"]])
     # Few CPUs compute in 16 bits, and PyTorch's way around that takes minutes.
     inputs = [widened(x) if device.type == "cpu" else x.to(device) for x in inputs]
-    function = function_of(case)
+    function = _compiled(request["case"]) if request["compiles"] else function_of(case)
     if request["graph"]:
         return graph_ms(lambda: function(*inputs))
     np.save(request["result"], widened(function(*inputs)).cpu().numpy())

@@ -16,7 +16,7 @@ from exported.sketch import Sketch
 HERE = Path(__file__).resolve().parent
 EXPORTER = HERE.parent / "export_models"
 # A change in one of these outdates every export.
-_SOURCES = ["cases", "draws", "export", "functions", "sketch", "weights"]
+_SOURCES = ["cases", "draws", "export", "functions", "networks", "sketch", "weights"]
 _DIGEST = hashlib.sha256(b"".join((HERE / f"{name}.py").read_bytes() for name in _SOURCES))
 FOLDER = CACHE / "exports" / _DIGEST.hexdigest()[:12]
 

@@ -42,6 +42,7 @@ class Race:
     lanewise: Lanewise
     schedule: str
     pytorch: PyTorch | None
+    with_inductor: bool
     iree: Iree | None
     iree_targets: list[str]
     prefix: str
@@ -62,6 +63,11 @@ class Race:
             if self.pytorch.kind == "cuda" and row.pytorch_wall_ms:
                 with recording(row.failures, "PyTorch's graph"):
                     row.pytorch_graph_ms = self.pytorch.graph_ms(*task)
+        if self.pytorch and self.with_inductor:
+            with recording(row.failures, "Inductor"):
+                row.inductor_wall_ms = self.pytorch.wall_ms(*task, compiles=True)
+                if self.pytorch.kind == "cuda":
+                    row.inductor_graph_ms = self.pytorch.graph_ms(*task, compiles=True)
         # IREE's tools read no bf16 from numpy's files.
         if self.iree and all(draw.element != "bf16" for draw in FOR_GPU[row.name].inputs):
             with recording(row.failures, "IREE"):
@@ -98,7 +104,8 @@ def _prepare(arguments: argparse.Namespace, lanewise: Lanewise) -> tuple[Race, R
     on_gpu = device["kind"] != "CPU" and not arguments.small
     results = Results("; ".join(parts), on_gpu, bool(pytorch and pytorch.kind != "cpu"), absent)
     prefix = "" if on_gpu else SMALL
-    return Race(lanewise, arguments.schedule, pytorch, iree, targets, prefix), results
+    peers = pytorch, not arguments.no_inductor, iree
+    return Race(lanewise, arguments.schedule, *peers, targets, prefix), results
 
 
 def measure(arguments: argparse.Namespace, lanewise: Lanewise, names: Sequence[str]) -> Results:

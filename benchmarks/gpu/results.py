@@ -58,15 +58,22 @@ class Row(Timed):
     kernels: list[dict[str, Any]] = field(default_factory=list)
     pytorch_graph_ms: float | None = None
     pytorch_wall_ms: float | None = None
+    inductor_graph_ms: float | None = None
+    inductor_wall_ms: float | None = None
     iree_wall_ms: float | None = None
     ceiling: str = ""
 
+    def _of(self, graph_ms: float | None, wall_ms: float | None) -> float | None:
+        """Neither time counts a launch, or both do."""
+        return ratio(graph_ms, self.ms) if graph_ms else ratio(wall_ms, self.wall_ms)
+
     @property
     def of_pytorch(self) -> float | None:
-        """Neither time counts a launch, or both do."""
-        if self.pytorch_graph_ms:
-            return ratio(self.pytorch_graph_ms, self.ms)
-        return ratio(self.pytorch_wall_ms, self.wall_ms)
+        return self._of(self.pytorch_graph_ms, self.pytorch_wall_ms)
+
+    @property
+    def of_inductor(self) -> float | None:
+        return self._of(self.inductor_graph_ms, self.inductor_wall_ms)
 
     @property
     def times_iree(self) -> float | None:

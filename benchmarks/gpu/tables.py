@@ -11,9 +11,8 @@ from gpu import aims
 from gpu.results import Ceiling, Results, Row, Timed
 
 CEILINGS_HEAD = table(["Ceiling", "Size", "us", "Rate", "Best tile"], [])
-ROWS_HEAD = table(
-    ["Workload", "Size", "us", "Rate", "PyTorch us", "Of PyTorch", "Times IREE", "Of ceiling"], []
-)
+_RATIOS = ["Of PyTorch", "Of Inductor", "Times IREE", "Of ceiling"]
+ROWS_HEAD = table(["Workload", "Size", "us", "Rate", "PyTorch us", *_RATIOS], [])
 WALL = " (wall)"
 
 
@@ -54,6 +53,7 @@ def row_line(results: Results, row: Row) -> str:
         _rate(row),
         "fails" if "PyTorch" in row.failures else pytorch,
         figure(row.of_pytorch),
+        "fails" if "Inductor" in row.failures else figure(row.of_inductor),
         "fails" if "IREE" in row.failures else figure(row.times_iree),
         f"{share:.0%}" if share else "",
     ]
@@ -65,6 +65,7 @@ def summary(results: Results) -> str:
     notes = [f"{sum(bool(row.ms) for row in rows)} of {len(rows)} workloads are right."]
     for peer, ratios in [
         ("PyTorch", [row.of_pytorch for row in rows if row.of_pytorch]),
+        ("Inductor", [row.of_inductor for row in rows if row.of_inductor]),
         ("IREE", [row.times_iree for row in rows if row.times_iree]),
     ]:
         if ratios:

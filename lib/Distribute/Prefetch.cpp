@@ -94,7 +94,8 @@ public:
           return next;
         }));
     for (auto [result, layout] : llvm::zip_equal(longer.getResults(), carried))
-      setLayout(result, layout);
+      if (isVector(result))
+        setLayout(result, layout);
   }
 
 private:

@@ -63,8 +63,12 @@ Reading read(const Kernel &kernel, const Grid &grid,
     first += count;
   }
   if (steps > 0) {
-    mean.steps = std::max<int64_t>(std::llround(steps), 1);
-    mean.step.add(loops, 1 / static_cast<double>(mean.steps));
+    // Part of a step counts among the rest.
+    mean.steps = std::max<int64_t>(std::llround(std::floor(steps + 1e-6)), 1);
+    double whole = std::max(steps, 1.0);
+    mean.step.add(loops, 1 / whole);
+    mean.rest.add(mean.step,
+                  std::max(whole - static_cast<double>(mean.steps), 0.0));
   }
   return mean;
 }

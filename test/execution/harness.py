@@ -86,7 +86,7 @@ LANES8 = Device("lanes8", CONDA)
 LANES16 = Device("lanes16", CONDA, lanes=16)
 DEBIAN = Device("debian", Path("/usr"))
 BASELINE = Device("baseline", TOOLS, target="baseline")
-DEVICES = [LANES4, LANES8, LANES16, DEBIAN, BASELINE]
+DEVICES = [LANES8, BASELINE] if AT_HAND else [LANES4, LANES8, LANES16, DEBIAN, BASELINE]
 DEFAULT = LANES8 if HAS_CONDA else DEBIAN
 
 

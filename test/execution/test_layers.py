@@ -25,7 +25,11 @@ def test_the_tree_keeps_its_layers():
     [
         ("Import/Import.cpp", '#include "Legalize/Legalize.h"', "Import may not include Legalize"),
         ("Analysis/Index.h", '#include "../Tile/Nest.h"', "Analysis may not include Tile"),
-        ("Tile/Fusion/Rules.h", '#include "lanewise/Runtime.h"', "Tile may not include lanewise"),
+        (
+            "Tile/Fusion/Legality.h",
+            '#include "lanewise/Runtime.h"',
+            "Tile may not include lanewise",
+        ),
         ("Runtime/Queue.cpp", '#include "llvm/ADT/Twine.h"', "Runtime may not include llvm"),
         ("Program/Plan.cpp", "#include <vulkan/vulkan.h>", "Program may not include vulkan"),
         ("CMakeLists.txt", "lanewise_layer(Layout USES Tile)", "Tile, which is not below it"),

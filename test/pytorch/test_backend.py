@@ -194,7 +194,7 @@ def test_views_of_dynamic_shapes():
 
 
 @pytest.mark.parametrize("device", ["cpu", "lanewise"])
-def test_tuning(device, tmp_path, capfd):
+def test_tuning(device, tmp_path, capfd, spy):
     import torch_lanewise  # noqa: F401
 
     file, a, b = tmp_path / "tuning.json", torch.randn(65, 40), torch.randn(40, 48)
@@ -203,13 +203,21 @@ def test_tuning(device, tmp_path, capfd):
     assert_close(tuned(*inputs).cpu(), a[1:] @ b)
     key = re.search(r"product 64x48x40 f32 f32 #\w+", capfd.readouterr().err)[0]
 
-    entry = {"problem": key, "schedule": "tile=4096x4096x4096"}
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"schedules": [entry]}))
-    torch._dynamo.reset()
-    with pytest.raises(Exception, match="4096x4096x4096"):
-        fast(lambda a, b: a @ b, options={"tuning": file})(*inputs)
+    def workgroup_with(schedule):
+        entries = [{"problem": key, "schedule": schedule}]
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"schedules": entries}))
+        torch._dynamo.reset()
+        stored = spy(lanewise.torch._cache, "store")
+        assert_close(fast(lambda a, b: a @ b, options={"tuning": file})(*inputs).cpu(), a[1:] @ b)
+        stored[0][1].save(folder := tmp_path / schedule)
+        return json.loads((folder / "manifest.json").read_text())["kernels"][0]["workgroup_size"]
+
+    assert [workgroup_with(f"threads={n}")[0] for n in (16, 32)] == [16, 32]
 
 
-def test_tuning_needs_a_file():
-    with pytest.raises(Exception, match="'tune' needs 'tuning'"):
-        fast(torch.sin, options={"tune": 1})(torch.ones(3))
+@pytest.mark.parametrize(
+    "options, message", [({"tune": 1}, "'tune' needs 'tuning'"), ({"tuning": "no.json"}, "no.json")]
+)
+def test_tuning_needs_a_file(options, message):
+    with pytest.raises(Exception, match=message):
+        fast(torch.sin, options=options)(torch.ones(3))

@@ -242,7 +242,7 @@ def test_the_profiler_has_each_kernel_with_its_op_and_layer(wrap, tmp_path):
 
 @pytest.mark.parametrize("compiles", [False, True])
 @pytest.mark.parametrize(
-    "options", [{}, {"is_causal": True}, {"attn_mask": torch.arange(48) % 5 > 0}]
+    "options", [{}, {"is_causal": True}, {"attn_mask": torch.arange(48)[None] % 5 > 0}]
 )
 def test_attention_with_dropout(options, compiles):
     """Values that are the identity show which weights stayed, so the CPU can drop the same."""

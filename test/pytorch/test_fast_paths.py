@@ -110,8 +110,8 @@ WORK = {
     "gated_rows": (gated, [(71, 64), (64,), (75, 64), (75, 64)], 2),
     "long_causal_backward": (backward(lambda *x: attention(*x, is_causal=True)), [LONG] * 4, 5),
     "lowest_mask": (hidden_by_the_lowest, [LONG] * 3, 1),
-    "long_variance": (lambda x: torch.var_mean(x + 9, 1), [(3, 40001)], 1),
-    "long_search": (lambda x: tuple(y.float() for y in x.round().max(1)), [(3, 40001)], 1),
+    "long_variance": (lambda x: torch.var_mean(x + 9, 1), [(3, 40001)], 2),
+    "long_search": (lambda x: tuple(y.float() for y in x.round().max(1)), [(3, 40001)], 2),
     "scan": (running_totals, [(5, 131), (5, 131)], 1),
     "sort": (lambda x: (x.abs() + 1).sort(-1)[0] * 2, [(5, 131)], 1),
 }
@@ -119,7 +119,7 @@ WORK = {
 
 def exported(function, inputs, dynamic=False):
     """With `dynamic`, the first input's first such size is dynamic wherever it occurs."""
-    size = next(n for n in inputs[0].shape if n in (3, 5, 67, 71, 401))
+    size = next((n for n in inputs[0].shape if n in (3, 5, 67, 71, 401)), None)
     free = torch.export.Dim.AUTO
     shapes = tuple({i: free for i, n in enumerate(x.shape) if n == size} for x in inputs)
     mode = "symbolic" if dynamic else "fake"

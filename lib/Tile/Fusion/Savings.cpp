@@ -106,22 +106,16 @@ double NestWork::bytesBeyond(const NestWork &other) const {
 Effort sparedInReader(const Nest &producer, const NestWork &work,
                       const Nest &reader, const NestWork &readerWork,
                       const Loads &loads, const Target &target) {
-  // Passes over a row that stays in registers compute it once, and so do the
-  // loads of a nest's several results.
+  // The passes over a row share what they compute of it, in registers or as one
+  // online reduction, and so do the loads of a nest's several results.
   llvm::SmallDenseMap<std::pair<const ReductionLoop *, BufferId>, double>
       passes;
   for (memref::LoadOp load : loads)
     passes[{reader.reductionAround(load), bufferOf(load.getMemRef())}] +=
         evaluationsOf(producer, reader, load, target);
-  bool staysInRegisters =
-      llvm::all_of(reader.reductions, [&](const ReductionLoop &pass) {
-        return countOf(reader, pass.own) <=
-               real(policyOf(target).longestRow(target));
-      });
   double evaluations = 0;
   for (double each : llvm::make_second_range(passes))
-    evaluations =
-        staysInRegisters ? std::max(evaluations, each) : evaluations + each;
+    evaluations = std::max(evaluations, each);
 
   double distinct = std::min(evaluations, work.results);
   double spared =
@@ -151,7 +145,9 @@ std::optional<Effort> sparedByChains(const Nest &scores, int64_t readers,
   Type stored = scores.stores.front()->getOperand(0).getType();
   Effort storing{.bytes = count * real(storageBytes(stored) * (1 + readers))};
   bool mayBeTooMany = extent.most >= tooMany;
-  if (mayBeTooMany && !scores.unknownAmong(scores.parallel()))
+  bool isQuadratic = llvm::all_of(
+      factors.alone, [&](Counters side) { return scores.unknownAmong(side); });
+  if (isQuadratic || (mayBeTooMany && !scores.unknownAmong(scores.parallel())))
     return storing;
   if (!policyOf(target).recomputesScores)
     return std::nullopt;

@@ -51,7 +51,14 @@ class Settings:
             raise Error(
                 "the option 'tune' needs 'tuning', the file for the schedules that it finds"
             )
-        return cls(**options)
+        settings = cls(**options)
+        # Later, a graph that cannot be compiled would only run in eager ops.
+        if file := settings._tuning_file():
+            settings._options().load_tuning(file)
+        return settings
+
+    def _options(self) -> _native.CompileOptions:
+        return _native.CompileOptions(resolve_target(_EMULATED or self.target, self.device))
 
     def _tuning_file(self) -> AnyPath | None:
         """A search makes the file if there is none."""
@@ -84,7 +91,7 @@ class Settings:
     def search(self, source: str, needs_f64: bool, arguments: Sequence[RawArray]) -> None:
         """Adds faster schedules to the tuning file."""
         assert self.tuning
-        options = _native.CompileOptions(resolve_target(_EMULATED or self.target, self.device))
+        options = self._options()
         options.schedule, options.fast_math = self.schedule, self.fast_math
         options.checks, options.f64_as_f32 = False, self._narrows(needs_f64)
         device = open_device(self.device)
