@@ -72,6 +72,9 @@ constexpr llvm::StringLiteral spaceAttr = "lanewise.space";
 constexpr llvm::StringLiteral provisionalAttr = "lanewise.provisional";
 /// On the reads behind a staged factor.
 constexpr llvm::StringLiteral stagedReadAttr = "lanewise.staged";
+/// On a loop over the tiles of a parallel axis: no step reads or writes an
+/// element of a buffer that another writes.
+constexpr llvm::StringLiteral disjointAttr = "lanewise.disjoint";
 /// On a `gpu.barrier` that need order no access to a buffer.
 constexpr llvm::StringLiteral workgroupOnlyAttr = "lanewise.workgroup_only";
 /// On a barrier that also orders accesses for other workgroups, which learn of

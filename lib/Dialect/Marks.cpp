@@ -87,6 +87,7 @@ constexpr Mark marks[] = {
     {tileProgramAttr, is<UnitAttr, gpu::GPUFuncOp>, "a mark on a kernel"},
     {assertedAtAttr, is<ArrayAttr, gpu::LaunchFuncOp>, "a list, on a launch"},
     {statusAttr, is<UnitAttr, memref::AllocOp>, "a mark on an allocation"},
+    {disjointAttr, is<UnitAttr, scf::ForOp>, "a mark on a loop"},
     {workgroupOnlyAttr, is<UnitAttr, gpu::BarrierOp>, "a mark on a barrier"},
     {deviceFenceAttr, is<UnitAttr, gpu::BarrierOp>, "a mark on a barrier"},
     {factsAttr, suitsResult, "three numbers, on an op with one result"},

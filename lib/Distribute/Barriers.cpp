@@ -129,11 +129,16 @@ private:
 
   Touches placeInLoop(Operation *op, Touches pending) {
     // A loop that needs no barrier of its own waits once, before it starts.
-    if (Touches own = touchesOf(op); needBetween(own, own) == Need::None)
+    bool isDisjoint = op->hasAttr(disjointAttr);
+    if (Touches own = touchesOf(op);
+        isDisjoint || needBetween(own, own) == Need::None)
       pending = waitBefore(op, own, std::move(pending));
     // The second round meets what the first left behind.
     if (!leftBehind.contains(op)) {
       Touches left = placeInRegions(op, pending);
+      if (isDisjoint)
+        llvm::erase_if(
+            left, [](const Touch &touch) { return !touch.isWorkgroupMemory; });
       leftBehind[op] = std::move(left);
     }
     add(pending, leftBehind[op]);

@@ -54,6 +54,7 @@ def FusePass : StagePass<"fuse"> {
   let description = [{
     This fuses elementwise chains, the prologues and epilogues of products (GEMMs), norms and
     softmax. A softmax between two products becomes one online reduction (flash attention).
+    Legal candidates are taken in order of the time that they save.
   }];
 }
 

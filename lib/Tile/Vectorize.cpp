@@ -144,7 +144,7 @@ private:
   void enterLoops(ArrayRef<int> axes) {
     for (int axis : axes)
       if (measure(axis); !isOneTile(axis))
-        enterLoop(axis, {});
+        enterLoop(axis, {})->setAttr(disjointAttr, builder.getUnitAttr());
   }
 
   Tiles getAll(ValueRange scalars) {

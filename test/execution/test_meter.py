@@ -150,3 +150,22 @@ def test_each_op_of_a_shared_kernel_counts():
         return meter["workgroups"] * (meter["rest"]["sectors_fetched"] + in_loop)
 
     assert moved(2048, 8192) == pytest.approx(moved(2048) + moved(8192), rel=0.05)
+
+
+def test_the_steps_that_store_a_long_row_do_not_wait_for_each_other():
+    rows, sums = "tensor<4096x65536xf32>", "tensor<4096xf32>"
+    (kernel,) = explained(
+        f"""func.func @main(%x: {rows}) -> {rows} {{
+          %zeros = arith.constant dense<0.0> : {sums}
+          %sum = linalg.reduce {{arith.addf}} ins(%x : {rows}) outs(%zeros : {sums})
+              dimensions = [1]
+          %empty = tensor.empty() : {rows}
+          %wide = linalg.broadcast ins(%sum : {sums}) outs(%empty : {rows}) dimensions = [1]
+          %y = arith.divf %x, %wide : {rows}
+          return %y : {rows}
+        }}"""
+    )
+    meter = kernel["meter"]
+    assert meter["steps"] > 8
+    assert meter["step"]["barriers"] == 0
+    assert meter["rest"]["barriers"] <= 2

@@ -23,6 +23,7 @@ void cheapenMaximum(const Nest &nest);
 mlir::Value withNan(mlir::ImplicitLocOpBuilder &builder, mlir::Value maximum,
                     mlir::Value hasNoNan);
 
+/// Sees through any number of float extensions.
 mlir::Value unwidened(mlir::Value value);
 mlir::Value floatConstant(mlir::ImplicitLocOpBuilder &builder, mlir::Type type,
                           double value);
