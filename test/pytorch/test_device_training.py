@@ -274,11 +274,17 @@ def test_attention_with_dropout(options, compiles):
     assert (gradients(function, D)[0] != got[0]).any()
 
 
-def test_attention_with_dropout_stores_nothing_quadratic():
+@pytest.mark.parametrize("dropout", [0.0, 0.1])
+@pytest.mark.parametrize(
+    "loss",
+    [torch.sum, torch.norm, lambda x: x.sum(2).norm(), lambda x: x.sum(3).norm()],
+    ids=["sum", "norm", "pooled", "rows"],
+)
+def test_attention_stores_nothing_quadratic(loss, dropout):
     q, k, v = (torch.randn(1, 4, 2048, 8, device=D, requires_grad=True) for _ in "qkv")
     torch.lanewise.synchronize()
     torch.lanewise.reset_peak_memory_stats()
     before = torch.lanewise.memory_allocated()
-    F.scaled_dot_product_attention(q, k, v, dropout_p=0.1).sum().backward()
+    loss(F.scaled_dot_product_attention(q, k, v, dropout_p=dropout)).backward()
     assert q.grad.isfinite().all()
     assert torch.lanewise.max_memory_allocated() - before < 2048 * 2048

@@ -63,6 +63,21 @@ bool isStatistic(const Nest &producer, const Nest &reader,
          });
 }
 
+/// The reader's loops that a load would still vary with, if it were replaced by
+/// what the map `producer` computes.
+Counters loopsAfterInlining(const Nest &producer, const Nest &reader,
+                            memref::LoadOp load) {
+  memref::StoreOp store = producer.stores.front();
+  Counters varying = producer.countersOf(store.getValue()), loops = 0;
+  if (store.getMemRef() != load.getMemRef())
+    return varying ? reader.countersOf(load.getResult()) : 0;
+  for (auto [stored, loaded] :
+       llvm::zip_equal(store.getIndices(), load.getIndices()))
+    if (producer.countersOf(stored) & varying)
+      loops |= reader.countersOf(loaded);
+  return loops;
+}
+
 class Finder {
 public:
   Finder(NestGraph &graph, size_t number, const Target &target)
@@ -124,9 +139,30 @@ private:
     });
   }
 
+  /// A broadcast, such as the gradient of a sum, can take a side or the depth
+  /// from a product of scores. The rest would be no product, and not chain.
+  bool spoilsScores(const Nest &reader, const Loads &loads) {
+    if (!isMap() || !makesScores(reader) || !sparedByChains(reader, 2, target))
+      return false;
+    const ReductionLoop &sum = reader.reductions.front();
+    Factors factors = *reader.factorsOf(sum);
+    return llvm::any_of(loads, [&](memref::LoadOp load) {
+      Counters before = reader.countersOf(load.getResult()),
+               after = loopsAfterInlining(nest, reader, load);
+      auto isLost = [&](Counters side) {
+        return (before & side) && !(after & side);
+      };
+      return isFactor(reader, load) &&
+             (isLost(sum.own) || llvm::any_of(factors.alone, isLost));
+    });
+  }
+
   bool isLegal() {
     return allReaders([&](const Nest &reader, const Loads &loads) {
-      found.objection = objectionToInlining(nest, reader, loads, target);
+      found.objection =
+          spoilsScores(reader, loads)
+              ? "a product would lose an axis, and its scores be stored"
+              : objectionToInlining(nest, reader, loads, target);
       return found.objection.empty();
     });
   }

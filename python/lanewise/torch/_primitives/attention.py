@@ -148,6 +148,8 @@ def attention_backward(
     scale: Operand | None,
 ) -> list[Array]:
     parts = _Attention(q, k, v, seeds, dropout, scale)
+    # That of a sum is a broadcast, with which the products below would be none.
+    gradient = gradient.computed()
     gradient, seen = (parts.grouped(x.widened()) for x in (gradient, seen))
     logarithms = parts.grouped(reshape(logarithms.to(parts.wide), [*logarithms.shape, 1]))
     weights = apply(lambda s, t: call("exp", s - t), parts.scores(is_causal, mask), logarithms)
