@@ -180,7 +180,12 @@ Facts FactCache::derive(Value value) {
   if (sequential && sequential.getUnsignedCmp() &&
       (first.min < 0 || end.min < 0))
     return {};
-  return counter(first, end, ofBound((*loop.getLoopSteps())[dim]));
+  Facts facts = counter(first, end, ofBound((*loop.getLoopSteps())[dim]));
+  // As a constant, the counter of a nest's loop that may be empty would let
+  // loads from an empty array move out of that loop.
+  if (isa<scf::ParallelOp>(parent) && end.min <= first.max && facts.max == 0)
+    return facts | Facts::exactly(1);
+  return facts;
 }
 
 Facts FactCache::deriveResult(Operation *op) {

@@ -130,6 +130,29 @@ def test_a_staged_product_needs_its_barriers(tmp_path, target, element):
     assert sum(noticed) >= 2, noticed
 
 
+@pytest.mark.parametrize("target", ["lavapipe", "amd-rdna2"])
+@pytest.mark.parametrize(("most", "rows"), [(0, 0), (1, 0), (1, 2)])
+def test_a_sum_over_no_rows_reads_nothing(tmp_path, target, most, rows):
+    source = f"""func.func @main(%x: tensor<?x?xf32>) -> tensor<?xf32> {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %most = arith.constant {most} : index
+      %all = tensor.dim %x, %c0 : tensor<?x?xf32>
+      %n = tensor.dim %x, %c1 : tensor<?x?xf32>
+      %m = arith.minui %all, %most : index
+      %rows = tensor.extract_slice %x[0, 0] [%m, %n] [1, 1] : tensor<?x?xf32> to tensor<?x?xf32>
+      %zero = arith.constant 0.0 : f32
+      %zeros = tensor.splat %zero[%m] : tensor<?xf32>
+      %sum = linalg.reduce {{arith.addf}} ins(%rows : tensor<?x?xf32>) outs(%zeros : tensor<?xf32>)
+          dimensions = [1]
+      return %sum : tensor<?xf32>
+    }}"""
+    compile_to(tmp_path, source, "--target", target)
+    x = np.ones((rows, 5000), np.float32)
+    assert simulate(tmp_path, x) == ""
+    np.testing.assert_array_equal(np.load(tmp_path / "result0.npy"), x[:most].sum(1))
+
+
 @pytest.mark.parametrize(
     ("body", "blocks", "complaint"),
     [
