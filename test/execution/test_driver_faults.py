@@ -5,7 +5,7 @@ import re
 import harness
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 
 def mapped(inputs, result, lines, size="?"):
@@ -162,6 +162,26 @@ def test_64_bit_integers_at_16_lanes():
     x = np.arange(-40, 40) << 30
     got = harness.run(mapped(["i64"], "i64", lines), x, x, device=harness.LANES16).args[1]
     assert_array_equal(got, x // 7)
+
+
+@pytest.mark.parametrize(
+    ("op", "right"),
+    [
+        ("math.copysign %a, %b", np.copysign),
+        ("arith.divf %a, %b", np.divide),
+        ("arith.remf %a, %b", np.fmod),
+        ("math.atan2 %a, %b", np.arctan2),
+        ("math.powf %a, %b", np.power),
+        ("math.log %a", lambda a, _: np.log(a)),
+        ("math.sin %a", lambda a, _: np.sin(a)),
+        ("math.trunc %a", lambda a, _: np.trunc(a)),
+    ],
+)
+def test_f64_formulas_at_16_lanes(op, right):
+    a, b = np.linspace(0.3, 40, 50), np.linspace(-3.1, 3.1, 50)
+    source = mapped(["f64", "f64"], "f64", f"%r = {op} : f64")
+    got = harness.run(source, a, b, a, device=harness.LANES16).args[2]
+    assert_allclose(got, right(a, b), rtol=1e-12)
 
 
 ZEROS = {

@@ -4,6 +4,8 @@
 #include "Legalize/Numbers/Floats.h"
 #include "Legalize/Numbers/Steps.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace lanewise {
@@ -74,6 +76,25 @@ bool needsInt64(Block &kernel) {
       .wasInterrupted();
 }
 
+/// Mesa splits a 64-bit op whose constant leaves one half alone, and lavapipe
+/// overruns its stack when it joins the halves for 16 lanes. So each constant
+/// goes behind a test that never holds, which the driver cannot know.
+Nums hideLongConstants(NumBuilder &builder, Operation *op) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    Value constant = operand.get();
+    if (!numberType(constant).isInteger(64) ||
+        !matchPattern(constant, m_Constant()))
+      continue;
+    Num groups = builder.fold<arith::IndexCastUIOp>(
+        builder.getI32Type(),
+        gpu::GridDimOp::create(builder, gpu::Dimension::x).getResult());
+    operand.set(arith::SelectOp::create(
+        builder, (groups == 0).value(),
+        builder.integer(constant.getType(), 1).value(), constant));
+  }
+  return {};
+}
+
 } // namespace
 } // namespace numbers
 
@@ -96,9 +117,12 @@ LogicalResult legalizeNumbers(gpu::GPUFuncOp kernel, const Target &target,
   if (target.has(Quirk::BrokenRounding))
     expandWholeNumbers(body, target.subgroupSize > 8 ? 32 : 64);
   testSpecialValuesByBits(body, target);
-  bool keepsInt64 = target.has(Feature::Int64) &&
-                    (!target.has(Quirk::BrokenInt64) || needsInt64(body));
-  return keepsInt64 ? success() : splitIntoWords(body);
+  bool isBroken = target.has(Quirk::BrokenInt64);
+  if (!target.has(Feature::Int64) || (isBroken && !needsInt64(body)))
+    return splitIntoWords(body);
+  if (isBroken)
+    replaceOps(body, hideLongConstants);
+  return success();
 }
 
 } // namespace lanewise
