@@ -208,6 +208,13 @@ def test_a_factor_is_computed_in_its_product_only_where_that_saves_time(columns,
     assert ("would take longer than storing it" in notes[0]) == (kernels == 2)
 
 
+@pytest.mark.parametrize("rows, kernels", [(8, 2), (4096, 1)])
+def test_a_short_sum_does_not_leave_long_rows_to_a_few_workgroups(rows, kernels):
+    f = Builder()
+    y = f.map("arith.mulf", f.input(rows, 2**22 // rows), f.sum(f.input(rows, 10), "i"), "i")
+    assert len(notes_of(f.finish(y, lambda *_: 0, []))) == kernels
+
+
 def test_a_near_miss_has_its_reason():
     f = Builder()
     y = f.named("matmul", [f.input(64, 512), f.input(512, 64)], f.zeros([64, 64]))

@@ -194,7 +194,12 @@ private:
 
   /// A first reader that stores it for the others spares this much.
   Effort sparedByKeeping() {
-    return {.dispatches = 1, .bytes = work().results * work().storedBytes};
+    size_t first = *readers.begin();
+    const Nest &reader = graph.nest(first);
+    return {.dispatches = 1,
+            .bytes = work().results * work().storedBytes -
+                     bytesOfIdling(nest, reader, graph.workOf(first),
+                                   loadsFrom(nest, reader).front(), target)};
   }
 
   bool offer(Way way, const Effort &spared, const Effort &rival = {}) {

@@ -103,6 +103,24 @@ double NestWork::bytesBeyond(const NestWork &other) const {
   return bytes;
 }
 
+double bytesOfIdling(const Nest &producer, const Nest &reader,
+                     const NestWork &readerWork, memref::LoadOp load,
+                     const Target &target) {
+  constexpr double workgroupsPerCore = 2;
+  Counters rows = reader.countersOf(load.getResult());
+  double length = countOf(reader, reader.parallel() & ~rows);
+  // A reduction as long as its row is split if the rows are few.
+  auto spansRow = [&](const ReductionLoop &reduction) {
+    return countOf(producer, reduction.own) >= length;
+  };
+  if (!reader.reductions.empty() || producer.reductions.empty() ||
+      llvm::any_of(producer.reductions, spansRow))
+    return 0;
+  double slowdown =
+      workgroupsPerCore * real(target.hardware.cores) / countOf(reader, rows);
+  return readerWork.whole().bytes * std::max(slowdown - 1, 0.0);
+}
+
 Effort sparedInReader(const Nest &producer, const NestWork &work,
                       const Nest &reader, const NestWork &readerWork,
                       const Loads &loads, const Target &target) {
@@ -121,7 +139,9 @@ Effort sparedInReader(const Nest &producer, const NestWork &work,
   double spared =
       work.results * work.storedBytes > firstLevelBytes ? work.storedBytes : 0;
   return {.bytes = distinct * (work.storedBytes -
-                               work.bytesBeyond(readerWork) / work.results),
+                               work.bytesBeyond(readerWork) / work.results) -
+                   bytesOfIdling(producer, reader, readerWork, loads.front(),
+                                 target),
           .cachedBytes = (evaluations - distinct) * (spared - work.loadedBytes),
           .instructions = evaluations - evaluations * work.instructions};
 }

@@ -28,6 +28,12 @@ struct NestWork {
 /// The likely iterations of these loops together.
 double countOf(const Nest &nest, Counters loops);
 
+/// A workgroup that computes a statistic also writes the whole row that shares
+/// it. If that leaves cores idle, they could have moved this many bytes.
+double bytesOfIdling(const Nest &producer, const Nest &reader,
+                     const NestWork &readerWork, mlir::memref::LoadOp load,
+                     const Target &target);
+
 /// What `reader` is spared by computing the elements that `loads` read. That is
 /// mostly less than nothing, and is set against `NestWork::whole`.
 Effort sparedInReader(const Nest &producer, const NestWork &work,
