@@ -308,6 +308,11 @@ std::optional<Factors> Nest::factorsOf(const ReductionLoop &reduction) const {
   return factors;
 }
 
+scf::ForOp innermostLoop(scf::ForOp loop) {
+  scf::ForOp inner = innerLoop(loop);
+  return inner ? innermostLoop(inner) : loop;
+}
+
 void hoistInvariants(Operation *loop, Block &body) {
   hoistIf(loop, body, wouldOpBeTriviallyDead);
 }
@@ -333,10 +338,7 @@ void tidy(scf::ParallelOp nest) {
     } else if (op->hasAttr(reductionAttr) &&
                !(op->getParentOp()->hasAttr(reductionAttr) &&
                  innerLoop(cast<scf::ForOp>(op->getParentOp())))) {
-      auto last = cast<scf::ForOp>(op);
-      while (scf::ForOp inner = innerLoop(last))
-        last = inner;
-      hoistIf(op, *last.getBody(), isMovable);
+      hoistIf(op, *innermostLoop(cast<scf::ForOp>(op)).getBody(), isMovable);
     }
   });
   auto shareInvariants = [&](bool isLast) {

@@ -192,6 +192,9 @@ void tidy(mlir::scf::ParallelOp nest);
 /// the loop may write.
 void hoistInvariants(mlir::Operation *loop, mlir::Block &body);
 
+/// The last of the loops of the reduction that starts with `loop`.
+mlir::scf::ForOp innermostLoop(mlir::scf::ForOp loop);
+
 /// A loop of a reduction, from 0 to `size`. Its body is empty.
 mlir::scf::ForOp createReductionLoop(mlir::OpBuilder &builder,
                                      mlir::Location loc, mlir::Value size,

@@ -21,16 +21,9 @@ class Merged {
 public:
   explicit Merged(ArrayRef<const ReductionLoop *> passes)
       : loop(mergeReductions(passes)), builder(loop.getLoc(), loop),
-        step(loop.getBody()) {
-    while (auto inner = dyn_cast<scf::ForOp>(step->front()))
-      step = inner.getBody();
+        step(innermostLoop(loop).getBody()), unplaced(loop) {
     for (Value next : step->getTerminator()->getOperands())
       folds.push_back(*Fold::of(next.getDefiningOp()));
-  }
-  Merged(const Merged &) = delete;
-  ~Merged() {
-    if (!isKept)
-      loop.erase();
   }
 
   Value before(size_t number) const { return step->getArgument(number + 1); }
@@ -43,7 +36,7 @@ public:
 
   /// False if the loop needs what only the first pass gives.
   bool moveBefore(const ReductionLoop &first) {
-    return isKept = hoistReduction(loop, first.op());
+    return hoistReduction(loop, first.op()) && unplaced.release();
   }
 
   scf::ForOp loop;
@@ -52,7 +45,7 @@ public:
 
 private:
   Block *step;
-  bool isKept = false;
+  OwningOpRef<scf::ForOp> unplaced;
 };
 
 void replace(const ReductionLoop &pass, Value result) {
