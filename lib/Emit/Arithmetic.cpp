@@ -96,9 +96,14 @@ bool touchesBoolean(Operation *op) {
 }
 
 bool mustRoundAlone(Operation *op) {
-  // Mesa would cancel it against a widening that follows.
+  // Mesa would merge these with a conversion that follows.
   if (isa<arith::TruncFOp>(op))
     return getElementTypeOrSelf(op->getOperand(0)).isF64();
+  if (isa<arith::SIToFPOp, arith::UIToFPOp>(op)) {
+    auto result = cast<FloatType>(getElementTypeOrSelf(op->getResult(0)));
+    return getElementTypeOrSelf(op->getOperand(0)).getIntOrFloatBitWidth() >
+           result.getFPMantissaWidth();
+  }
   return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
              math::FmaOp>(op) &&
          !bitEnumContainsAll(cast<arith::ArithFastMathInterface>(op)

@@ -184,6 +184,46 @@ def test_f64_formulas_at_16_lanes(op, right):
     assert_allclose(got, right(a, b), rtol=1e-12)
 
 
+def test_f64_narrows_to_bf16_at_16_lanes():
+    lines = "%narrow = arith.truncf %a : f64 to bf16\n%r = arith.extf %narrow : bf16 to f64"
+    x = np.array([255, 257, 259, -2.5, 1 + 2**-8 + 2**-40])
+    got = harness.run(mapped(["f64"], "f64", lines), x, x, device=harness.LANES16).args[1]
+    assert_array_equal(got, [255, 256, 260, -2.5, 1 + 2**-7])
+
+
+@pytest.mark.parametrize(
+    ("whole", "x", "real", "then", "result", "right"),
+    [
+        ("i32", 2**26 + 1, "f32", "fptosi", "i32", 2**26),
+        ("i32", 2**26 + 1, "f32", "fptoui", "i32", 2**26),
+        ("i32", 2049, "f16", "fptosi", "i32", 2048),
+        ("i32", 2**26 + 1, "f32", "extf", "f64", 2**26),
+        ("i64", 2**60 + 2**36 + 1, "f64", "truncf", "f32", 2**60),
+    ],
+)
+@pytest.mark.parametrize("first", ["sitofp", "uitofp"])
+def test_an_integer_is_rounded_before_the_next_conversion(first, whole, x, real, then, result, right):
+    source = f"""func.func @main(%a: {whole}) -> {result} {{
+      %real = arith.{first} %a : {whole} to {real}
+      %r = arith.{then} %real : {real} to {result}
+      return %r : {result}
+    }}"""
+    x = np.array(x, np.int32 if whole == "i32" else np.int64)
+    assert harness.run(source, x).results[0] == right
+
+
+def test_two_round_trips_through_f16_do_not_cancel():
+    source = """func.func @main(%a: vector<4xf32>) -> vector<4xf32> {
+      %h = arith.truncf %a : vector<4xf32> to vector<4xf16>
+      %w = arith.extf %h : vector<4xf16> to vector<4xf32>
+      %g = arith.truncf %w : vector<4xf32> to vector<4xf16>
+      %r = arith.extf %g : vector<4xf16> to vector<4xf32>
+      return %r : vector<4xf32>
+    }"""
+    got = harness.run(source, np.array([65536, 2049, 0.1, -1e9], np.float32)).results[0]
+    assert_array_equal(got, [np.inf, 2048, np.float16(0.1), -np.inf])
+
+
 ZEROS = {
     "constant": "%zero = arith.constant 0.0 : T",
     "that only the driver finds": """%i = linalg.index 0 : index

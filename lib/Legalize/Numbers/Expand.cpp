@@ -1,6 +1,7 @@
 // The table from each op that is no single instruction to its formula.
 
 #include "Legalize/Numbers/Functions.h"
+#include "Legalize/Numbers/Hidden.h"
 #include "Legalize/Numbers/Long.h"
 #include "Legalize/Numbers/Steps.h"
 
@@ -88,7 +89,14 @@ Num floatToWords(Num x, Sign sign) {
   return (resize(words.high, 64) << 32) | resize(words.low, 64);
 }
 
-Nums expand(NumBuilder &builder, Operation *op) {
+/// Mesa merges this with a narrowing that follows, even if both are exact, and
+/// so rounds once for twice.
+Num longToDouble(Num x, Sign sign, Hidden &hidden) {
+  Num real = convert(x, x.builder().getF64Type(), sign);
+  return real + hidden.copyOf(real.like(0.0));
+}
+
+Nums expand(NumBuilder &builder, Operation *op, Hidden &hidden) {
   if (isa<arith::BitcastOp>(op) &&
       op->getOperand(0).getType() == op->getResult(0).getType())
     return builder(op->getOperands());
@@ -97,6 +105,12 @@ Nums expand(NumBuilder &builder, Operation *op) {
     return {floatToWords(builder(op->getOperand(0)), isa<arith::FPToSIOp>(op)
                                                          ? Sign::Signed
                                                          : Sign::Unsigned)};
+  if (isa<arith::SIToFPOp, arith::UIToFPOp>(op) &&
+      builder(op->getOperand(0)).width() == 64 &&
+      builder(op->getResult(0)).width() == 64)
+    return {longToDouble(
+        builder(op->getOperand(0)),
+        isa<arith::SIToFPOp>(op) ? Sign::Signed : Sign::Unsigned, hidden)};
   auto found = formulas().find(op->getName().getTypeID());
   if (found == formulas().end())
     return {};
@@ -116,6 +130,7 @@ bool mayMeetBrokenZero(NumBuilder &builder, Operation *op,
 } // namespace
 
 void expandOps(Block &kernel, const Target &target) {
+  Hidden hidden(kernel);
   replaceOps(kernel, [&](NumBuilder &builder, Operation *op) {
     // The guards for infinity are all that this flag drops from an exponential.
     if (isa<math::ExpOp, math::Exp2Op>(op) && target.hardware.exp2TakesInfinity)
@@ -123,7 +138,7 @@ void expandOps(Block &kernel, const Target &target) {
     if (isa<arith::DivFOp>(op) && mayMeetBrokenZero(builder, op, target))
       return Nums{divideGuardingZeros(builder(op->getOperand(0)),
                                       builder(op->getOperand(1)))};
-    return expand(builder, op);
+    return expand(builder, op, hidden);
   });
 }
 

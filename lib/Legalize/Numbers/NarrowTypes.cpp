@@ -5,11 +5,11 @@
 // see them extends its operands. An emulated float is its bits in an `i32`, so
 // moving it changes nothing; an op widens it to `f32` and rounds the result.
 
+#include "Legalize/Numbers/Hidden.h"
 #include "Legalize/Numbers/Retyper.h"
 #include "Legalize/Numbers/Rounding.h"
 #include "Legalize/Numbers/Steps.h"
 
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -106,7 +106,8 @@ void widenCounter(NumBuilder &builder, scf::ForOp loop) {
 class NarrowTypes : public Retyper {
 public:
   NarrowTypes(Block &kernel, const Target &target)
-      : Retyper(kernel), entry(kernel), nativeF16(target.has(Feature::Float16)),
+      : Retyper(kernel), hidden(kernel),
+        nativeF16(target.has(Feature::Float16)),
         roundsF16(target.has(Feature::RoundFloat16)) {}
 
 private:
@@ -133,10 +134,8 @@ private:
 
   Num keepRounded(Num half);
 
-  Block &entry;
+  Hidden hidden;
   bool nativeF16, roundsF16;
-  /// A zero that no driver can foresee, made on first use.
-  Value hiddenZero;
   /// What each user of an exact op would get by widening its result. A chain of
   /// such ops stays wide: drivers compile a round trip at each step slowly.
   DenseMap<OpOperand *, Value> alreadyWide;
@@ -214,18 +213,7 @@ Type NarrowTypes::wideType(Value result) {
 /// Drivers drop a conversion to `f16` whose result is widened again, unless its
 /// bits pass through something that they cannot see through.
 Num NarrowTypes::keepRounded(Num half) {
-  if (!hiddenZero) {
-    OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToStart(&entry);
-    auto word = [&](Value id) {
-      return builder(
-          IndexCastOp::create(builder, builder.getI32Type(), id).getResult());
-    };
-    Num group = word(gpu::BlockIdOp::create(builder, gpu::Dimension::x));
-    Num groups = word(gpu::GridDimOp::create(builder, gpu::Dimension::x));
-    hiddenZero = (group - min(group, groups)).value();
-  }
-  return mixIntoHalves(half, builder(hiddenZero));
+  return mixIntoHalves(half, hidden.zero(builder));
 }
 
 void NarrowTypes::defineFromWide(Value result, Num wide, bool exact) {

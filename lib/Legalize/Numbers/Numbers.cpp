@@ -2,6 +2,7 @@
 
 #include "Dialect/Dialect.h"
 #include "Legalize/Numbers/Floats.h"
+#include "Legalize/Numbers/Hidden.h"
 #include "Legalize/Numbers/Steps.h"
 
 #include "mlir/IR/Matchers.h"
@@ -77,22 +78,16 @@ bool needsInt64(Block &kernel) {
 }
 
 /// Mesa splits a 64-bit op whose constant leaves one half alone, and lavapipe
-/// overruns its stack when it joins the halves for 16 lanes. So each constant
-/// goes behind a test that never holds, which the driver cannot know.
-Nums hideLongConstants(NumBuilder &builder, Operation *op) {
-  for (OpOperand &operand : op->getOpOperands()) {
-    Value constant = operand.get();
-    if (!numberType(constant).isInteger(64) ||
-        !matchPattern(constant, m_Constant()))
-      continue;
-    Num groups = builder.fold<arith::IndexCastUIOp>(
-        builder.getI32Type(),
-        gpu::GridDimOp::create(builder, gpu::Dimension::x).getResult());
-    operand.set(arith::SelectOp::create(
-        builder, (groups == 0).value(),
-        builder.integer(constant.getType(), 1).value(), constant));
-  }
-  return {};
+/// overruns its stack when it joins the halves for 16 lanes.
+void hideLongConstants(Block &kernel) {
+  Hidden hidden(kernel);
+  replaceOps(kernel, [&](NumBuilder &builder, Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (numberType(operand.get()).isInteger(64) &&
+          matchPattern(operand.get(), m_Constant()))
+        operand.set(hidden.copyOf(builder(operand.get())).value());
+    return Nums();
+  });
 }
 
 } // namespace
@@ -121,7 +116,7 @@ LogicalResult legalizeNumbers(gpu::GPUFuncOp kernel, const Target &target,
   if (!target.has(Feature::Int64) || (isBroken && !needsInt64(body)))
     return splitIntoWords(body);
   if (isBroken)
-    replaceOps(body, hideLongConstants);
+    hideLongConstants(body);
   return success();
 }
 

@@ -130,7 +130,7 @@ Num mixIntoHalves(Num halves, Num word) {
   NumBuilder &b = halves.builder();
   Num words = bitcastVector(pick(halves, {0, 1, 2, 3}), 2, b.getI32Type());
   return firstOfFour(
-      bitcastVector(words ^ pick(word, {0, 0}), 4, b.getF16Type()), halves);
+      bitcastVector(words | pick(word, {0, 0}), 4, b.getF16Type()), halves);
 }
 
 Num halfFromBits(Num bits) {

@@ -26,7 +26,8 @@ Num integerToStickyFloat(Num x, Sign sign);
 Num bitsOfHalf(Num half);
 Num halfFromBits(Num bits);
 
-/// Flips the bits of the `i32` `word` in each pair of `halves`.
+/// Sets the bits of the `i32` `word` in each pair of `halves`. Unlike a flip,
+/// doing so twice does not cancel.
 Num mixIntoHalves(Num halves, Num word);
 
 } // namespace lanewise::numbers
