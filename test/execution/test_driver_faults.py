@@ -202,7 +202,9 @@ def test_f64_narrows_to_bf16_at_16_lanes():
     ],
 )
 @pytest.mark.parametrize("first", ["sitofp", "uitofp"])
-def test_an_integer_is_rounded_before_the_next_conversion(first, whole, x, real, then, result, right):
+def test_an_integer_is_rounded_before_the_next_conversion(
+    first, whole, x, real, then, result, right
+):
     source = f"""func.func @main(%a: {whole}) -> {result} {{
       %real = arith.{first} %a : {whole} to {real}
       %r = arith.{then} %real : {real} to {result}
