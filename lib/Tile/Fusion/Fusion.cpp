@@ -50,6 +50,12 @@ private:
     llvm::SetVector<size_t> stale;
   };
 
+  /// A producer made its reader too long. While it only grows, it still would.
+  struct Overflow {
+    int64_t producerLength, readerVersion;
+    StringRef reason;
+  };
+
   std::optional<Candidate> takeBest() {
     for (size_t number : std::exchange(graph.touched, {})) {
       ++versions[number];
@@ -104,8 +110,14 @@ private:
     }
     Inlining inlining = graph.inliningOf(producer);
     inlining.asPrologue = way == Way::Prologue;
+    int64_t length = lengthOf(inlining.producer.op);
     std::deque<Draft> drafts;
     for (size_t number : readers) {
+      if (auto known = overflows.find({producer, number});
+          way == Way::Inline && known != overflows.end() &&
+          length >= known->second.producerLength &&
+          versions[number] == known->second.readerVersion)
+        return known->second.reason;
       const Nest &reader = graph.nest(number);
       scf::ParallelOp copy = drafts.emplace_back(reader.op).copy;
       if (way == Way::Keep)
@@ -118,8 +130,12 @@ private:
         return "it is read through a view that the loops cannot follow";
       if (!inlining.producer.reductions.empty() && !reader.reductions.empty())
         pairProducts(copy);
-      if (StringRef reason = objectionTo(copy, reader, target); !reason.empty())
+      if (StringRef reason = objectionTo(copy, reader, target);
+          !reason.empty()) {
+        if (way == Way::Inline && isTooLong(copy))
+          overflows[{producer, number}] = {length, versions[number], reason};
         return reason;
+      }
     }
     for (auto [reader, draft] : llvm::zip_equal(readers, drafts))
       graph.replace(reader, draft.take());
@@ -157,6 +173,9 @@ private:
   const Target &target;
   std::array<Queue, priceCount> queues;
   std::vector<int64_t> versions;
+  /// By producer and reader. Without it, each step of a long chain would copy
+  /// the full kernel after it again.
+  DenseMap<std::pair<size_t, size_t>, Overflow> overflows;
   /// For each nest, what `explain` says of why it is still there.
   std::vector<std::string> misses;
 };

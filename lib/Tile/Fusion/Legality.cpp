@@ -64,13 +64,9 @@ bool sumsFit(const Nest &nest) {
 }
 
 bool isModest(const Nest &nest) {
-  int64_t ops = 0;
   size_t branches = 0;
-  nest.op->walk([&](Operation *op) {
-    ++ops;
-    branches += isa<scf::IfOp>(op);
-  });
-  return ops <= mostOps && nest.loads.size() <= mostLoads &&
+  nest.op->walk([&](scf::IfOp) { ++branches; });
+  return !isTooLong(nest.op) && nest.loads.size() <= mostLoads &&
          branches <= mostBranches;
 }
 
@@ -115,6 +111,14 @@ bool isProduct(const Nest &nest) {
 }
 
 } // namespace
+
+int64_t lengthOf(scf::ParallelOp nest) {
+  int64_t ops = 0;
+  nest.walk([&](Operation *) { ++ops; });
+  return ops;
+}
+
+bool isTooLong(scf::ParallelOp nest) { return lengthOf(nest) > mostOps; }
 
 Loads loadsFrom(const Nest &producer, const Nest &reader) {
   return llvm::filter_to_vector<4>(reader.loads, [&](memref::LoadOp load) {

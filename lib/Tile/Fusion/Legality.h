@@ -8,6 +8,10 @@
 
 namespace lanewise {
 
+/// In ops, at any depth.
+int64_t lengthOf(mlir::scf::ParallelOp nest);
+bool isTooLong(mlir::scf::ParallelOp nest);
+
 using Loads = llvm::SmallVector<mlir::memref::LoadOp, 4>;
 
 /// Those of `reader` that read what `producer` stores.
