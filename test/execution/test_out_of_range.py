@@ -122,6 +122,32 @@ def test_an_index_from_data_fails_the_call(target):
         assert "<stdin>:7:" in message and "'tensor.extract' has an index that is out" in message
 
 
+SOME_BAGS = """
+func.func @main(%table: tensor<50xf32>, %ids: tensor<9x70xi32>) -> tensor<4xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<9xf32>
+  %bags = linalg.reduce ins(%ids : tensor<9x70xi32>) outs(%zeros : tensor<9xf32>) dimensions = [1]
+    (%id: i32, %sum: f32) {
+      %row = arith.index_cast %id : i32 to index
+      %x = tensor.extract %table[%row] : tensor<50xf32>
+      %next = arith.addf %sum, %x : f32
+      linalg.yield %next : f32
+    }
+  %some = tensor.extract_slice %bags[2] [4] [1] : tensor<9xf32> to tensor<4xf32>
+  %negated = arith.negf %some : tensor<4xf32>
+  return %negated : tensor<4xf32>
+}"""
+
+
+def test_a_sum_that_is_read_in_part_runs_once_and_checks_all():
+    table, ids = np.arange(50, dtype=np.float32), np.arange(630, dtype=np.int32).reshape(9, 70) % 50
+    out = harness.run(SOME_BAGS, table, ids)
+    np.testing.assert_array_equal(out.results[0], -table[ids].sum(1)[2:6])
+    ids[8, 69] = 50
+    assert "out of range" in harness.refusal(SOME_BAGS, table, ids)
+    fused = harness.lanewise("compile", "-", "--compile-to", "fuse", stdin=SOME_BAGS).stdout
+    assert fused.count("lanewise.reduction") == 1
+
+
 @pytest.mark.parametrize("mask", ["%box", "%lanes"])
 def test_lanes_that_are_masked_off_may_be_outside(mask):
     source = f"""

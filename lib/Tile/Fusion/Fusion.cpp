@@ -18,6 +18,12 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
+bool checksInReduction(const Nest &nest) {
+  return llvm::any_of(nest.checks, [&](Operation *check) {
+    return nest.reductionAround(check) != nullptr;
+  });
+}
+
 class Fusion {
 public:
   Fusion(NestGraph &graph, const Target &target)
@@ -137,6 +143,9 @@ private:
         return reason;
       }
     }
+    // What stays behind for its assertions gets no tiles.
+    if (!inlining.movedChecks && checksInReduction(inlining.producer))
+      return "its sums would have to run again, to check their indices";
     for (auto [reader, draft] : llvm::zip_equal(readers, drafts))
       graph.replace(reader, draft.take());
     graph.retire(producer, inlining.movedChecks);
