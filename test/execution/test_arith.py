@@ -349,3 +349,20 @@ def test_a_static_product_needs_no_64_bit_integer(target, size, types):
         "OpLoad",
         "OpBitcast",
     }
+
+
+@pytest.mark.parametrize("op, function", [("divui", operator.floordiv), ("remui", operator.mod)])
+def test_a_small_dividend_needs_no_64_bit_division(op, function):
+    source = f"""func.func @main(%a: tensor<35xi64>, %b: tensor<35xi64>) -> tensor<35xi64> {{
+          %mask = arith.constant dense<{2**31 - 1}> : tensor<35xi64>
+          %small = arith.andi %a, %mask : tensor<35xi64>
+          %r = arith.{op} %small, %b : tensor<35xi64>
+          return %r : tensor<35xi64>
+        }}"""
+    dividends = [0, 1, 1000, 2**31 - 2, 2**31 - 1]
+    divisors = [1, 7, 2**31 - 1, 2**31, 2**32, 2**32 + 3, 2**64 - 1]
+    a, b = np.array([(a, b) for a in dividends for b in divisors], np.uint64).T.copy()
+    out = harness.run(source, a.view(np.int64), b.view(np.int64))
+    assert out.results[0].tolist() == list(map(function, a.tolist(), b.tolist()))
+    types = re.findall(r"OpU(?:Div|Mod) %(?:v.)?(\w+)", harness.compile_for(source, "nvidia").text)
+    assert set(types) == {"uint"}

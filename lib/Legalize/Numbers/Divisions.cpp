@@ -30,8 +30,14 @@ Nums simplify(NumBuilder &builder, Operation *op, FactCache &facts) {
   if (roundsUp)
     // The sum of two numbers without a sign bit cannot wrap.
     return natural ? Nums{(a + (b - 1)) / b} : Nums{};
-  if (natural || isUnsigned)
+  if (natural || isUnsigned) {
+    // All divisors above the dividend are alike. A product of sizes then needs
+    // no 64-bit division, which takes a GPU hundreds of instructions.
+    if (b.width() > 32 && facts.of(a.value()).within(0, INT32_MAX) &&
+        !facts.of(b.value()).within(0, UINT32_MAX))
+      b = b.apply<arith::MinUIOp>(int64_t{INT32_MAX} + 1);
     return {isa<arith::RemSIOp, arith::RemUIOp>(op) ? a % b : a / b};
+  }
   int64_t divisor = b.asInteger().value_or(0);
   if (isa<arith::FloorDivSIOp>(op) && divisor > 0 &&
       llvm::isPowerOf2_64(divisor))
