@@ -167,6 +167,15 @@ private:
                sharers * (shape ? usualMatrixProducts : usualLaneProducts);
   }
 
+  int64_t widestSplit() const {
+    if (!product.maySplit)
+      return 1;
+    // A split divides one loop: the outermost that may be long enough.
+    return std::min(mostParts, product.rounds.isUnknown()
+                                   ? product.likelyRounds()
+                                   : product.likelySizes()[2] / tile[2] / 2);
+  }
+
   /// Asks the cost model about every schedule that the user has left open.
   void search() {
     // A schedule that breaks a rule is taken only if the user leaves no other.
@@ -186,12 +195,8 @@ private:
                     std::log2(static_cast<double>(largestTile * largestTile) /
                                   static_cast<double>(tile[0] * tile[1]) +
                               1);
-        int64_t most =
-            product.maySplit
-                ? std::min(mostParts, product.likelySizes()[2] / tile[2] / 2)
-                : 1;
-        for (int64_t parts :
-             doublings(user.split.value_or(1), user.split.value_or(most))) {
+        for (int64_t parts : doublings(user.split.value_or(1),
+                                       user.split.value_or(widestSplit()))) {
           schedule.split = product.maySplit ? parts : 1;
           cheapest.offer(
               {tile, threads, schedule.split},
@@ -274,10 +279,18 @@ private:
 } // namespace
 
 ProductSizes Product::likelySizes() const {
+  // The gradient of filters may have very few results for its long sum, and too
+  // wide a split costs little.
+  int64_t small = rounds.isUnknown() ? smallSize / 3 : smallSize;
   ProductSizes likely{};
   for (auto [planned, size] : llvm::zip_equal(likely, sizes))
-    planned = isSmall && size.isUnknown() ? smallSize : size.likely();
+    planned = isSmall && size.isUnknown() ? small : size.likely();
   return likely;
+}
+
+int64_t Product::likelyRounds() const {
+  constexpr int64_t usualBatch = 32;
+  return rounds.hint ? rounds.likelyAtLeast() : rounds.likely(usualBatch);
 }
 
 const MatrixShape *Product::matrixShape(const Target &target,
@@ -294,7 +307,8 @@ KernelCost costOf(const Product &product, const ProductSchedule &schedule,
   auto [rows, columns, length] = withBoth(product.likelySizes(), product);
   int64_t threads = schedule.kernel.threads, lanes = fewestThreads(target),
           split = std::max<int64_t>(schedule.split, 1);
-  int64_t batch = product.batch.likelyAtLeast();
+  int64_t batch = product.batch.likelyAtLeast(),
+          rounds = product.likelyRounds();
   int64_t sumBytes = std::max<int64_t>(product.accumulatorBytes, 4),
           copied = (m + n) * k * product.inputBytes;
   auto real = [](int64_t count) { return static_cast<double>(count); };
@@ -304,15 +318,16 @@ KernelCost costOf(const Product &product, const ProductSchedule &schedule,
       .threads = threads,
       .registers = baseRegisters + copied / 4 / threads,
       .workgroupBytes = stagedBytes(product, schedule, target),
-      .steps = llvm::divideCeilSigned(length, k * split),
+      .steps = llvm::divideCeilSigned(
+          rounds * llvm::divideCeilSigned(length, k), split),
       .cacheTraffic = real((std::min(m, rows) + std::min(n, columns)) * k *
                            product.inputBytes),
       .resultBytes = real(std::min(m, rows) * std::min(n, columns) *
                           (split > 1 ? sumBytes : product.inputBytes)),
-      .memoryBytes =
-          real(batch) *
-          (real(rows + columns) * real(length) + real(rows) * real(columns)) *
-          real(product.inputBytes),
+      .memoryBytes = real(batch) *
+                     (real(rows + columns) * real(rounds * length) +
+                      real(rows) * real(columns)) *
+                     real(product.inputBytes),
       .split = split};
   // Each load of a thread is a store between the barriers.
   cost.stalls =

@@ -20,6 +20,8 @@ struct Product {
   bool isSmall = false;
   /// How many such products there are.
   Extent batch;
+  /// How often the sum runs over `K`, since it has loops that `K` leaves out.
+  Extent rounds;
   /// The length of the innermost of the loops that make up `K`.
   int64_t window = 1;
   /// As `MatrixShape` spells them; `input` is empty if the two differ.
@@ -39,6 +41,7 @@ struct Product {
     return {sizes[0].most, sizes[1].most, sizes[2].most};
   }
   ProductSizes likelySizes() const;
+  int64_t likelyRounds() const;
   /// The largest of the target's shapes that has these types and divides
   /// `tile`.
   const MatrixShape *matrixShape(const Target &target,

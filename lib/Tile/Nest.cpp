@@ -266,6 +266,14 @@ bool Nest::readsFarMore(const ReductionLoop &reduction) const {
   return mostIterations(reduction.own) >= longSum;
 }
 
+bool Nest::slidesAlong(Counters loops) const {
+  return llvm::any_of(loads, [&](memref::LoadOp load) {
+    return llvm::any_of(load.getIndices(), [&](Value at) {
+      return (countersOf(at) & loops) && (countersOf(at) & parallel());
+    });
+  });
+}
+
 Counters Nest::loopsLeftOut(memref::StoreOp store) const {
   Counters left = 0;
   if (store != stores.front())

@@ -120,6 +120,9 @@ public:
   /// Whether the reduction is so long that the order of its loads counts for
   /// more than that of the stores.
   bool readsFarMore(const ReductionLoop &reduction) const;
+  /// Whether an index of a load adds one of these loops to a parallel one, as
+  /// a window's does.
+  bool slidesAlong(Counters loops) const;
   /// The parallel loops of more than one step that the store leaves out.
   Counters loopsLeftOut(mlir::memref::StoreOp store) const;
   /// Whether a value is computed in the nest.

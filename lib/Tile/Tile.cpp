@@ -101,7 +101,7 @@ void emitTiles(scf::ParallelOp op, const Tiling &tiling, bool assumeAligned) {
 /// a few rows, for a small problem, for sizes that allow 128-bit accesses, and
 /// for all others.
 LogicalResult tileNest(scf::ParallelOp op, const Options &options,
-                       bool maySplit) {
+                       bool maySplit, bool assumeSmall = false) {
   // Up to so many, reading the weights for each row beats padding to a tile.
   constexpr int64_t fewRows = 4;
   std::optional<Nest> nest = Nest::of(op);
@@ -111,11 +111,13 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
   FactCache facts;
   IndexBuilder index(builder, op.getLoc(), facts);
   Addresses addresses(index, *nest, /*assumeAligned=*/false);
-  FailureOr<Tiling> tiling = Tiler(*nest, addresses, options, maySplit).run();
+  FailureOr<Tiling> tiling =
+      Tiler(*nest, addresses, options, maySplit).run(assumeSmall);
   if (failed(tiling) || failed(verify(*tiling, *nest)))
     return failure();
 
-  if (tiling->rowsSide && maySplit) {
+  bool hasVariants = maySplit && !assumeSmall;
+  if (tiling->rowsSide && hasVariants) {
     Counters rows = nest->factorsOf(*nest->mainReductions().front())
                         ->alone[*tiling->rowsSide];
     scf::ParallelOp few = addVariant(
@@ -128,21 +130,17 @@ LogicalResult tileNest(scf::ParallelOp op, const Options &options,
   }
   if (tiling->split > 1) {
     for (scf::ParallelOp parts : splitReductions(op, tiling->split))
-      if (failed(tileNest(parts, options, /*maySplit=*/false)))
+      if (failed(tileNest(parts, options, /*maySplit=*/false, assumeSmall)))
         return failure();
-    return tileNest(op, options, /*maySplit=*/false);
+    return tileNest(op, options, /*maySplit=*/false, assumeSmall);
   }
-  if (auto [loops, limit] = tiling->smallBelow; loops && maySplit)
-    if (Value small = hasFewer(index, *nest, loops, limit).value()) {
-      FailureOr<Tiling> own =
-          Tiler(*nest, addresses, options, /*maySplit=*/false)
-              .run(/*assumeSmall=*/true);
-      if (failed(own))
-        return failure();
-      emitTiles(addVariant(op, small), *own, /*assumeAligned=*/false);
-    }
+  if (auto [loops, limit] = tiling->smallBelow; loops && hasVariants)
+    if (Value small = hasFewer(index, *nest, loops, limit).value();
+        small && failed(tileNest(addVariant(op, small), options,
+                                 tiling->splitsIfSmall, /*assumeSmall=*/true)))
+      return failure();
   if (Value aligned = addresses.alignment().value();
-      aligned && levelOf(op) == Level::Host)
+      aligned && !assumeSmall && levelOf(op) == Level::Host)
     emitTiles(addVariant(op, aligned), *tiling, /*assumeAligned=*/true);
   emitTiles(op, *tiling, /*assumeAligned=*/false);
   return success();

@@ -57,16 +57,6 @@ int64_t boundOf(ArrayRef<Axis> axes) {
   return count;
 }
 
-/// Whether neighbouring results read overlapping parts of an input.
-bool isWindow(const Nest &nest, const ReductionLoop &reduction) {
-  return llvm::any_of(nest.loads, [&](memref::LoadOp load) {
-    return llvm::any_of(load.getIndices(), [&](Value at) {
-      Counters loops = nest.countersOf(at);
-      return (loops & reduction.own) && (loops & ~reduction.own);
-    });
-  });
-}
-
 void unroll(const Nest &nest, MutableArrayRef<Axis> steps) {
   int64_t copies = 1;
   for (Axis &axis : llvm::reverse(steps)) {
@@ -142,7 +132,7 @@ struct Work {
         results >= enoughWorkgroups(target) * usualThreads(target) * wideLoad;
     return length <= (alongRows || !fillsDevice ? shortRow : shortColumn) ||
            (length <= (fillsDevice ? shortWindow : shortColumn) &&
-            isWindow(nest, *reduction));
+            nest.slidesAlong(reduction->own));
   }
 
   bool isOrdered() const { return reduction && reduction->folds.empty(); }
@@ -237,7 +227,7 @@ struct Cutter {
     if (work.isOrdered() && work.alongRows)
       budget = threads;
     if (!policy.sharesLoadsInThread || !passes.front().back().unrolled ||
-        !isWindow(nest, *work.reduction))
+        !nest.slidesAlong(work.reduction->own))
       return fill(grid, budget, lanes);
     // A thread's neighbouring results share the loads of their windows.
     constexpr int64_t neighbours = 4;

@@ -22,6 +22,8 @@ constexpr int64_t longContext = 2048;
 constexpr int64_t keyElementsInStep = 128;
 /// How far a product usually moves along K in a step.
 constexpr int64_t usualStep = 16;
+/// What a picture's unknown width is taken for.
+constexpr int64_t usualWidth = 32;
 
 /// Whether tiles along it alone would be largely padding.
 bool isShort(const Axis &axis) {
@@ -86,6 +88,11 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
   auto &[rows, columns, steps] = roles;
   lengthen(rows, isShort);
   lengthen(columns, isShort);
+  // A picture of unknown width may be narrow, so its pixels count as one axis.
+  lengthen(steps, [&](const Axis &axis) {
+    return axis.size.isUnknown() && nest.slidesAlong(axis.counters) &&
+           nest.slidesAlong(steps[steps.size() - 2].counters);
+  });
   // One loop is prefetched from end to end, where nested ones start anew.
   lengthen(steps, [&](const Axis &axis) {
     return isShortSum(axis) ||
@@ -109,7 +116,11 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
     size = role.back().size;
   Counters tiled = rows.back().counters | columns.back().counters;
   product.batch = nest.extentOf(nest.parallel() & ~tiled);
-  product.window = nest.mostIterations(counterBit(steps.back().loops.back()));
+  product.rounds = nest.extentOf(reduction.own & ~steps.back().counters);
+  Counters innermost = counterBit(steps.back().loops.back());
+  product.window = nest.slidesAlong(innermost)
+                       ? nest.extentOf(innermost).likely(usualWidth)
+                       : nest.mostIterations(innermost);
   product.epilogueOperands = llvm::count_if(
       nest.loads, [&](Operation *load) { return !nest.reductionAround(load); });
   product.gathers = llvm::any_of(nest.loads, [&](Operation *load) {
@@ -145,6 +156,7 @@ FailureOr<Tiling> Tiler::tileProduct(const ReductionLoop &reduction,
         target.has(Quirk::SlowCompiler)
             ? std::pair(nest.parallel() | reduction.own, shortProduct)
             : std::pair(nest.parallel(), schedule->fewResults);
+  tiling.splitsIfSmall = product.rounds.isUnknown();
   // With other rows beside the unknown ones, as in a convolution, they are
   // many.
   if (Counters all = factors.alone[(factors.alone[1] & resultRows) != 0];

@@ -36,6 +36,8 @@ struct Tiling {
   /// With fewer than so many iterations of these loops, smaller tiles do
   /// better.
   std::pair<Counters, int64_t> smallBelow;
+  /// Whether the sum is likely to be long even then.
+  bool splitsIfSmall = false;
   /// Whether the grid gets `smallAttr`.
   bool isSmall = false;
   /// For a product whose rows are counted at run time: which factor has them.
